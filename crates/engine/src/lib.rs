@@ -1,0 +1,1 @@
+//! Surety's storage and transaction engine.

@@ -1,0 +1,1 @@
+//! Files, clock and waiting for Surety, real and simulated.

@@ -1,0 +1,1 @@
+//! Surety's PostgreSQL protocol server.

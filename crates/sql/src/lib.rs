@@ -1,0 +1,1 @@
+//! Surety's catalog, binder, planner and executor.

@@ -1,0 +1,1 @@
+//! A transactional SQL database that speaks PostgreSQL's protocol.

@@ -1,0 +1,1 @@
+//! SQL text to Surety's syntax tree.

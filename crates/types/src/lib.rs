@@ -1,0 +1,1 @@
+//! SQL values, their forms, casts and built-in functions.

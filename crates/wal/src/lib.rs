@@ -1,0 +1,1 @@
+//! Surety's write-ahead log.
