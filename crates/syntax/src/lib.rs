@@ -4,10 +4,14 @@
 //! position is a byte offset into the text that was parsed.
 
 pub mod ast;
+mod grammar;
+mod lower;
+mod print;
 
 use std::ops::Range;
 
-use surety_types::{Error, Result};
+use rupg_sql::nodes::Node;
+use surety_types::{Error, Result, error};
 
 /// The statements of one text.
 #[derive(Debug)]
@@ -25,23 +29,42 @@ pub struct Parsed {
 }
 
 /// Parses any number of statements. A syntax error in one fails them all.
-pub fn parse(_text: &str) -> Result<Script> {
-    todo!()
-}
-
-/// Parses one expression, such as a stored default.
-pub fn parse_expr(_text: &str) -> Result<ast::Expr> {
-    todo!()
+pub fn parse(text: &str) -> Result<Script> {
+    grammar::with_tree(text, rupg_sql::parse, |(list, notices)| {
+        let mut statements = Vec::with_capacity(list.len());
+        for node in list {
+            let Some(Node::RawStmt(raw)) = node else { continue };
+            let Some(node) = &raw.stmt else { continue };
+            let start = usize::try_from(raw.stmt_location).unwrap_or(0);
+            let end = usize::try_from(raw.stmt_len).ok().filter(|&len| len > 0).map_or(text.len(), |len| start + len);
+            // PostgreSQL finds these faults only when it analyses the statement, after running the ones before it.
+            let statement = lower::statement(node).unwrap_or_else(|error| ast::Statement::Refused(Box::new(error)));
+            statements.push(Parsed { statement, span: start..end });
+        }
+        let notices = notices.iter().map(|notice| Error::new(grammar::state(notice.code.as_str()), &notice.message));
+        Ok(Script { statements, notices: notices.collect() })
+    })
 }
 
 /// Parses one query, such as a view's definition.
-pub fn parse_query(_text: &str) -> Result<ast::Query> {
-    todo!()
+pub fn parse_query(text: &str) -> Result<ast::Query> {
+    match <[Parsed; 1]>::try_from(parse(text)?.statements).map(|[only]| only.statement) {
+        Ok(ast::Statement::Query(query)) => Ok(*query),
+        Ok(ast::Statement::Refused(error)) => Err(*error),
+        _ => Err(error!(SYNTAX_ERROR, "expected a single query")),
+    }
+}
+
+/// Parses one expression, such as a stored default.
+pub fn parse_expr(text: &str) -> Result<ast::Expr> {
+    grammar::with_tree(text, rupg_sql::parse_plpgsql_expr, |node| {
+        lower::sole_expr(node)?.ok_or_else(|| error!(SYNTAX_ERROR, "expected a single expression"))
+    })
 }
 
 /// Parses the name of a type, as `regtype` takes it.
-pub fn parse_type_name(_text: &str) -> Result<ast::TypeName> {
-    todo!()
+pub fn parse_type_name(text: &str) -> Result<ast::TypeName> {
+    grammar::with_tree(text, rupg_sql::parse_type_name, lower::type_name)
 }
 
 /// Whether the word must be quoted to serve as a name everywhere.

@@ -6,6 +6,11 @@ use std::fmt;
 pub struct SqlState([u8; 5]);
 
 impl SqlState {
+    /// The state with these five characters.
+    pub fn from_code(code: &str) -> Option<SqlState> {
+        code.as_bytes().try_into().ok().map(SqlState)
+    }
+
     /// The five characters, such as "42P01".
     pub fn code(&self) -> &str {
         std::str::from_utf8(&self.0).expect("codes are ASCII")

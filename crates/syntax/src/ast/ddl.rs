@@ -4,36 +4,99 @@ use super::{Expr, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeNa
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
-    CreateDatabase { name: String, options: Vec<NamedOption> },
-    DropDatabase { name: String, if_exists: bool, force: bool },
+    CreateDatabase {
+        name: String,
+        options: Vec<NamedOption>,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        force: bool,
+    },
     /// `ALTER DATABASE name SET ...` or `RESET ...`
-    AlterDatabaseSet { name: String, set: Set },
+    AlterDatabaseSet {
+        name: String,
+        set: Set,
+    },
     /// Without a name, the schema is called after its owner. `elements` are the statements nested in it.
-    CreateSchema { name: Option<String>, owner: Option<Role>, if_not_exists: bool, elements: Vec<Ddl> },
+    CreateSchema {
+        name: Option<String>,
+        owner: Option<Role>,
+        if_not_exists: bool,
+        elements: Vec<Ddl>,
+    },
     CreateTable(CreateTable),
     /// `CREATE TABLE ... AS` and `SELECT ... INTO`.
     CreateTableAs(CreateTableAs),
     CreateIndex(CreateIndex),
     CreateView(CreateView),
     /// Options: `as`, `increment`, `minvalue`, `maxvalue`, `start`, `restart`, `cache`, `cycle`, `owned_by`.
-    CreateSequence { name: QualifiedName, persistence: Persistence, if_not_exists: bool, options: Vec<NamedOption> },
-    AlterSequence { name: QualifiedName, if_exists: bool, options: Vec<NamedOption> },
-    CreateEnum { name: QualifiedName, labels: Vec<String> },
-    AlterEnum { name: QualifiedName, change: EnumChange },
+    CreateSequence {
+        name: QualifiedName,
+        persistence: Persistence,
+        if_not_exists: bool,
+        options: Vec<NamedOption>,
+    },
+    AlterSequence {
+        name: QualifiedName,
+        if_exists: bool,
+        options: Vec<NamedOption>,
+    },
+    CreateEnum {
+        name: QualifiedName,
+        labels: Vec<String>,
+    },
+    AlterEnum {
+        name: QualifiedName,
+        change: EnumChange,
+    },
     /// `ALTER TABLE`, and the same commands spelled with `INDEX`, `VIEW` or `SEQUENCE`.
-    AlterTable { kind: ObjectKind, name: QualifiedName, if_exists: bool, actions: Vec<AlterAction> },
+    AlterTable {
+        kind: ObjectKind,
+        name: QualifiedName,
+        if_exists: bool,
+        actions: Vec<AlterAction>,
+    },
     /// `ALTER ... RENAME`, of any object. `if_exists` is about the relation.
-    Rename { object: Object, new_name: String, if_exists: bool },
-    SetSchema { object: Object, schema: String, if_exists: bool },
+    Rename {
+        object: Object,
+        new_name: String,
+        if_exists: bool,
+    },
+    SetSchema {
+        object: Object,
+        schema: String,
+        if_exists: bool,
+    },
     /// `ALTER ... OWNER TO` for what is not a relation; relations use [`AlterAction::Owner`].
-    SetOwner { object: Object, owner: Role },
+    SetOwner {
+        object: Object,
+        owner: Role,
+    },
     /// A schema's name has no qualifier.
-    Drop { kind: ObjectKind, names: Vec<QualifiedName>, if_exists: bool, cascade: bool, concurrently: bool },
-    Truncate { tables: Vec<QualifiedName>, restart_identity: bool, cascade: bool },
+    Drop {
+        kind: ObjectKind,
+        names: Vec<QualifiedName>,
+        if_exists: bool,
+        cascade: bool,
+        concurrently: bool,
+    },
+    Truncate {
+        tables: Vec<QualifiedName>,
+        restart_identity: bool,
+        cascade: bool,
+    },
     /// No text removes the comment.
-    Comment { object: Object, text: Option<String> },
+    Comment {
+        object: Object,
+        text: Option<String>,
+    },
     /// `kind` is `Index`, `Table`, `Schema` or `Database`; only a database may go unnamed.
-    Reindex { kind: ObjectKind, name: Option<QualifiedName>, options: Vec<NamedOption> },
+    Reindex {
+        kind: ObjectKind,
+        name: Option<QualifiedName>,
+        options: Vec<NamedOption>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +114,14 @@ pub enum ObjectKind {
 pub enum Object {
     /// The name of a database or schema has no qualifier.
     Named(ObjectKind, QualifiedName),
-    Column { relation: QualifiedName, name: String },
-    Constraint { table: QualifiedName, name: String },
+    Column {
+        relation: QualifiedName,
+        name: String,
+    },
+    Constraint {
+        table: QualifiedName,
+        name: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,13 +216,21 @@ pub struct Constraint {
 pub enum ConstraintKind {
     /// Only on a column.
     Null,
-    NotNull { column: String },
+    NotNull {
+        column: String,
+    },
     /// Only on a column.
     Default(Expr),
     /// Only on a column. The options are those of a sequence, and `sequence_name`.
-    Identity { always: bool, options: Vec<NamedOption> },
+    Identity {
+        always: bool,
+        options: Vec<NamedOption>,
+    },
     /// Only on a column.
-    Generated { expr: Expr, stored: bool },
+    Generated {
+        expr: Expr,
+        stored: bool,
+    },
     Check(Expr),
     PrimaryKey(KeyConstraint),
     Unique(KeyConstraint),
@@ -243,13 +320,31 @@ pub enum EnumChange {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum AlterAction {
-    AddColumn { column: ColumnDef, if_not_exists: bool },
-    DropColumn { name: String, if_exists: bool, cascade: bool },
-    AlterColumn { name: String, change: ColumnChange },
+    AddColumn {
+        column: ColumnDef,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    },
+    AlterColumn {
+        name: String,
+        change: ColumnChange,
+    },
     AddConstraint(Constraint),
-    DropConstraint { name: String, if_exists: bool, cascade: bool },
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    },
     ValidateConstraint(String),
-    AlterConstraint { name: String, deferrable: bool, initially_deferred: bool },
+    AlterConstraint {
+        name: String,
+        deferrable: bool,
+        initially_deferred: bool,
+    },
     Owner(Role),
     SetOptions(Vec<NamedOption>),
     ResetOptions(Vec<NamedOption>),
@@ -259,17 +354,31 @@ pub enum AlterAction {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ColumnChange {
-    Type { type_name: TypeName, collation: Option<QualifiedName>, using: Option<Expr> },
+    Type {
+        type_name: TypeName,
+        collation: Option<QualifiedName>,
+        using: Option<Expr>,
+    },
     SetDefault(Expr),
     DropDefault,
     SetNotNull,
     DropNotNull,
     SetExpression(Expr),
-    DropExpression { if_exists: bool },
-    AddIdentity { always: bool, options: Vec<NamedOption> },
+    DropExpression {
+        if_exists: bool,
+    },
+    AddIdentity {
+        always: bool,
+        options: Vec<NamedOption>,
+    },
     /// `SET GENERATED ...` and changes to the sequence, `RESTART` among them.
-    SetIdentity { always: Option<bool>, options: Vec<NamedOption> },
-    DropIdentity { if_exists: bool },
+    SetIdentity {
+        always: Option<bool>,
+        options: Vec<NamedOption>,
+    },
+    DropIdentity {
+        if_exists: bool,
+    },
     /// `None` is `DEFAULT`.
     SetStatistics(Option<i32>),
     /// `plain`, `external`, `extended`, `main` or `default`.

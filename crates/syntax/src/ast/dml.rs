@@ -1,6 +1,8 @@
 //! Statements that write rows.
 
-use super::{Accessor, Expr, FromItem, IndexElement, NamedOption, Pos, QualifiedName, Query, SelectItem, Statement, With};
+use super::{
+    Accessor, Expr, FromItem, IndexElement, NamedOption, Pos, QualifiedName, Query, SelectItem, Statement, With,
+};
 
 /// The table that a statement writes.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,7 +104,10 @@ pub struct Copy {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CopySubject {
-    Table { name: QualifiedName, columns: Vec<String> },
+    Table {
+        name: QualifiedName,
+        columns: Vec<String>,
+    },
     /// A query, or a statement with `RETURNING`.
     Query(Statement),
 }

@@ -22,27 +22,67 @@ pub enum ExprKind {
     /// `DEFAULT`, which only `INSERT` and `UPDATE` allow.
     Default,
     /// A prefix or infix operator. `LIKE`, `ILIKE` and `SIMILAR TO` arrive as the operators that they stand for.
-    Operator { name: Box<QualifiedName>, left: Option<Box<Expr>>, right: Box<Expr> },
+    Operator {
+        name: Box<QualifiedName>,
+        left: Option<Box<Expr>>,
+        right: Box<Expr>,
+    },
     /// `left op ANY (array)` or `left op ALL (array)`.
-    ArrayComparison { name: Box<QualifiedName>, quantifier: Quantifier, left: Box<Expr>, array: Box<Expr> },
+    ArrayComparison {
+        name: Box<QualifiedName>,
+        quantifier: Quantifier,
+        left: Box<Expr>,
+        array: Box<Expr>,
+    },
     /// A chain of any length, kept flat.
     And(Vec<Expr>),
     /// A chain of any length, kept flat.
     Or(Vec<Expr>),
     Not(Box<Expr>),
-    IsNull { operand: Box<Expr>, negated: bool },
+    IsNull {
+        operand: Box<Expr>,
+        negated: bool,
+    },
     /// `IS [NOT] TRUE`, `FALSE` or, with no `value`, `UNKNOWN`.
-    IsBool { operand: Box<Expr>, value: Option<bool>, negated: bool },
-    IsDistinct { left: Box<Expr>, right: Box<Expr>, negated: bool },
-    InList { operand: Box<Expr>, list: Vec<Expr>, negated: bool },
-    Between { operand: Box<Expr>, low: Box<Expr>, high: Box<Expr>, negated: bool, symmetric: bool },
-    Case { operand: Option<Box<Expr>>, branches: Vec<CaseBranch>, otherwise: Option<Box<Expr>> },
+    IsBool {
+        operand: Box<Expr>,
+        value: Option<bool>,
+        negated: bool,
+    },
+    IsDistinct {
+        left: Box<Expr>,
+        right: Box<Expr>,
+        negated: bool,
+    },
+    InList {
+        operand: Box<Expr>,
+        list: Vec<Expr>,
+        negated: bool,
+    },
+    Between {
+        operand: Box<Expr>,
+        low: Box<Expr>,
+        high: Box<Expr>,
+        negated: bool,
+        symmetric: bool,
+    },
+    Case {
+        operand: Option<Box<Expr>>,
+        branches: Vec<CaseBranch>,
+        otherwise: Option<Box<Expr>>,
+    },
     Coalesce(Vec<Expr>),
     NullIf(Box<Expr>, Box<Expr>),
     Greatest(Vec<Expr>),
     Least(Vec<Expr>),
-    Cast { operand: Box<Expr>, to: Box<TypeName> },
-    Collate { operand: Box<Expr>, collation: Box<QualifiedName> },
+    Cast {
+        operand: Box<Expr>,
+        to: Box<TypeName>,
+    },
+    Collate {
+        operand: Box<Expr>,
+        collation: Box<QualifiedName>,
+    },
     /// A call. The standard's special forms (`EXTRACT`, `TRIM`, `AT TIME ZONE`, ...) arrive as calls into `pg_catalog`.
     Call(Box<Call>),
     /// `CURRENT_DATE` and its kin, with the precision if one is written.
@@ -52,14 +92,22 @@ pub enum ExprKind {
     /// `ROW(a, b)` or `(a, b)`.
     Row(Vec<Expr>),
     /// Subscripts and field selections, applied from left to right.
-    Access { operand: Box<Expr>, path: Vec<Accessor> },
+    Access {
+        operand: Box<Expr>,
+        path: Vec<Accessor>,
+    },
     /// `(SELECT ...)`
     Subquery(Box<Query>),
     Exists(Box<Query>),
     /// `ARRAY(SELECT ...)`
     ArraySubquery(Box<Query>),
     /// `left op ANY (SELECT ...)` or `ALL`. `IN` is `= ANY`, and `NOT IN` is the negation of that.
-    SubqueryComparison { name: Box<QualifiedName>, quantifier: Quantifier, left: Box<Expr>, query: Box<Query> },
+    SubqueryComparison {
+        name: Box<QualifiedName>,
+        quantifier: Quantifier,
+        left: Box<Expr>,
+        query: Box<Query>,
+    },
     /// `GROUPING(a, b)`
     Grouping(Vec<Expr>),
 }

@@ -17,6 +17,8 @@ pub use statement::*;
 
 use std::fmt;
 
+use surety_types::Error;
+
 /// A byte offset into the text that was given to the parser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pos(pub u32);
@@ -27,6 +29,14 @@ impl Pos {
 
     pub fn offset(self) -> Option<usize> {
         (self != Pos::NONE).then_some(self.0 as usize)
+    }
+
+    /// Makes the error point here, unless it already points somewhere.
+    pub fn locate(self, error: Error) -> Error {
+        match self.offset() {
+            Some(offset) => error.at(offset),
+            None => error,
+        }
     }
 }
 

@@ -19,7 +19,12 @@ pub enum QueryBody {
     /// `TABLE t` arrives as `SELECT * FROM t`.
     Select(Box<Select>),
     Values(Vec<Vec<Expr>>),
-    SetOperation { operator: SetOperator, all: bool, left: Box<Query>, right: Box<Query> },
+    SetOperation {
+        operator: SetOperator,
+        all: bool,
+        left: Box<Query>,
+        right: Box<Query>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,10 +91,21 @@ pub enum Direction {
 #[derive(Clone, Debug, PartialEq)]
 pub enum FromItem {
     /// A table, view or common table expression. Surety has no inheritance, so `ONLY` changes nothing.
-    Relation { name: QualifiedName, alias: Option<Alias> },
-    Subquery { query: Box<Query>, lateral: bool, alias: Option<Alias> },
+    Relation {
+        name: QualifiedName,
+        alias: Option<Alias>,
+    },
+    Subquery {
+        query: Box<Query>,
+        lateral: bool,
+        alias: Option<Alias>,
+    },
     /// One function, or several side by side as `ROWS FROM (...)`. Functions are always lateral.
-    Functions { calls: Vec<FromFunction>, with_ordinality: bool, alias: Option<Alias> },
+    Functions {
+        calls: Vec<FromFunction>,
+        with_ordinality: bool,
+        alias: Option<Alias>,
+    },
     Join(Box<Join>),
 }
 

@@ -16,26 +16,50 @@ pub enum Statement {
     /// `SHOW name`; `SHOW ALL` has the name `all`, and `SHOW TIME ZONE` has `timezone`.
     Show(String),
     /// `SET CONSTRAINTS`; no names means `ALL`.
-    SetConstraints { names: Vec<QualifiedName>, deferred: bool },
+    SetConstraints {
+        names: Vec<QualifiedName>,
+        deferred: bool,
+    },
     DeclareCursor(Box<DeclareCursor>),
     /// `FETCH`, or `MOVE`.
-    Fetch { cursor: String, direction: FetchDirection, is_move: bool },
+    Fetch {
+        cursor: String,
+        direction: FetchDirection,
+        is_move: bool,
+    },
     /// `CLOSE name`, or `CLOSE ALL`.
     Close(Option<String>),
-    Prepare { name: String, parameter_types: Vec<TypeName>, statement: Box<Statement> },
-    Execute { name: String, arguments: Vec<Expr> },
+    Prepare {
+        name: String,
+        parameter_types: Vec<TypeName>,
+        statement: Box<Statement>,
+    },
+    Execute {
+        name: String,
+        arguments: Vec<Expr>,
+    },
     /// `DEALLOCATE name`, or `DEALLOCATE ALL`.
     Deallocate(Option<String>),
-    Lock { tables: Vec<QualifiedName>, mode: TableLockMode, nowait: bool },
+    Lock {
+        tables: Vec<QualifiedName>,
+        mode: TableLockMode,
+        nowait: bool,
+    },
     /// `VACUUM`, or `ANALYZE`.
     Vacuum(Vacuum),
     Checkpoint,
-    Explain { statement: Box<Statement>, options: Vec<NamedOption> },
+    Explain {
+        statement: Box<Statement>,
+        options: Vec<NamedOption>,
+    },
     Discard(Discard),
     Listen(String),
     /// `UNLISTEN channel`, or `UNLISTEN *`.
     Unlisten(Option<String>),
-    Notify { channel: String, payload: Option<String> },
+    Notify {
+        channel: String,
+        payload: Option<String>,
+    },
     /// Valid SQL that Surety does not carry out, with the error to give when its turn comes. The statements before it
     /// in the same text still run, and a failed transaction still answers 25P02.
     Refused(Box<surety_types::Error>),
@@ -44,9 +68,16 @@ pub enum Statement {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Transaction {
     /// `BEGIN`, or `START TRANSACTION`, which differs in its command tag.
-    Begin { modes: Vec<TransactionMode>, spelled_start: bool },
-    Commit { chain: bool },
-    Rollback { chain: bool },
+    Begin {
+        modes: Vec<TransactionMode>,
+        spelled_start: bool,
+    },
+    Commit {
+        chain: bool,
+    },
+    Rollback {
+        chain: bool,
+    },
     Savepoint(String),
     Release(String),
     RollbackTo(String),
@@ -74,11 +105,21 @@ pub enum IsolationLevel {
 /// `client_encoding`, `SET SCHEMA` is `search_path`, `SET ROLE` is `role`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Set {
-    Value { name: String, values: Vec<SetValue>, local: bool },
+    Value {
+        name: String,
+        values: Vec<SetValue>,
+        local: bool,
+    },
     /// `SET name TO DEFAULT`
-    Default { name: String, local: bool },
+    Default {
+        name: String,
+        local: bool,
+    },
     /// `SET name FROM CURRENT`
-    Current { name: String, local: bool },
+    Current {
+        name: String,
+        local: bool,
+    },
     Reset(String),
     ResetAll,
     /// `SET TRANSACTION ...`

@@ -1,0 +1,61 @@
+//! Runs the parser crate so that no input can overflow the stack.
+//!
+//! Its parser keeps its own stack, but its trees are dropped by recursion, and a text can nest as deep as it is long.
+//! So the tree of a long text is built and dropped on a stack sized for that text. Lowering runs on the caller's stack,
+//! whose guard bounds the depth of every tree that leaves this crate.
+
+use corosensei::stack::DefaultStack;
+use rupg_sql::{Lexer, Value};
+use surety_types::{Error, Result, SqlState};
+
+/// Up to this length, a tree fits into the reserve that the stack guard leaves.
+const SHORT_TEXT_BYTES: usize = 256;
+/// Above this length, counting tokens is worth its time: most of such a text is data that cannot nest.
+const LONG_TEXT_BYTES: usize = 1 << 20;
+const BASE_STACK_BYTES: usize = 2 << 20;
+const STACK_BYTES_PER_TOKEN: usize = 256;
+
+/// Parses `text` and hands the tree to `lower`.
+pub(crate) fn with_tree<Tree, T>(
+    text: &str,
+    parse: fn(&str) -> Result<Tree, rupg_sql::Error>,
+    lower: impl FnOnce(&Tree) -> Result<T>,
+) -> Result<T> {
+    if text.len() <= SHORT_TEXT_BYTES {
+        return lower(&parse(text).map_err(convert)?);
+    }
+    let tokens = if text.len() > LONG_TEXT_BYTES { tokens_that_may_nest(text) } else { text.len() };
+    let mut stack =
+        DefaultStack::new(BASE_STACK_BYTES + tokens * STACK_BYTES_PER_TOKEN).map_err(|_| Error::stack_depth())?;
+    let tree = corosensei::on_stack(&mut stack, || parse(text)).map_err(convert)?;
+    let lowered = lower(&tree);
+    corosensei::on_stack(&mut stack, || drop(tree));
+    lowered
+}
+
+/// Each level of a tree takes at least one keyword, operator or opening bracket; this counts those twice.
+fn tokens_that_may_nest(text: &str) -> usize {
+    let mut lexer = Lexer::new(text);
+    let mut count = 0;
+    while let Ok(token) = lexer.next_token()
+        && token.kind != 0
+    {
+        let is_flat = matches!(token.value, Value::Integer(_))
+            || token.kind == rupg_sql::token::SCONST
+            || matches!(&text[token.start..token.end], "," | ")");
+        count += if is_flat { 0 } else { 2 };
+    }
+    count
+}
+
+pub(crate) fn state(code: &str) -> SqlState {
+    SqlState::from_code(code).unwrap_or(SqlState::SYNTAX_ERROR)
+}
+
+fn convert(error: rupg_sql::Error) -> Error {
+    let mut converted = Error::new(state(error.code.as_str()), error.message);
+    converted.detail = error.detail.map(str::to_owned);
+    converted.hint = error.hint.map(str::to_owned);
+    converted.position = error.location;
+    converted
+}

@@ -1,0 +1,103 @@
+//! The actions of `ALTER TABLE`.
+
+use rupg_sql::nodes::{self as raw, AlterTableType as Kind, Node};
+use surety_types::Result;
+
+use super::expr::{expr, optional_expr, type_name};
+use super::table::{collation, column_def, constraint};
+use super::{list, malformed, node_as, options, refuse_if, required, role, string, text, unsupported};
+use crate::ast::{AlterAction, ColumnChange, OptionValue};
+
+pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
+    let name = || text(&command.name);
+    let detail = || required(&command.def);
+    let (if_exists, cascade) = (command.missing_ok, command.behavior == raw::DropBehavior::DROP_CASCADE);
+    Ok(match command.subtype {
+        Kind::AT_AddColumn => {
+            AlterAction::AddColumn { column: column_def(node_as(detail()?)?)?, if_not_exists: command.missing_ok }
+        }
+        Kind::AT_DropColumn => AlterAction::DropColumn { name: name()?, if_exists, cascade },
+        Kind::AT_AddConstraint => AlterAction::AddConstraint(constraint(node_as(detail()?)?, None)?),
+        Kind::AT_DropConstraint => AlterAction::DropConstraint { name: name()?, if_exists, cascade },
+        Kind::AT_ValidateConstraint => AlterAction::ValidateConstraint(name()?),
+        Kind::AT_AlterConstraint => {
+            let change: &raw::ATAlterConstraint = node_as(detail()?)?;
+            let other = change.alterEnforceability || change.alterInheritability || !change.alterDeferrability;
+            refuse_if(other, "changing anything of a constraint but its deferrability", -1)?;
+            let (deferrable, initially_deferred) = (change.deferrable, change.initdeferred);
+            AlterAction::AlterConstraint { name: text(&change.conname)?, deferrable, initially_deferred }
+        }
+        Kind::AT_ChangeOwner => AlterAction::Owner(role(required(&command.newowner)?)?),
+        Kind::AT_SetRelOptions => AlterAction::SetOptions(options(list(detail()?)?)?),
+        Kind::AT_ResetRelOptions => AlterAction::ResetOptions(options(list(detail()?)?)?),
+        Kind::AT_SetLogged => AlterAction::SetLogged(true),
+        Kind::AT_SetUnLogged => AlterAction::SetLogged(false),
+        _ => {
+            let change = column_change(command)?;
+            refuse_if(command.name.is_none(), "naming a column by its number", -1)?;
+            AlterAction::AlterColumn { name: name()?, change }
+        }
+    })
+}
+
+fn column_change(command: &raw::AlterTableCmd) -> Result<ColumnChange> {
+    let detail = || required(&command.def);
+    let if_exists = command.missing_ok;
+    Ok(match command.subtype {
+        Kind::AT_AlterColumnType => {
+            let column: &raw::ColumnDef = node_as(detail()?)?;
+            ColumnChange::Type {
+                type_name: type_name(required(&column.typeName)?)?,
+                collation: collation(column)?,
+                using: optional_expr(&column.raw_default)?,
+            }
+        }
+        Kind::AT_ColumnDefault => {
+            optional_expr(&command.def)?.map_or(ColumnChange::DropDefault, ColumnChange::SetDefault)
+        }
+        Kind::AT_SetNotNull => ColumnChange::SetNotNull,
+        Kind::AT_DropNotNull => ColumnChange::DropNotNull,
+        Kind::AT_SetExpression => ColumnChange::SetExpression(expr(detail()?)?),
+        Kind::AT_DropExpression => ColumnChange::DropExpression { if_exists },
+        Kind::AT_AddIdentity => {
+            let identity: &raw::Constraint = node_as(detail()?)?;
+            let always = identity.generated_when == raw::ATTRIBUTE_IDENTITY_ALWAYS;
+            ColumnChange::AddIdentity { always, options: options(&identity.options)? }
+        }
+        Kind::AT_SetIdentity => {
+            let mut options = options(list(detail()?)?)?;
+            let generated = options.extract_if(.., |option| option.name == "generated").last();
+            let always = OptionValue::Integer(raw::ATTRIBUTE_IDENTITY_ALWAYS.into());
+            ColumnChange::SetIdentity { always: generated.map(|option| option.value == always), options }
+        }
+        Kind::AT_DropIdentity => ColumnChange::DropIdentity { if_exists },
+        Kind::AT_SetStatistics => match &command.def {
+            None => ColumnChange::SetStatistics(None),
+            Some(Node::Integer(target)) => ColumnChange::SetStatistics(Some(*target)),
+            Some(_) => return Err(malformed()),
+        },
+        Kind::AT_SetStorage => ColumnChange::SetStorage(string(detail()?)?),
+        other => return Err(unsupported(&format!("ALTER TABLE ... {}", refused_action(other)), -1)),
+    })
+}
+
+fn refused_action(kind: Kind) -> &'static str {
+    match kind {
+        Kind::AT_SetOptions | Kind::AT_ResetOptions => "SET or RESET of a column's options",
+        Kind::AT_SetCompression => "SET COMPRESSION",
+        Kind::AT_GenericOptions | Kind::AT_AlterColumnGenericOptions => "OPTIONS",
+        Kind::AT_ClusterOn | Kind::AT_DropCluster => "CLUSTER",
+        Kind::AT_DropOids => "SET WITHOUT OIDS",
+        Kind::AT_SetAccessMethod => "SET ACCESS METHOD",
+        Kind::AT_SetTableSpace => "SET TABLESPACE",
+        Kind::AT_AddInherit | Kind::AT_DropInherit => "INHERIT",
+        Kind::AT_AddOf | Kind::AT_DropOf => "OF",
+        Kind::AT_ReplicaIdentity => "REPLICA IDENTITY",
+        Kind::AT_EnableRowSecurity
+        | Kind::AT_DisableRowSecurity
+        | Kind::AT_ForceRowSecurity
+        | Kind::AT_NoForceRowSecurity => "ROW LEVEL SECURITY",
+        Kind::AT_AttachPartition | Kind::AT_DetachPartition | Kind::AT_DetachPartitionFinalize => "PARTITION",
+        _ => "ENABLE or DISABLE of a trigger or rule",
+    }
+}

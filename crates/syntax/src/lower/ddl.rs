@@ -1,0 +1,265 @@
+//! Statements that change the catalog, and the refusal of those that Surety lacks.
+
+use rupg_sql::nodes::{self as raw, Node, ObjectType};
+use surety_types::Result;
+
+use super::expr::type_name;
+use super::query::{into_clause, subquery};
+use super::statement::{set, statement};
+use super::{
+    alter, dml, each, list, malformed, name_of_parts, node_as, optional_text, options, persistence, qualified_name,
+    refuse_if, relation, relations, required, role, strings, syntax_error, table, text, unsupported,
+};
+use crate::ast::{CreateView, Ddl, EnumChange, Object, ObjectKind, QualifiedName};
+
+pub(super) fn ddl(node: &Node) -> Result<Ddl> {
+    match node {
+        Node::CreateStmt(create) => table::create_table(create),
+        Node::IndexStmt(create) => table::create_index(create),
+        Node::CreateTableAsStmt(create) => {
+            refuse_if(create.objtype != ObjectType::OBJECT_TABLE, "CREATE MATERIALIZED VIEW", -1)?;
+            let query = match required(&create.query)? {
+                execute @ Node::ExecuteStmt(_) => statement(execute)?,
+                query => dml::row_statement(query)?,
+            };
+            table::create_table_as(required(&create.into)?, query, create.if_not_exists)
+        }
+        Node::ViewStmt(create) => create_view(create),
+        Node::CreatedbStmt(create) => {
+            Ok(Ddl::CreateDatabase { name: text(&create.dbname)?, options: options(&create.options)? })
+        }
+        Node::DropdbStmt(drop) => Ok(Ddl::DropDatabase {
+            name: text(&drop.dbname)?,
+            if_exists: drop.missing_ok,
+            force: !drop.options.is_empty(),
+        }),
+        Node::AlterDatabaseSetStmt(alter) => {
+            Ok(Ddl::AlterDatabaseSet { name: text(&alter.dbname)?, set: set(required(&alter.setstmt)?)? })
+        }
+        Node::CreateSchemaStmt(create) => Ok(Ddl::CreateSchema {
+            name: optional_text(&create.schemaname),
+            owner: create.authrole.as_deref().map(role).transpose()?,
+            if_not_exists: create.if_not_exists,
+            elements: each(&create.schemaElts, ddl)?,
+        }),
+        Node::CreateSeqStmt(create) => Ok(Ddl::CreateSequence {
+            name: relation(&create.sequence)?,
+            persistence: persistence(&create.sequence)?,
+            if_not_exists: create.if_not_exists,
+            options: options(&create.options)?,
+        }),
+        Node::AlterSeqStmt(alter) => Ok(Ddl::AlterSequence {
+            name: relation(&alter.sequence)?,
+            if_exists: alter.missing_ok,
+            options: options(&alter.options)?,
+        }),
+        Node::CreateEnumStmt(create) => {
+            Ok(Ddl::CreateEnum { name: qualified_name(&create.typeName, -1)?, labels: strings(&create.vals)? })
+        }
+        Node::AlterEnumStmt(alter) => alter_enum(alter),
+        Node::AlterTableStmt(alter) => {
+            refuse_if(alter.objtype == ObjectType::OBJECT_TYPE, "ALTER TYPE on a composite type", -1)?;
+            Ok(Ddl::AlterTable {
+                kind: object_kind(alter.objtype, "ALTER")?,
+                name: relation(&alter.relation)?,
+                if_exists: alter.missing_ok,
+                actions: each(&alter.cmds, |command| alter::action(node_as(command)?))?,
+            })
+        }
+        Node::RenameStmt(rename) => Ok(Ddl::Rename {
+            object: renamed_object(rename)?,
+            new_name: text(&rename.newname)?,
+            if_exists: rename.missing_ok,
+        }),
+        Node::AlterObjectSchemaStmt(alter) => Ok(Ddl::SetSchema {
+            object: altered_object(alter.objectType, &alter.relation, &alter.object)?,
+            schema: text(&alter.newschema)?,
+            if_exists: alter.missing_ok,
+        }),
+        Node::AlterOwnerStmt(alter) => Ok(Ddl::SetOwner {
+            object: altered_object(alter.objectType, &alter.relation, &alter.object)?,
+            owner: role(required(&alter.newowner)?)?,
+        }),
+        Node::DropStmt(drop) => Ok(Ddl::Drop {
+            kind: object_kind(drop.removeType, "DROP")?,
+            names: each(&drop.objects, object_name)?,
+            if_exists: drop.missing_ok,
+            cascade: drop.behavior == raw::DropBehavior::DROP_CASCADE,
+            concurrently: drop.concurrent,
+        }),
+        Node::TruncateStmt(truncate) => Ok(Ddl::Truncate {
+            tables: relations(&truncate.relations)?,
+            restart_identity: truncate.restart_seqs,
+            cascade: truncate.behavior == raw::DropBehavior::DROP_CASCADE,
+        }),
+        Node::CommentStmt(comment) => {
+            Ok(Ddl::Comment { object: commented_object(comment)?, text: optional_text(&comment.comment) })
+        }
+        Node::ReindexStmt(rebuild) => reindex(rebuild),
+        other => Err(unsupported(refused_statement(other), -1)),
+    }
+}
+
+fn create_view(create: &raw::ViewStmt) -> Result<Ddl> {
+    refuse_if(create.withCheckOption != raw::ViewCheckOption::NO_CHECK_OPTION, "WITH CHECK OPTION", -1)?;
+    let query = required(&create.query)?;
+    refuse_if(into_clause(node_as(query)?).is_some(), "SELECT INTO in a view", -1)?;
+    Ok(Ddl::CreateView(CreateView {
+        name: relation(&create.view)?,
+        persistence: persistence(&create.view)?,
+        or_replace: create.replace,
+        columns: strings(&create.aliases)?,
+        query: *subquery(query)?,
+        options: options(&create.options)?,
+    }))
+}
+
+fn alter_enum(alter: &raw::AlterEnumStmt) -> Result<Ddl> {
+    let label = text(&alter.newVal)?;
+    let change = match optional_text(&alter.oldVal) {
+        Some(from) => EnumChange::Rename { from, to: label },
+        None => {
+            let neighbour = optional_text(&alter.newValNeighbor);
+            let (before, after) = if alter.newValIsAfter { (None, neighbour) } else { (neighbour, None) };
+            EnumChange::Add { label, if_not_exists: alter.skipIfNewValExists, before, after }
+        }
+    };
+    Ok(Ddl::AlterEnum { name: qualified_name(&alter.typeName, -1)?, change })
+}
+
+fn reindex(rebuild: &raw::ReindexStmt) -> Result<Ddl> {
+    let kind = match rebuild.kind {
+        raw::ReindexObjectType::REINDEX_OBJECT_INDEX => ObjectKind::Index,
+        raw::ReindexObjectType::REINDEX_OBJECT_TABLE => ObjectKind::Table,
+        raw::ReindexObjectType::REINDEX_OBJECT_SCHEMA => ObjectKind::Schema,
+        raw::ReindexObjectType::REINDEX_OBJECT_DATABASE => ObjectKind::Database,
+        _ => return Err(unsupported("REINDEX SYSTEM", -1)),
+    };
+    let name = match rebuild.relation {
+        Some(_) => Some(relation(&rebuild.relation)?),
+        None => optional_text(&rebuild.name).map(QualifiedName::bare),
+    };
+    Ok(Ddl::Reindex { kind, name, options: options(&rebuild.params)? })
+}
+
+fn object_name(node: &Node) -> Result<QualifiedName> {
+    match node {
+        Node::String(name) => Ok(QualifiedName::bare(&**name)),
+        Node::List(parts) => qualified_name(parts, -1),
+        Node::TypeName(written) => {
+            let written = type_name(written)?;
+            refuse_if(written.is_array, "naming an array type here", -1)?;
+            Ok(written.name)
+        }
+        _ => Err(malformed()),
+    }
+}
+
+fn altered_object(kind: ObjectType, table: &Option<Box<raw::RangeVar>>, object: &Option<Node>) -> Result<Object> {
+    let kind = object_kind(kind, "ALTER")?;
+    Ok(Object::Named(kind, object.as_ref().map_or_else(|| relation(table), object_name)?))
+}
+
+fn renamed_object(rename: &raw::RenameStmt) -> Result<Object> {
+    let name = || text(&rename.subname);
+    match rename.renameType {
+        ObjectType::OBJECT_COLUMN => Ok(Object::Column { relation: relation(&rename.relation)?, name: name()? }),
+        ObjectType::OBJECT_TABCONSTRAINT => {
+            Ok(Object::Constraint { table: relation(&rename.relation)?, name: name()? })
+        }
+        kind @ (ObjectType::OBJECT_DATABASE | ObjectType::OBJECT_SCHEMA) => {
+            Ok(Object::Named(object_kind(kind, "ALTER")?, QualifiedName::bare(name()?)))
+        }
+        kind => altered_object(kind, &rename.relation, &rename.object),
+    }
+}
+
+fn commented_object(comment: &raw::CommentStmt) -> Result<Object> {
+    let object = required(&comment.object)?;
+    if !matches!(comment.objtype, ObjectType::OBJECT_COLUMN | ObjectType::OBJECT_TABCONSTRAINT) {
+        return Ok(Object::Named(object_kind(comment.objtype, "COMMENT ON")?, object_name(object)?));
+    }
+    let mut parts = strings(list(object)?)?;
+    let name = parts.pop().ok_or_else(malformed)?;
+    if parts.is_empty() {
+        return Err(syntax_error("column name must be qualified", -1));
+    }
+    let relation = name_of_parts(parts, -1)?;
+    Ok(match comment.objtype {
+        ObjectType::OBJECT_COLUMN => Object::Column { relation, name },
+        _ => Object::Constraint { table: relation, name },
+    })
+}
+
+fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
+    let refused = match kind {
+        ObjectType::OBJECT_DATABASE => return Ok(ObjectKind::Database),
+        ObjectType::OBJECT_SCHEMA => return Ok(ObjectKind::Schema),
+        ObjectType::OBJECT_TABLE => return Ok(ObjectKind::Table),
+        ObjectType::OBJECT_INDEX => return Ok(ObjectKind::Index),
+        ObjectType::OBJECT_VIEW => return Ok(ObjectKind::View),
+        ObjectType::OBJECT_SEQUENCE => return Ok(ObjectKind::Sequence),
+        ObjectType::OBJECT_TYPE => return Ok(ObjectKind::Type),
+        ObjectType::OBJECT_AGGREGATE => "AGGREGATE",
+        ObjectType::OBJECT_CAST => "CAST",
+        ObjectType::OBJECT_COLLATION => "COLLATION",
+        ObjectType::OBJECT_DOMAIN | ObjectType::OBJECT_DOMCONSTRAINT => "DOMAIN",
+        ObjectType::OBJECT_EXTENSION => "EXTENSION",
+        ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
+        ObjectType::OBJECT_FUNCTION | ObjectType::OBJECT_ROUTINE => "FUNCTION",
+        ObjectType::OBJECT_MATVIEW => "MATERIALIZED VIEW",
+        ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
+        ObjectType::OBJECT_POLICY => "POLICY",
+        ObjectType::OBJECT_PROCEDURE => "PROCEDURE",
+        ObjectType::OBJECT_ROLE => "ROLE",
+        ObjectType::OBJECT_RULE => "RULE",
+        ObjectType::OBJECT_STATISTIC_EXT => "STATISTICS",
+        ObjectType::OBJECT_TABLESPACE => "TABLESPACE",
+        ObjectType::OBJECT_TRIGGER | ObjectType::OBJECT_EVENT_TRIGGER => "TRIGGER",
+        _ => "this kind of object",
+    };
+    Err(unsupported(&format!("{verb} {refused}"), -1))
+}
+
+fn refused_statement(node: &Node) -> &'static str {
+    match node {
+        Node::AlterDatabaseStmt(_) | Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
+        Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
+        Node::AlterDomainStmt(_) => "ALTER DOMAIN",
+        Node::AlterFunctionStmt(_) => "ALTER FUNCTION",
+        Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
+        Node::AlterSystemStmt(_) => "ALTER SYSTEM",
+        Node::CallStmt(_) => "CALL",
+        Node::CompositeTypeStmt(_) => "CREATE TYPE of a composite type",
+        Node::CreateCastStmt(_) => "CREATE CAST",
+        Node::CreateDomainStmt(_) => "CREATE DOMAIN",
+        Node::CreateExtensionStmt(_) => "CREATE EXTENSION",
+        Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
+        Node::CreateFunctionStmt(create) if create.is_procedure => "CREATE PROCEDURE",
+        Node::CreateFunctionStmt(_) => "CREATE FUNCTION",
+        Node::CreateOpClassStmt(_) | Node::CreateOpFamilyStmt(_) => "CREATE OPERATOR CLASS or FAMILY",
+        Node::CreatePolicyStmt(_) => "CREATE POLICY",
+        Node::CreatePublicationStmt(_) => "CREATE PUBLICATION",
+        Node::CreateRangeStmt(_) => "CREATE TYPE of a range type",
+        Node::CreateRoleStmt(_) => "CREATE ROLE",
+        Node::CreateStatsStmt(_) => "CREATE STATISTICS",
+        Node::CreateSubscriptionStmt(_) => "CREATE SUBSCRIPTION",
+        Node::CreateTableSpaceStmt(_) => "CREATE TABLESPACE",
+        Node::CreateTrigStmt(_) | Node::CreateEventTrigStmt(_) => "CREATE TRIGGER",
+        Node::DefineStmt(define) => match define.kind {
+            ObjectType::OBJECT_AGGREGATE => "CREATE AGGREGATE",
+            ObjectType::OBJECT_COLLATION => "CREATE COLLATION",
+            ObjectType::OBJECT_OPERATOR => "CREATE OPERATOR",
+            ObjectType::OBJECT_TYPE => "CREATE TYPE of a base type",
+            _ => "full-text search",
+        },
+        Node::DoStmt(_) => "DO",
+        Node::DropRoleStmt(_) => "DROP ROLE",
+        Node::GrantStmt(_) | Node::GrantRoleStmt(_) => "GRANT or REVOKE",
+        Node::LoadStmt(_) => "LOAD",
+        Node::RefreshMatViewStmt(_) => "REFRESH MATERIALIZED VIEW",
+        Node::RepackStmt(_) => "CLUSTER",
+        Node::RuleStmt(_) => "CREATE RULE",
+        _ => "this kind of statement",
+    }
+}
