@@ -1,1 +1,7 @@
-//! Surety's catalog, binder, planner and executor.
+//! Surety's SQL layer: from a statement's text to the engine's rows, and the state of a connection.
+//!
+//! A statement is parsed (`surety_syntax`), bound to the catalog (`bind`, giving `ir`), planned (`plan`) and run
+//! (`exec`). [`session`] drives those steps and owns transactions. Nothing here knows of sockets.
+
+pub mod session;
+pub mod settings;

@@ -1,0 +1,109 @@
+//! Settings that clients and configuration files commonly name, but that steer nothing in Surety.
+//!
+//! One whose value cannot change an answer is accepted and kept. One that would change answers takes only the value
+//! that describes what Surety does, and refuses the others.
+
+use super::parameter::{Kind, Parameter, Scope};
+use super::table::{COST, MAX, count, range};
+use super::units::Unit;
+
+const fn ignored(name: &'static str, kind: Kind, default: &'static str) -> Parameter {
+    Parameter::new(name, kind, default, "Accepted, and has no effect.")
+}
+
+const fn on(name: &'static str) -> Parameter {
+    ignored(name, Kind::Bool, "on")
+}
+
+const fn off(name: &'static str) -> Parameter {
+    ignored(name, Kind::Bool, "off")
+}
+
+const fn pinned(name: &'static str, kind: Kind, default: &'static str) -> Parameter {
+    Parameter::new(name, kind, default, "Takes only its default.")
+}
+
+const FRACTION: Kind = Kind::Real { min: 0.0, max: 1.0 };
+const JIT_COST: Kind = Kind::Real { min: -1.0, max: f64::MAX };
+
+pub(super) static IGNORED: &[Parameter] = &[
+    on("enable_async_append"),
+    on("enable_bitmapscan"),
+    on("enable_distinct_reordering"),
+    on("enable_gathermerge"),
+    on("enable_group_by_reordering"),
+    on("enable_incremental_sort"),
+    on("enable_indexonlyscan"),
+    on("enable_memoize"),
+    on("enable_mergejoin"),
+    on("enable_parallel_append"),
+    on("enable_parallel_hash"),
+    on("enable_partition_pruning"),
+    off("enable_partitionwise_aggregate"),
+    off("enable_partitionwise_join"),
+    on("enable_presorted_aggregate"),
+    on("enable_self_join_elimination"),
+    on("geqo"),
+    ignored("geqo_threshold", count(2, MAX), "12"),
+    ignored("from_collapse_limit", count(1, MAX), "8"),
+    ignored("join_collapse_limit", count(1, MAX), "8"),
+    ignored("constraint_exclusion", Kind::Choice(&["partition", "on", "off"]), "partition"),
+    ignored("cursor_tuple_fraction", FRACTION, "0.1"),
+    ignored("effective_cache_size", range(1, MAX, Unit::Pages), "4GB"),
+    ignored("effective_io_concurrency", count(0, 1000), "16"),
+    ignored("maintenance_io_concurrency", count(0, 1000), "16"),
+    off("jit"),
+    ignored("jit_above_cost", JIT_COST, "100000"),
+    ignored("jit_inline_above_cost", JIT_COST, "500000"),
+    ignored("jit_optimize_above_cost", JIT_COST, "500000"),
+    ignored("debug_parallel_query", Kind::Choice(&["off", "on", "regress"]), "off"),
+    ignored("max_parallel_workers", count(0, 1024), "0"),
+    ignored("max_parallel_workers_per_gather", count(0, 1024), "0"),
+    ignored("max_parallel_maintenance_workers", count(0, 1024), "0"),
+    ignored("min_parallel_table_scan_size", range(0, MAX / 3, Unit::Pages), "8MB"),
+    ignored("min_parallel_index_scan_size", range(0, MAX / 3, Unit::Pages), "512kB"),
+    on("parallel_leader_participation"),
+    ignored("parallel_setup_cost", COST, "1000"),
+    ignored("parallel_tuple_cost", COST, "0.1"),
+    on("synchronize_seqscans"),
+    on("row_security"),
+    on("check_function_bodies"),
+    on("escape_string_warning"),
+    ignored("xmloption", Kind::Choice(&["content", "document"]), "content"),
+    ignored("xmlbinary", Kind::Choice(&["base64", "hex"]), "base64"),
+    ignored("default_toast_compression", Kind::Choice(&["pglz", "lz4"]), "lz4"),
+    ignored("default_text_search_config", Kind::Text, "pg_catalog.simple"),
+    ignored("compute_query_id", Kind::Choice(&["auto", "regress", "on", "off"]), "auto"),
+    ignored("temp_buffers", range(100, MAX / 2, Unit::Pages), "8MB"),
+    ignored("max_stack_depth", range(100, MAX, Unit::Kilobytes), "2MB"),
+    ignored("commit_delay", count(0, 100_000), "0"),
+    ignored("commit_siblings", count(0, 1000), "5"),
+    ignored("wal_compression", Kind::Choice(&["pglz", "lz4", "zstd", "on", "off"]), "off"),
+    ignored("lc_messages", Kind::Text, "C"),
+    on("full_page_writes").scope(Scope::Server),
+    ignored("wal_buffers", range(-1, 262_143, Unit::Pages), "-1").scope(Scope::Server),
+    ignored("min_wal_size", range(2, MAX, Unit::Megabytes), "80MB").scope(Scope::Server),
+    ignored("checkpoint_completion_target", FRACTION, "0.9").scope(Scope::Server),
+    ignored("max_locks_per_transaction", count(10, MAX), "64").scope(Scope::Server),
+    ignored("max_worker_processes", count(0, 262_143), "8").scope(Scope::Server),
+];
+
+pub(super) static PINNED: &[Parameter] = &[
+    pinned("standard_conforming_strings", Kind::Bool, "on").reported(),
+    pinned("array_nulls", Kind::Bool, "on"),
+    pinned("backslash_quote", Kind::Choice(&["safe_encoding", "on", "off"]), "safe_encoding"),
+    pinned("transform_null_equals", Kind::Bool, "off"),
+    pinned("quote_all_identifiers", Kind::Bool, "off"),
+    pinned("default_table_access_method", Kind::Text, "heap"),
+    pinned("default_tablespace", Kind::Text, ""),
+    pinned("default_with_oids", Kind::Bool, "off"),
+    pinned("temp_tablespaces", Kind::Text, ""),
+    pinned("session_replication_role", Kind::Choice(&["origin", "replica", "local"]), "origin"),
+    pinned("timezone_abbreviations", Kind::Text, "Default"),
+    pinned("lc_monetary", Kind::Text, "C"),
+    pinned("lc_numeric", Kind::Text, "C"),
+    pinned("lc_time", Kind::Text, "C"),
+    pinned("role", Kind::Text, "none"),
+    pinned("session_authorization", Kind::Text, "postgres").reported(),
+    pinned("autovacuum", Kind::Bool, "off").scope(Scope::Server),
+];

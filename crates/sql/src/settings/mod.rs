@@ -1,0 +1,243 @@
+//! Settings, under PostgreSQL's names and in its units.
+//!
+//! [`Settings`] is an immutable value, shared by `Arc` until someone changes it. What statements consult is a plain
+//! field, so reading a setting costs nothing; the tables in `table` and `inert` tie names to those fields.
+
+mod checks;
+mod file;
+mod inert;
+mod parameter;
+mod stack;
+mod table;
+mod units;
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use surety_types::{Error, Formats, Result, bail, error};
+
+pub use checks::{isolation_name, parse_isolation, refuse_serializable};
+pub use file::{parse_config, parse_options};
+pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
+pub use stack::{SettingStack, SettingsMark};
+pub use units::Unit;
+
+use crate::session::{Severity, TransactionModes};
+
+/// Where a value came from, as `pg_settings.source` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Default,
+    /// The server's own statement of a fact.
+    Override,
+    File,
+    CommandLine,
+    Client,
+    Session,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Source::Default => "default",
+            Source::Override => "override",
+            Source::File => "configuration file",
+            Source::CommandLine => "command line",
+            Source::Client => "client",
+            Source::Session => "session",
+        }
+    }
+
+    fn may_change(self, scope: Scope) -> bool {
+        match scope {
+            Scope::Fixed => self <= Source::Override,
+            Scope::Server => self <= Source::CommandLine,
+            Scope::Connection => true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlannerSettings {
+    pub enable_seqscan: bool,
+    pub enable_indexscan: bool,
+    pub enable_tidscan: bool,
+    pub enable_sort: bool,
+    pub enable_hashagg: bool,
+    pub enable_hashjoin: bool,
+    pub enable_nestloop: bool,
+    pub enable_material: bool,
+    pub seq_page_cost: f64,
+    pub random_page_cost: f64,
+    pub cpu_tuple_cost: f64,
+    pub cpu_index_tuple_cost: f64,
+    pub cpu_operator_cost: f64,
+}
+
+/// The value of every setting. Start from [`Settings::defaults`].
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub formats: Formats,
+    pub planner: PlannerSettings,
+    /// Schema names, unquoted. `$user` is left for the catalog to resolve.
+    pub search_path: Arc<[String]>,
+    pub work_mem_bytes: usize,
+    pub maintenance_work_mem_bytes: usize,
+    pub hash_mem_multiplier: f64,
+    pub default_statistics_target: usize,
+    /// Whether simple queries of one shape may share a plan.
+    pub share_plans: bool,
+    /// Equal for two values of `Settings` under which a statement binds and plans alike.
+    pub plan_fingerprint: u64,
+    pub synchronous_commit: bool,
+    pub fsync: bool,
+    pub default_modes: TransactionModes,
+    pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
+    pub transaction_timeout: Option<Duration>,
+    pub idle_in_transaction_timeout: Option<Duration>,
+    pub idle_session_timeout: Option<Duration>,
+    pub deadlock_timeout: Duration,
+    pub client_min_messages: Severity,
+    /// The values that are not defaults, by the parameter's own spelling of its name.
+    changed: BTreeMap<&'static str, (Setting, Source)>,
+    /// Settings with dotted names, which applications invent. The names are in lower case.
+    custom: BTreeMap<String, Arc<str>>,
+}
+
+/// Every parameter, by its name in lower case.
+static PARAMETERS: LazyLock<BTreeMap<String, &'static Parameter>> = LazyLock::new(|| {
+    use {inert::*, table::*};
+    let all = [SERVER, TRANSACTIONS, QUERIES, CLIENT, FACTS, IGNORED, PINNED].into_iter().flatten();
+    all.map(|parameter| (parameter.name.to_ascii_lowercase(), parameter)).collect()
+});
+
+/// Every parameter, in order of name.
+pub fn parameters() -> impl Iterator<Item = &'static Parameter> {
+    PARAMETERS.values().copied()
+}
+
+/// Finds a parameter by its name or alias, in any case.
+pub fn find(name: &str) -> Option<&'static Parameter> {
+    let name = name.to_ascii_lowercase();
+    PARAMETERS.get(if name == "transaction_guarantee" { "synchronous_commit" } else { &name }).copied()
+}
+
+pub fn unrecognized(name: &str) -> Error {
+    error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
+}
+
+fn default_of(parameter: &Parameter) -> Setting {
+    parameter.parse(parameter.default).expect("a parameter's default is valid")
+}
+
+impl Settings {
+    pub fn defaults() -> Settings {
+        let mut settings = Settings::default();
+        for parameter in parameters() {
+            settings.assign(parameter, default_of(parameter), Source::Default).expect("a parameter's default is valid");
+        }
+        settings
+    }
+
+    /// Changes one setting, or on an error none.
+    pub fn set(&mut self, name: &str, text: &str, source: Source) -> Result<()> {
+        let Some(parameter) = find(name) else {
+            self.custom.insert(custom_name(name)?, text.into());
+            return Ok(());
+        };
+        check_scope(parameter, source)?;
+        let value = parameter.parse(text)?;
+        let pinned = inert::PINNED.iter().any(|pinned| pinned.name == parameter.name);
+        if pinned && source != Source::Override && value != self.value(parameter) {
+            return Err(Error::unsupported(format_args!("setting \"{}\" to \"{text}\"", parameter.name)));
+        }
+        self.assign(parameter, value, source)
+    }
+
+    /// Gives one setting the value that it has in `base`.
+    fn reset(&mut self, name: &str, base: &Settings) -> Result<()> {
+        let Some(parameter) = find(name) else {
+            let name = custom_name(name)?;
+            let value = base.custom.get(&name).cloned().unwrap_or_default();
+            self.custom.insert(name, value);
+            return Ok(());
+        };
+        check_scope(parameter, Source::Session)?;
+        self.assign(parameter, base.value(parameter), base.source(parameter))
+    }
+
+    fn assign(&mut self, parameter: &'static Parameter, mut value: Setting, source: Source) -> Result<()> {
+        if let Some(apply) = parameter.apply {
+            apply(self, &mut value)?;
+        }
+        match source {
+            Source::Default => self.changed.remove(parameter.name),
+            _ => self.changed.insert(parameter.name, (value, source)),
+        };
+        if parameter.shapes_plans {
+            let mut hasher = DefaultHasher::new();
+            for (name, (value, _)) in &self.changed {
+                if find(name).is_some_and(|changed| changed.shapes_plans) {
+                    (name, value.show(Unit::None)).hash(&mut hasher);
+                }
+            }
+            self.plan_fingerprint = hasher.finish();
+        }
+        Ok(())
+    }
+
+    /// A custom name, once used, stays known for the life of the connection, with an empty value.
+    fn remember_custom_names(self: &mut Arc<Self>, from: &Settings) {
+        for name in from.custom.keys() {
+            if !self.custom.contains_key(name) {
+                Arc::make_mut(self).custom.insert(name.clone(), Arc::default());
+            }
+        }
+    }
+
+    pub fn value(&self, parameter: &Parameter) -> Setting {
+        self.changed.get(parameter.name).map_or_else(|| default_of(parameter), |(value, _)| value.clone())
+    }
+
+    pub fn source(&self, parameter: &Parameter) -> Source {
+        self.changed.get(parameter.name).map_or(Source::Default, |(_, source)| *source)
+    }
+
+    /// The value as `SHOW` gives it, or `None` if there is no such setting.
+    pub fn show(&self, name: &str) -> Option<String> {
+        match find(name) {
+            Some(parameter) => Some(self.value(parameter).show(parameter.unit())),
+            None => self.custom.get(&name.to_ascii_lowercase()).map(|value| value.to_string()),
+        }
+    }
+
+    /// A whole-number setting, in its unit. It is for the server's start: statements use the fields.
+    pub fn integer(&self, name: &str) -> u64 {
+        self.value(find(name).expect("the caller names a built-in setting")).integer().unsigned_abs()
+    }
+}
+
+fn check_scope(parameter: &Parameter, source: Source) -> Result<()> {
+    if !source.may_change(parameter.scope) {
+        let remedy = if parameter.scope == Scope::Server { " without restarting the server" } else { "" };
+        bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{}\" cannot be changed{remedy}", parameter.name);
+    }
+    Ok(())
+}
+
+fn custom_name(name: &str) -> Result<String> {
+    if !name.contains('.') {
+        return Err(unrecognized(name));
+    }
+    let letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
+    let simple =
+        |part: &str| part.starts_with(letter) && part.chars().all(|c| letter(c) || c.is_ascii_digit() || c == '$');
+    if !name.split('.').all(simple) {
+        return Err(error!(INVALID_NAME, "invalid configuration parameter name \"{name}\"")
+            .with_detail("Custom parameter names must be two or more simple identifiers separated by dots."));
+    }
+    Ok(name.to_ascii_lowercase())
+}
