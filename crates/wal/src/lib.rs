@@ -1,1 +1,3 @@
-//! Surety's write-ahead log.
+//! Log.
+mod lsn;
+pub use lsn::{Durable, Lsn};

@@ -1,0 +1,47 @@
+//! What is fixed when the engine opens.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The size of the buffer pool.
+    pub buffer_bytes: u64,
+    pub max_prepared_transactions: usize,
+    /// How many outcomes of prepared transactions are remembered.
+    pub remembered_outcomes: usize,
+    /// The age at which the server log warns of a prepared transaction; zero for never.
+    pub prepared_warning_age: Duration,
+    /// A checkpoint starts when half this much log has been written since the last one started.
+    pub max_wal_bytes: u64,
+    pub checkpoint_timeout: Duration,
+    pub wal_writer_delay: Duration,
+    /// How many deferred commits may await their flush.
+    pub deferred_cache_entries: usize,
+    /// Off only to measure what the mechanism earns.
+    pub delta_updates: bool,
+    /// Off only to measure what the mechanism earns.
+    pub snapshot_cache: bool,
+    /// The size of a log segment in a new folder. Tests make it small.
+    pub segment_bytes: u64,
+    /// The size of the double-write file. Tests make it small.
+    pub double_write_bytes: u64,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            buffer_bytes: 128 << 20,
+            max_prepared_transactions: 10_000,
+            remembered_outcomes: 100_000,
+            prepared_warning_age: Duration::from_secs(300),
+            max_wal_bytes: 1 << 30,
+            checkpoint_timeout: Duration::from_secs(300),
+            wal_writer_delay: Duration::from_millis(200),
+            deferred_cache_entries: 65_536,
+            delta_updates: true,
+            snapshot_cache: true,
+            segment_bytes: 16 << 20,
+            double_write_bytes: 32 << 20,
+        }
+    }
+}

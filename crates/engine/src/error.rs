@@ -1,0 +1,48 @@
+//! What can go wrong. A client's mistake, damaged bytes and a stopped engine are different variants.
+
+use std::io;
+
+use crate::lock::Wait;
+use crate::Outcome;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file operation failed and nothing was lost. `source.kind()` is `StorageFull` for a full disk.
+    #[error("could not {action} file \"{path}\": {source}")]
+    Io { action: &'static str, path: String, source: io::Error },
+    #[error("file \"{path}\" is damaged at offset {offset}: {problem}")]
+    Corrupt { path: String, offset: u64, problem: String },
+    /// The engine has stopped, and only a restart helps. A commit that gets this error has an unknown outcome.
+    #[error("the database has stopped: {0}")]
+    Stopped(String),
+    /// The data folder is locked, is not ours, or has a format that this version cannot read.
+    #[error("{0}")]
+    Unusable(String),
+    #[error("{0}")]
+    LimitExceeded(String),
+    /// The waits that form the cycle, beginning with the caller's.
+    #[error("deadlock detected")]
+    Deadlock(Vec<Wait>),
+    /// The caller asked not to wait.
+    #[error("could not obtain lock")]
+    LockNotAvailable,
+    /// `prepared` holds the GIDs of the prepared transactions that stood in the way.
+    #[error("canceling statement due to lock timeout")]
+    LockTimeout { prepared: Vec<String> },
+    /// The session's interrupt was raised, or its deadline passed.
+    #[error("canceling statement")]
+    Interrupted,
+    #[error("transaction identifier \"{0}\" is too long")]
+    GidTooLong(String),
+    #[error("transaction identifier \"{0}\" is already in use")]
+    GidInUse(String),
+    #[error("prepared transaction with identifier \"{gid}\" does not exist")]
+    GidUnknown { gid: String, outcome: Option<Outcome> },
+    #[error("prepared transaction with identifier \"{0}\" is busy")]
+    GidBusy(String),
+    /// Holds the limit, which is zero when prepared transactions are disabled.
+    #[error("maximum number of prepared transactions reached")]
+    TooManyPrepared(usize),
+}

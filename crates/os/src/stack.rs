@@ -1,0 +1,53 @@
+//! Knowing how much stack is left, so that deep input gets an error instead of a fault.
+
+use std::cell::Cell;
+use std::io;
+
+use corosensei::stack::{DefaultStack, Stack};
+
+/// What is kept free for code that does not check, such as libraries and error paths.
+const MARGIN_BYTES: usize = 256 << 10;
+/// How far a thread that we did not start may go below its first check. Rust gives new threads 2 MiB.
+const THREAD_BUDGET_BYTES: usize = 1536 << 10;
+
+thread_local! {
+    /// The lowest usable address of the running stack; zero until a plain thread first asks.
+    static LIMIT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// True when recursion must stop.
+#[inline]
+pub fn is_low() -> bool {
+    let marker = 0u8;
+    let here = &raw const marker as usize;
+    if LIMIT.get() == 0 {
+        LIMIT.set(here.saturating_sub(THREAD_BUDGET_BYTES));
+    }
+    here < LIMIT.get() + MARGIN_BYTES
+}
+
+/// Runs `work` on a new stack of `bytes`. Only the pages that it touches cost memory.
+pub fn with_size<R>(bytes: usize, work: impl FnOnce() -> R) -> io::Result<R> {
+    let stack = DefaultStack::new(bytes)?;
+    let _outer = Switch::to(stack.limit().get());
+    Ok(corosensei::on_stack(stack, work))
+}
+
+/// Makes another stack's limit the current one until dropped.
+pub(crate) struct Switch(usize);
+
+impl Switch {
+    pub(crate) fn to(limit: usize) -> Switch {
+        Switch(LIMIT.replace(limit))
+    }
+
+    pub(crate) fn current() -> usize {
+        LIMIT.get()
+    }
+}
+
+impl Drop for Switch {
+    fn drop(&mut self) {
+        LIMIT.set(self.0);
+    }
+}
