@@ -2,91 +2,95 @@
 //!
 //! Writers append to the caller's buffer. Only keys and spills can hold NULL; elsewhere the caller marks it.
 
-use crate::{Context, Result, Type, Value};
+mod array_text;
+mod binary;
+pub(crate) mod bytea;
+pub(crate) mod float;
+mod key;
+pub(crate) mod number;
+mod quote;
+mod record_text;
+mod stored;
+mod text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SortOrder {
-    pub descending: bool,
-    pub nulls_first: bool,
-}
+use std::fmt;
+use std::io::Write;
 
-impl SortOrder {
-    pub const ASCENDING: SortOrder = SortOrder { descending: false, nulls_first: false };
-    pub const DESCENDING: SortOrder = SortOrder { descending: true, nulls_first: true };
-}
+pub use binary::{parse_binary, write_binary};
+pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
+pub use quote::{quote_identifier, quote_literal};
+pub use stored::{read_spill, read_stored, write_spill, write_stored};
+pub(crate) use text::{enum_labels, truncate_name};
+pub use text::{parse_bool, parse_text, to_text, write_text};
+
+use crate::{Error, Result, Type, bail, error};
+
+/// The longest text or bytea, as in PostgreSQL.
+pub(crate) const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 
 /// Checks a client's bytes: UTF-8 without NUL, or 22021.
 pub fn check_utf8(bytes: &[u8]) -> Result<&str> {
-    todo!("{bytes:?}")
+    let at = match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {
+        (Ok(text), None) => return Ok(text),
+        (Ok(_), Some(nul)) => nul,
+        (Err(fault), nul) => fault.valid_up_to().min(nul.unwrap_or(usize::MAX)),
+    };
+    let length = match bytes[at].leading_ones() {
+        announced @ 2..=4 => announced as usize,
+        _ => 1,
+    };
+    let shown: Vec<String> = bytes[at..].iter().take(length).map(|byte| format!("0x{byte:02x}")).collect();
+    bail!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": {}", shown.join(" "))
 }
 
-/// Reads the text form, and applies the type's modifier as an assignment would.
-pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
-    todo!("{text}{ty}{}", cx.statement_time())
+/// For a buffer that only text writers have filled.
+pub(crate) fn into_string(out: Vec<u8>) -> String {
+    String::from_utf8(out).expect("text forms are UTF-8")
 }
 
-pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) -> Result<()> {
-    out.push(0);
-    todo!("{value:?}{ty}{}", cx.statement_time())
+pub(crate) fn is_space(c: char) -> bool {
+    matches!(c, ' ' | '\t'..='\r')
 }
 
-pub fn to_text(value: &Value, ty: Type, cx: &dyn Context) -> Result<String> {
-    todo!("{value:?}{ty}{}", cx.statement_time())
+pub(crate) fn trim_space(text: &str) -> &str {
+    text.trim_matches(is_space)
 }
 
-/// Reads PostgreSQL's binary form, and applies the type's modifier.
-pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
-    todo!("{bytes:?}{ty}{}", cx.statement_time())
+pub(crate) fn invalid_syntax(ty: Type, text: &str) -> Error {
+    error!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type {ty}: \"{text}\"")
 }
 
-pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) -> Result<()> {
-    out.push(0);
-    todo!("{value:?}{ty}{}", cx.statement_time())
+pub(crate) fn element_of(ty: Type) -> Result<Type> {
+    ty.element().ok_or_else(|| error!(FEATURE_NOT_SUPPORTED, "cannot display a value of type {ty}"))
 }
 
-/// The field of a row. It does not hold its own length.
-pub fn write_stored(value: &Value, ty: Type, out: &mut Vec<u8>) {
-    out.push(0);
-    todo!("{value:?}{ty}")
+/// Chainable writing of text into a byte buffer.
+pub(crate) trait Append {
+    fn text(&mut self, text: &str) -> &mut Self;
+
+    fn display(&mut self, value: &dyn fmt::Display) -> &mut Self;
+
+    fn int(&mut self, number: i64) -> &mut Self {
+        self.text(itoa::Buffer::new().format(number))
+    }
+
+    /// With leading zeros. The number is not negative.
+    fn padded(&mut self, number: i64, width: usize) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(number);
+        self.text(&"000000000"[..width.saturating_sub(digits.len())]).text(digits)
+    }
 }
 
-/// Bad bytes give XX001.
-pub fn read_stored(bytes: &[u8], ty: Type) -> Result<Value> {
-    todo!("{bytes:?}{ty}")
-}
+impl Append for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.extend_from_slice(text.as_bytes());
+        self
+    }
 
-/// Keys compare bytewise as their values do, equal values give equal keys, and none is a prefix of another, so keys of
-/// several columns are just concatenated. They cannot be decoded.
-pub fn write_key(value: &Value, order: SortOrder, out: &mut Vec<u8>) {
-    out.push(0);
-    todo!("{value:?}{order:?}")
-}
-
-/// The first byte of every non-NULL key lies in this range, whatever the order; NULL's key is one byte outside it.
-pub const NON_NULL_KEY_START: std::ops::RangeInclusive<u8> = 0x01..=0xFE;
-
-/// A self-delimiting form that needs no type and keeps NULL, for temporary files.
-pub fn write_spill(value: &Value, out: &mut Vec<u8>) {
-    out.push(0);
-    todo!("{value:?}")
-}
-
-/// Reads one value off the front of `bytes`.
-pub fn read_spill(bytes: &mut &[u8]) -> Result<Value> {
-    todo!("{bytes:?}")
-}
-
-/// Double-quotes an identifier unless it would be read back unchanged without.
-pub fn quote_identifier(name: &str) -> std::borrow::Cow<'_, str> {
-    todo!("{name}")
-}
-
-/// A string constant that reads back as `text`.
-pub fn quote_literal(text: &str) -> String {
-    todo!("{text}")
-}
-
-/// The spellings of a boolean that PostgreSQL takes, for settings too.
-pub fn parse_bool(text: &str) -> Option<bool> {
-    todo!("{text}")
+    fn display(&mut self, value: &dyn fmt::Display) -> &mut Self {
+        write!(self, "{value}").expect("writing to memory cannot fail");
+        self
+    }
 }

@@ -48,8 +48,13 @@ impl Text {
     /// The part that comparisons look at.
     #[inline]
     pub fn significant(&self) -> &str {
+        if self.is_padded() { self.as_str().trim_end_matches(' ') } else { self.as_str() }
+    }
+
+    #[inline]
+    pub(crate) fn is_padded(&self) -> bool {
         let (Repr::Inline { padded, .. } | Repr::Shared { padded, .. }) = self.0;
-        if padded { self.as_str().trim_end_matches(' ') } else { self.as_str() }
+        padded
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

@@ -1,0 +1,85 @@
+//! Floats as text.
+
+use num_bigint::BigUint;
+
+use super::number::split_sign;
+use super::{Append, invalid_syntax, trim_space};
+use crate::{Kind, Result, Type, bail};
+
+/// How many bytes at the start of `text` spell a decimal number.
+pub(crate) fn prefix_length(text: &str) -> usize {
+    fn after_digits(text: &str) -> &str {
+        text.trim_start_matches(|c: char| c.is_ascii_digit())
+    }
+    let whole = after_digits(split_sign(text).1);
+    let mut rest = whole.strip_prefix('.').map_or(whole, after_digits);
+    if let Some((_, exponent)) = rest.strip_prefix(['e', 'E']).map(split_sign)
+        && after_digits(exponent).len() < exponent.len()
+    {
+        rest = after_digits(exponent);
+    }
+    text.len() - rest.len()
+}
+
+pub(crate) fn parse(text: &str, ty: Type) -> Result<f64> {
+    let trimmed = trim_space(text);
+    let parsed = if ty.kind() == Kind::Float4 { trimmed.parse::<f32>().map(f64::from) } else { trimmed.parse() };
+    let number = parsed.map_err(|_| invalid_syntax(ty, text))?;
+    let has_size = || trimmed.bytes().take_while(|b| !b"eE".contains(b)).any(|b| (b'1'..=b'9').contains(&b));
+    if (number.is_infinite() || number == 0.0) && has_size() {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"{trimmed}\" is out of range for type {ty}");
+    }
+    Ok(if number.is_nan() { f64::NAN } else { number })
+}
+
+/// The digits of `1.5e3` without the point, and the exponent.
+fn split_scientific(text: &str) -> (String, i32) {
+    let (mantissa, exponent) = text.split_once('e').expect("the format has an exponent");
+    (mantissa.replace('.', ""), exponent.parse().expect("the exponent is a number"))
+}
+
+/// The fewest digits that are strictly nearer to this float than to any other. Rust also takes digits that lie halfway
+/// and round the right way, which can happen only to large whole numbers; PostgreSQL does not.
+fn shortest(size: f64, single: bool) -> (String, i32) {
+    let mut text = if single { format!("{:e}", size as f32) } else { format!("{size:e}") };
+    let mantissa_bits = if single { 24 } else { 53 };
+    let power = (size.to_bits() >> 52) as i32 - 1023;
+    if (mantissa_bits..140).contains(&power) {
+        let exact = BigUint::from(size.to_bits() & ((1 << 52) - 1) | 1 << 52) << power >> 52;
+        let half_step = BigUint::from(1u8) << (power - mantissa_bits);
+        for precision in split_scientific(&text).0.len()..17 {
+            let (digits, exponent) = split_scientific(&text);
+            let whole: BigUint = format!("{digits:0<0$}", exponent as usize + 1).parse().expect("these are digits");
+            if whole != &exact + &half_step && whole != &exact - &half_step {
+                break;
+            }
+            text = format!("{size:.precision$e}");
+        }
+    }
+    split_scientific(&text)
+}
+
+pub(crate) fn write(number: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
+    out.text(if number.is_sign_negative() && !number.is_nan() { "-" } else { "" });
+    if !number.is_finite() {
+        out.text(if number.is_nan() { "NaN" } else { "Infinity" });
+        return;
+    }
+    let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
+    let (digits, exponent) = match extra_digits {
+        1.. => shortest(number.abs(), single),
+        _ => split_scientific(&format!("{:.*e}", precision as usize - 1, number.abs())),
+    };
+    let digits = &digits[..digits.trim_end_matches('0').len().max(1)];
+    let whole = exponent.max(0) as usize + 1;
+    if !(-4..precision).contains(&exponent) {
+        out.text(&digits[..1]).text(if digits.len() > 1 { "." } else { "" }).text(&digits[1..]);
+        out.text(if exponent < 0 { "e-" } else { "e+" }).padded(exponent.abs().into(), 2);
+    } else if exponent < 0 {
+        out.text(&"0.000"[..(1 - exponent) as usize]).text(digits);
+    } else if digits.len() > whole {
+        out.text(&digits[..whole]).text(".").text(&digits[whole..]);
+    } else {
+        out.display(&format_args!("{digits:0<whole$}"));
+    }
+}

@@ -1,0 +1,351 @@
+//! The bytes of a value in a row, whose layout is permanent, and in a temporary file.
+//!
+//! A field's length is known from the row. Fixed-size numbers are little-endian and never shrink, so that changing a
+//! number never changes its row's size. A *varint* is LEB128, and a *block* is a varint length and that many bytes.
+//!
+//! | Type | Bytes |
+//! |---|---|
+//! | bool, `"char"`, integers, OIDs, floats, date, time, timestamps, `pg_lsn`, uuid | as many as `pg_type.typlen` |
+//! | text, `json`, bytea | the bytes; `char(n)` with its blanks |
+//! | timetz; interval; tid | microseconds, seconds east; microseconds, days, months; page, slot |
+//! | enum | the label's rank with its bytes reversed, as a varint |
+//! | numeric | varint 0 (NaN), 1 (Infinity), 2 (-Infinity) or scale + 3; then the coefficient in two's complement |
+//! | array | varint dimensions; length and lower bound of each (4 bytes each); then each item |
+//! | row | varint fields; the [type](Type::to_bytes) of each and its item |
+//! | an item | 0 for NULL; or 1 and a block |
+//! | jsonb | tag 0 (null); 1, 2 and a block (string, numeric); 3 and a byte; 4, a varint and the items; 5, a varint and for each member a block and a value |
+
+use std::sync::Arc;
+
+use num_bigint::BigInt;
+
+use super::{Append, element_of};
+use crate::json::MAX_DEPTH;
+use crate::numeric::Decimal;
+use crate::{Array, Dimension, Field, Interval, Json, Kind, Numeric, Result, RowShape, Text, Type, Value, error};
+
+fn varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn block(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(0);
+    let start = out.len();
+    write(out);
+    match out.len() - start {
+        length @ ..0x80 => out[start - 1] = length as u8,
+        length => {
+            let mut prefix = Vec::new();
+            varint(length as u64, &mut prefix);
+            out.splice(start - 1..start, prefix);
+        }
+    }
+}
+
+fn string(text: &str, out: &mut Vec<u8>) {
+    varint(text.len() as u64, out);
+    out.text(text);
+}
+
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.0.split_off(..N)?.try_into().ok()
+    }
+
+    fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    fn i32(&mut self) -> Option<i32> {
+        self.take().map(i32::from_le_bytes)
+    }
+
+    fn i64(&mut self) -> Option<i64> {
+        self.take().map(i64::from_le_bytes)
+    }
+
+    fn varint(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    fn block(&mut self) -> Option<&'a [u8]> {
+        let length = self.varint()?.try_into().ok()?;
+        self.0.split_off(..length)
+    }
+
+    fn text(&mut self) -> Option<Text> {
+        str::from_utf8(self.block()?).ok().map(Text::new)
+    }
+
+    fn ty(&mut self) -> Option<Type> {
+        Type::from_bytes(self.take()?)
+    }
+
+    fn item(&mut self, ty: Type) -> Option<Value> {
+        if self.byte()? == 0 { Some(Value::Null) } else { decode(self.block()?, ty) }
+    }
+
+    fn array(&mut self, read: &mut dyn FnMut(&mut Self) -> Option<Value>) -> Option<Value> {
+        let dimensions = (0..self.varint()?).map(|_| Some(Dimension { length: self.i32()?, lower: self.i32()? }));
+        let dimensions = dimensions.collect::<Option<Vec<_>>>()?;
+        let items = (0..Array::count(&dimensions).ok()?).map(|_| read(self)).collect::<Option<_>>()?;
+        Array::new(dimensions, items).ok().map(Value::from)
+    }
+}
+
+/// The field of a row. It does not hold its own length.
+#[inline]
+pub fn write_stored(value: &Value, ty: Type, out: &mut Vec<u8>) {
+    match (value, ty.kind()) {
+        (Value::Int(number), Kind::Int4) => out.extend_from_slice(&(*number as i32).to_le_bytes()),
+        (Value::Text(text), _) => out.extend_from_slice(text.as_bytes()),
+        _ => encode(value, ty, out),
+    }
+}
+
+fn encode(value: &Value, ty: Type, out: &mut Vec<u8>) {
+    match *value {
+        Value::Null => {}
+        Value::Bool(flag) => out.push(flag.into()),
+        Value::Int(number) => out.extend_from_slice(&number.to_le_bytes()[..ty.length().clamp(1, 8) as usize]),
+        Value::Float(number) if ty.kind() == Kind::Float4 => out.extend((number as f32).to_le_bytes()),
+        Value::Float(number) => out.extend(number.to_le_bytes()),
+        Value::Numeric(ref number) => write_numeric(number, out),
+        Value::Text(ref text) => drop(out.text(text)),
+        Value::Bytes(ref bytes) => out.extend_from_slice(bytes),
+        Value::Date(days) => out.extend(days.to_le_bytes()),
+        Value::Time(micros) | Value::Timestamp(micros) => out.extend(micros.to_le_bytes()),
+        Value::TimeTz { micros, seconds_east } => {
+            out.extend(micros.to_le_bytes().into_iter().chain(seconds_east.to_le_bytes()))
+        }
+        Value::Interval(Interval { months, days, micros }) => {
+            out.extend(micros.to_le_bytes().into_iter().chain(days.to_le_bytes()).chain(months.to_le_bytes()));
+        }
+        Value::Uuid(bytes) => out.extend(bytes),
+        Value::Unsigned(number) => out.extend(number.to_le_bytes()),
+        Value::Tid { page, slot } => out.extend(page.to_le_bytes().into_iter().chain(slot.to_le_bytes())),
+        Value::Enum(rank) => varint(rank.swap_bytes(), out),
+        Value::Jsonb(ref json) => write_json(json, out),
+        Value::Array(ref array) => {
+            write_dimensions(array, out);
+            array.items().iter().for_each(|item| write_item(item, ty.element().unwrap_or(ty), out));
+        }
+        Value::Record(ref record) => {
+            varint(record.values.len() as u64, out);
+            for (field, value) in record.shape.fields.iter().zip(&record.values) {
+                out.extend(field.ty.to_bytes());
+                write_item(value, field.ty, out);
+            }
+        }
+    }
+}
+
+fn write_item(value: &Value, ty: Type, out: &mut Vec<u8>) {
+    out.push((!value.is_null()).into());
+    if !value.is_null() {
+        block(out, |out| encode(value, ty, out));
+    }
+}
+
+fn write_dimensions(array: &Array, out: &mut Vec<u8>) {
+    varint(array.dimensions().len() as u64, out);
+    out.extend(array.dimensions().iter().flat_map(|d| [d.length, d.lower]).flat_map(i32::to_le_bytes));
+}
+
+fn write_numeric(number: &Numeric, out: &mut Vec<u8>) {
+    if !number.is_finite() {
+        return out.push(u8::from(number.is_infinite()) + u8::from(number.is_negative()));
+    }
+    varint(u64::from(number.scale()) + 3, out);
+    if let Some((coefficient, _)) = number.small() {
+        let length = 8 - ((coefficient ^ coefficient >> 63).leading_zeros() as usize - 1) / 8;
+        out.extend_from_slice(&coefficient.to_le_bytes()[..length]);
+    } else if let Some(large) = number.decimal() {
+        out.extend(large.coefficient.to_signed_bytes_le());
+    }
+}
+
+fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
+    let mut input = Input(bytes);
+    let scale = match input.varint()? {
+        0 => return Some(Numeric::NAN),
+        tag @ (1 | 2) => return Some(Numeric::infinity(tag == 2)),
+        tag => u16::try_from(tag - 3).ok().filter(|&scale| scale < 1 << 14)?,
+    };
+    if input.0.len() > 8 {
+        return Numeric::from_decimal(Decimal::new(BigInt::from_signed_bytes_le(input.0), scale.into())).ok();
+    }
+    let (&top, lower) = input.0.split_last()?;
+    Some(Numeric::scaled(lower.iter().rfold((top as i8).into(), |sum: i64, &byte| sum << 8 | i64::from(byte)), scale))
+}
+
+fn write_json(json: &Json, out: &mut Vec<u8>) {
+    out.push(json.class());
+    match json {
+        Json::Null => {}
+        Json::String(text) => string(text, out),
+        Json::Number(number) => block(out, |out| write_numeric(number, out)),
+        Json::Bool(flag) => out.push((*flag).into()),
+        Json::Array(items) => {
+            varint(items.len() as u64, out);
+            items.iter().for_each(|item| write_json(item, out));
+        }
+        Json::Object(members) => {
+            varint(members.len() as u64, out);
+            for (key, value) in members.iter() {
+                string(key, out);
+                write_json(value, out);
+            }
+        }
+    }
+}
+
+fn read_json(input: &mut Input, depth: usize) -> Option<Json> {
+    Some(match input.byte()? {
+        0 => Json::Null,
+        1 => Json::String(input.text()?),
+        2 => Json::Number(read_numeric(input.block()?)?),
+        3 => Json::Bool(input.byte()? != 0),
+        4 if depth < MAX_DEPTH => {
+            let mut items = Vec::new();
+            for _ in 0..input.varint()? {
+                items.push(read_json(input, depth + 1)?);
+            }
+            Json::Array(items.into())
+        }
+        5 if depth < MAX_DEPTH => {
+            let mut members = Vec::new();
+            for _ in 0..input.varint()? {
+                members.push((input.text()?, read_json(input, depth + 1)?));
+            }
+            Json::Object(members.into())
+        }
+        _ => return None,
+    })
+}
+
+/// Bad bytes give XX001.
+#[inline]
+pub fn read_stored(bytes: &[u8], ty: Type) -> Result<Value> {
+    if let (Kind::Int4, Ok(bytes)) = (ty.kind(), bytes.try_into()) {
+        return Ok(i32::from_le_bytes(bytes).into());
+    }
+    decode(bytes, ty).ok_or_else(|| error!(DATA_CORRUPTED, "stored value of type {ty} is corrupt"))
+}
+
+fn decode(bytes: &[u8], ty: Type) -> Option<Value> {
+    let input = &mut Input(bytes);
+    let value = match ty.kind() {
+        Kind::Int8 => input.i64()?.into(),
+        Kind::Int4 => input.i32()?.into(),
+        Kind::Int2 => i16::from_le_bytes(input.take()?).into(),
+        Kind::Bool => Value::Bool(input.byte()? != 0),
+        Kind::Char => Value::Int(input.byte()?.into()),
+        kind if kind.is_reg() || matches!(kind, Kind::Oid | Kind::Xid | Kind::Cid) => {
+            Value::Int((input.i32()? as u32).into())
+        }
+        Kind::Float4 => Value::Float(f32::from_le_bytes(input.take()?).into()),
+        Kind::Float8 => Value::Float(f64::from_le_bytes(input.take()?)),
+        Kind::Numeric => return read_numeric(bytes).map(Value::Numeric),
+        Kind::Bytea => return Some(bytes.into()),
+        Kind::Date => Value::Date(input.i32()?),
+        Kind::Time => Value::Time(input.i64()?),
+        Kind::TimeTz => Value::TimeTz { micros: input.i64()?, seconds_east: input.i32()? },
+        Kind::Timestamp | Kind::TimestampTz => Value::Timestamp(input.i64()?),
+        Kind::Interval => Interval { micros: input.i64()?, days: input.i32()?, months: input.i32()? }.into(),
+        Kind::Uuid => Value::Uuid(input.take()?),
+        Kind::PgLsn | Kind::Xid8 => Value::Unsigned(input.i64()? as u64),
+        Kind::Tid => Value::Tid { page: input.i32()? as u32, slot: u16::from_le_bytes(input.take()?) },
+        Kind::Enum => Value::Enum(input.varint()?.swap_bytes()),
+        Kind::Jsonb => read_json(input, 0)?.into(),
+        Kind::Array | Kind::Int2Vector | Kind::OidVector => {
+            let element = element_of(ty).ok()?;
+            input.array(&mut |input| input.item(element))?
+        }
+        Kind::Record | Kind::Composite if surety_os::stack::is_low() => return None,
+        Kind::Record | Kind::Composite => {
+            let fields = (0..input.varint()?).map(|_| input.ty().and_then(|ty| Some((ty, input.item(ty)?))));
+            let (types, values): (Vec<_>, _) = fields.collect::<Option<_>>()?;
+            let fields = Arc::unwrap_or_clone(RowShape::anonymous(types)).fields;
+            Value::record(Arc::new(RowShape { ty, fields }), values)
+        }
+        Kind::Bpchar => return Some(Text::new(str::from_utf8(bytes).ok()?).into_padded().into()),
+        _ => return Some(str::from_utf8(bytes).ok()?.into()),
+    };
+    input.0.is_empty().then_some(value)
+}
+
+/// For each variant of a scalar value, a type whose stored form loses nothing of it.
+#[rustfmt::skip]
+const SPILL_TYPES: [Type; 16] = [
+    Type::BOOL, Type::INT8, Type::FLOAT8, Type::NUMERIC, Type::TEXT, Type::BYTEA, Type::DATE, Type::TIME, Type::TIMETZ,
+    Type::TIMESTAMP, Type::INTERVAL, Type::UUID, Type::JSONB, Type::PG_LSN, Type::TID, Type::enumeration(crate::Oid(0)),
+];
+const SPILL_INT: u8 = 1;
+const SPILL_ARRAY: u8 = 16;
+const SPILL_RECORD: u8 = 17;
+const SPILL_NULL: u8 = 18;
+const SPILL_PADDED: u8 = 19;
+
+/// A self-delimiting form that needs no type and keeps NULL, for temporary files.
+pub fn write_spill(value: &Value, out: &mut Vec<u8>) {
+    out.push(if matches!(value, Value::Text(text) if text.is_padded()) { SPILL_PADDED } else { value.variant() });
+    match value {
+        Value::Null => {}
+        Value::Int(number) => varint((number << 1 ^ number >> 63) as u64, out),
+        Value::Text(text) => string(text, out),
+        Value::Array(array) => {
+            write_dimensions(array, out);
+            array.items().iter().for_each(|item| write_spill(item, out));
+        }
+        Value::Record(record) => {
+            out.extend(record.shape.ty.to_bytes());
+            varint(record.values.len() as u64, out);
+            for (field, value) in record.shape.fields.iter().zip(&record.values) {
+                string(&field.name, out);
+                out.extend(field.ty.to_bytes());
+                write_spill(value, out);
+            }
+        }
+        _ => block(out, |out| encode(value, SPILL_TYPES[usize::from(value.variant())], out)),
+    }
+}
+
+/// Reads one value off the front of `bytes`.
+pub fn read_spill(bytes: &mut &[u8]) -> Result<Value> {
+    let mut input = Input(bytes);
+    let value = spilled(&mut input).ok_or_else(|| error!(DATA_CORRUPTED, "value in a temporary file is corrupt"))?;
+    *bytes = input.0;
+    Ok(value)
+}
+
+fn spilled(input: &mut Input) -> Option<Value> {
+    match input.byte()? {
+        SPILL_INT => input.varint().map(|zigzag| Value::Int((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))),
+        SPILL_NULL => Some(Value::Null),
+        SPILL_PADDED => decode(input.block()?, Type::BPCHAR),
+        SPILL_ARRAY => input.array(&mut spilled),
+        SPILL_RECORD => {
+            let ty = input.ty()?;
+            let fields = (0..input.varint()?)
+                .map(|_| Some((Field { name: input.text()?.as_str().into(), ty: input.ty()? }, spilled(input)?)));
+            let (fields, values) = fields.collect::<Option<_>>()?;
+            Some(Value::record(Arc::new(RowShape { ty, fields }), values))
+        }
+        tag => decode(input.block()?, *SPILL_TYPES.get(usize::from(tag))?),
+    }
+}

@@ -1,0 +1,188 @@
+//! Choosing among overloads, and finding the common type of several expressions, by PostgreSQL's rules.
+
+mod polymorphic;
+mod ranking;
+
+use ranking::{Candidate, Unresolved};
+
+use crate::{Cast, CastContext, Context, Error, Function, Kind, Result, Signature, Type, error, registry};
+
+/// The arguments of a call as written. An untyped literal or parameter has [`Type::UNKNOWN`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arguments<'a> {
+    pub types: &'a [Type],
+    /// The names of the last arguments, where the call uses named notation.
+    pub names: &'a [&'a str],
+    /// The last argument is marked VARIADIC: run it with [`Function::call_spread`].
+    pub spread: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resolved {
+    /// The chosen candidate.
+    pub index: usize,
+    /// The type to coerce each written argument to, implicitly. None is polymorphic or unknown. A row passed for
+    /// `record` keeps its own type.
+    pub arg_types: Vec<Type>,
+    pub result: Type,
+    /// What to pass to the body, in order.
+    pub passed: Vec<Passed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Passed {
+    /// The written argument at this position.
+    Written(usize),
+    /// A default, to be read by `codec::parse_text`.
+    Default(String, Type),
+}
+
+fn coerces(from: Type, to: Type) -> bool {
+    Cast::find(from, to, CastContext::Implicit).is_some()
+}
+
+/// For each written argument, the parameter that takes it; `None` if the call cannot fit the signature.
+fn parameters(signature: &Signature, args: Arguments) -> Option<Vec<usize>> {
+    let (written, declared) = (args.types.len(), signature.args.len());
+    if written > declared && (!signature.variadic || args.spread) {
+        return None;
+    }
+    let mut taken: Vec<usize> = (0..written - args.names.len()).map(|at| at.min(declared - 1)).collect();
+    for name in args.names {
+        taken.push(signature.names.iter().position(|own| own == name).filter(|at| !taken.contains(at))?);
+    }
+    let complete = (0..declared - signature.defaults.len()).all(|at| taken.get(at) == Some(&at) || taken.contains(&at));
+    complete.then_some(taken)
+}
+
+/// Picks one of `candidates`, or fails with PostgreSQL's 42883, 42725 or 42804 (0A000 if PostgreSQL has it and
+/// Surety does not). Of two that fit identically the earlier wins.
+pub fn function(name: &str, candidates: &[&Signature], args: Arguments, cx: &dyn Context) -> Result<Resolved> {
+    let mut fitting: Vec<Candidate> = Vec::new();
+    for (index, signature) in candidates.iter().enumerate() {
+        let Some(taken) = parameters(signature, args) else { continue };
+        let mut types: Vec<Type> = taken.into_iter().map(|at| signature.args[at]).collect();
+        if let (true, Some(last)) = (args.spread && signature.variadic, types.last_mut()) {
+            *last = last.array_type().unwrap_or(*last);
+        }
+        if fitting.iter().all(|earlier| earlier.types != types) {
+            fitting.push(Candidate { index, types });
+        }
+    }
+    let chosen = ranking::choose(fitting, args.types).map_err(|why| {
+        let first_named = args.types.len() - args.names.len();
+        let label =
+            |at: usize| at.checked_sub(first_named).map_or(String::new(), |at| format!("{} => ", args.names[at]));
+        let list: Vec<String> = args.types.iter().enumerate().map(|(at, ty)| label(at) + &ty.name(cx)).collect();
+        let call = format!("{name}({})", list.join(", "));
+        match why {
+            Unresolved::NoMatch if candidates.is_empty() && registry::is_missing(name) => {
+                Error::unsupported(format_args!("function {call}"))
+            }
+            Unresolved::NoMatch => error!(UNDEFINED_FUNCTION, "function {call} does not exist").with_hint(
+                "No function matches the given name and argument types. You might need to add explicit type casts.",
+            ),
+            Unresolved::Ambiguous => error!(AMBIGUOUS_FUNCTION, "function {call} is not unique")
+                .with_hint("Could not choose a best candidate function. You might need to add explicit type casts."),
+        }
+    })?;
+    let signature = candidates[chosen.index];
+    let (arg_types, result) = polymorphic::instantiate(&chosen.types, signature.result, args.types, cx)?;
+    if args.spread && signature.variadic && arg_types.last().is_some_and(|ty| ty.element().is_none()) {
+        return Err(error!(DATATYPE_MISMATCH, "VARIADIC argument must be an array"));
+    }
+    let (taken, declared) = (parameters(signature, args).unwrap_or_default(), signature.args.len());
+    let pass = |at: usize| match taken.iter().position(|&parameter| parameter == at) {
+        Some(written) => Passed::Written(written),
+        None if at >= declared => Passed::Written(at),
+        None => {
+            Passed::Default(signature.defaults[at + signature.defaults.len() - declared].clone(), signature.args[at])
+        }
+    };
+    Ok(Resolved { index: chosen.index, arg_types, result, passed: (0..declared.max(taken.len())).map(pass).collect() })
+}
+
+/// Picks a built-in operator for one operand (prefix) or two.
+pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'static Function, Resolved)> {
+    let overloads = registry::named(symbol);
+    // An unknown operand is first tried as having the other's type.
+    let assumed = match *operands {
+        [known, other] | [other, known] if other.kind() == Kind::Unknown => &[known, known][..],
+        _ => operands,
+    };
+    let exact = overloads
+        .iter()
+        .position(|overload| overload.signature.args.iter().copied().eq(assumed.iter().map(|ty| ty.base())));
+    let candidate = |index: usize| Candidate { index, types: overloads[index].signature.args.clone() };
+    let fitting = (0..overloads.len()).filter(|&index| overloads[index].signature.args.len() == operands.len());
+    let chosen =
+        exact.map_or_else(|| ranking::choose(fitting.map(candidate).collect(), operands), |index| Ok(candidate(index)));
+    let chosen = chosen.map_err(|why| {
+        let (use_, hint) = match operands {
+            [left, right] => (
+                format!("{} {symbol} {}", left.name(cx), right.name(cx)),
+                "types. You might need to add explicit type casts.",
+            ),
+            _ => (format!("{symbol} {}", operands[0].name(cx)), "type. You might need to add an explicit type cast."),
+        };
+        match why {
+            Unresolved::NoMatch if matches!(symbol, "@@" | "@?") => Error::unsupported(format_args!("operator {use_}")),
+            Unresolved::NoMatch => error!(UNDEFINED_FUNCTION, "operator does not exist: {use_}")
+                .with_hint(format!("No operator matches the given name and argument {hint}")),
+            Unresolved::Ambiguous => error!(AMBIGUOUS_FUNCTION, "operator is not unique: {use_}")
+                .with_hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
+        }
+    })?;
+    let overload = &overloads[chosen.index];
+    let (arg_types, result) = polymorphic::instantiate(&chosen.types, overload.signature.result, operands, cx)?;
+    if let (Some(_), Some(item)) = (overload.comparison, arg_types[0].element())
+        && !item.has_equality()
+    {
+        return Err(error!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {item}"));
+    }
+    Ok((
+        overload,
+        Resolved { index: chosen.index, arg_types, result, passed: (0..operands.len()).map(Passed::Written).collect() },
+    ))
+}
+
+/// The type that the known ones tend to, or the first that is of another category and the choice until then.
+fn preferred_among(types: &[Type]) -> Result<Type, (usize, Type)> {
+    let mut chosen = Type::UNKNOWN;
+    for (at, &ty) in types.iter().enumerate().filter(|(_, ty)| ty.kind() != Kind::Unknown) {
+        if chosen.kind() != Kind::Unknown && ty.category() != chosen.category() {
+            return Err((at, chosen));
+        }
+        if chosen.kind() == Kind::Unknown || (!chosen.is_preferred() && coerces(chosen, ty) && !coerces(ty, chosen)) {
+            chosen = ty;
+        }
+    }
+    Ok(match chosen {
+        Type::UNKNOWN => Type::TEXT,
+        _ if types.iter().all(|&ty| ty == chosen) => chosen,
+        _ => chosen.base(),
+    })
+}
+
+/// The type of a CASE, UNION, VALUES, ARRAY, COALESCE and the like, which `construct` names in the error. It keeps a
+/// modifier that all share, and is `text` if all are unknown. A failure comes with the index of the misfit.
+pub fn common_type(construct: &str, types: &[Type], cx: &dyn Context) -> Result<Type, (usize, Error)> {
+    let chosen = preferred_among(types).map_err(|(at, so_far)| {
+        (
+            at,
+            error!(
+                DATATYPE_MISMATCH,
+                "{construct} types {} and {} cannot be matched",
+                so_far.name(cx),
+                types[at].name(cx)
+            ),
+        )
+    })?;
+    match types.iter().position(|&ty| !coerces(ty, chosen)) {
+        Some(at) => Err((
+            at,
+            error!(CANNOT_COERCE, "{construct} could not convert type {} to {}", types[at].name(cx), chosen.name(cx)),
+        )),
+        None => Ok(chosen),
+    }
+}
