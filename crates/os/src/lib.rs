@@ -11,4 +11,4 @@ pub mod stack;
 pub mod sync;
 pub mod task;
 
-pub use disk::{Access, Disk, DiskFile, FolderLock, RealDisk, SECTOR_BYTES};
+pub use disk::{Access, Disk, DiskFile, Fault, FolderLock, IoCounts, RealDisk, SECTOR_BYTES, SimDisk};

@@ -9,11 +9,13 @@
 //! Every call may park the task.
 
 mod real;
+mod sim;
 
 use std::io;
 use std::sync::Arc;
 
 pub use real::RealDisk;
+pub use sim::{Fault, IoCounts, SimDisk};
 
 /// The unit that a disk writes whole or not at all.
 pub const SECTOR_BYTES: usize = 512;

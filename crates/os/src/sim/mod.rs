@@ -3,6 +3,8 @@
 //! Inside [`run`], [`task`](crate::task), [`clock`](crate::clock) and [`random`](crate::random) all answer from the
 //! seed, so a run replays exactly.
 
+mod hooks;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,6 +12,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 use std::time::{Duration, Instant};
+
+pub(crate) use hooks::reach;
+pub use hooks::{Pause, keeps, pause_at, remove_safeguard};
 
 use crate::task::{Fiber, FiberStack, Step};
 
@@ -25,6 +30,7 @@ pub(crate) struct World {
     elapsed: Duration,
     rng: fastrand::Rng,
     spawned: Vec<Box<dyn FnOnce()>>,
+    hooks: hooks::Hooks,
 }
 
 impl World {
@@ -145,7 +151,8 @@ impl Drop for Scheduler {
 pub fn run<R: 'static>(seed: u64, main: impl FnOnce() -> R + 'static) -> R {
     assert!(!ACTIVE.replace(true), "simulations do not nest");
     let rng = fastrand::Rng::with_seed(seed);
-    WORLD.set(Some(World { start: Instant::now(), elapsed: Duration::ZERO, rng, spawned: Vec::new() }));
+    let hooks = hooks::Hooks::default();
+    WORLD.set(Some(World { start: Instant::now(), elapsed: Duration::ZERO, rng, spawned: Vec::new(), hooks }));
     let mut scheduler = Scheduler::default();
     let result = Rc::new(Cell::new(None));
     let slot = result.clone();

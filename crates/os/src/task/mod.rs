@@ -61,10 +61,11 @@ pub fn yield_now() {
 }
 
 /// Marks a place where another thread could overtake this one, so that the simulator tries that too.
+/// A test can [stop a task there](crate::sim::pause_at) by `name`.
 #[inline]
-pub fn race_point() {
+pub fn race_point(name: &'static str) {
     if crate::sim::is_active() {
-        yield_now();
+        crate::sim::reach(name);
     }
 }
 
