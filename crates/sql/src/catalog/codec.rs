@@ -1,0 +1,265 @@
+//! The stored form of a catalog row's content: a tag for its kind, then its fields in the order listed here.
+//!
+//! | Field | Bytes |
+//! |---|---|
+//! | unsigned number, OID, file, position | LEB128 |
+//! | signed number | LEB128 of its 64-bit two's complement |
+//! | float | 4 or 8, IEEE 754, little-endian |
+//! | flag | 0 or 1 |
+//! | text, bytes, list | a count, then the items |
+//! | optional | a flag, then the item if the flag is 1 |
+//! | choice | a number, then that choice's fields |
+//! | type | the 9 bytes of [`Type::to_bytes`] |
+//!
+//! The order and the numbers are the format. New facts about an object take a new tag or a new aspect of its key.
+
+use std::sync::Arc;
+
+use surety_engine::FileId;
+use surety_types::codec::{read_stored, write_stored};
+use surety_types::{EnumLabel, Oid, Type, Value};
+
+use super::stored::{Literal, Meanings, Name, Shape, Source};
+use super::*;
+
+pub(super) fn encode(object: &Object) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    object.put(&mut bytes);
+    bytes
+}
+
+/// `None` unless the bytes are exactly one object.
+pub(super) fn decode(mut bytes: &[u8]) -> Option<Object> {
+    Object::take(&mut bytes).filter(|_| bytes.is_empty())
+}
+
+trait Stored: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+    fn take(input: &mut &[u8]) -> Option<Self>;
+}
+
+impl Stored for u64 {
+    fn put(&self, out: &mut Vec<u8>) {
+        let mut rest = *self;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = u8::take(input)?;
+            number |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+}
+
+impl<const N: usize> Stored for [u8; N] {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        input.split_off(..N)?.try_into().ok()
+    }
+}
+
+impl<T: Stored> Stored for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        (0..usize::take(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+impl<T: Stored> Stored for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        if bool::take(input)? { T::take(input).map(Some) } else { Some(None) }
+    }
+}
+
+impl<T: Stored> Stored for Arc<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put(self, out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        T::take(input).map(Arc::new)
+    }
+}
+
+impl<A: Stored, B: Stored> Stored for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some((A::take(input)?, B::take(input)?))
+    }
+}
+
+/// A type that is stored as another: the conversion to that, and the one back, which may fail.
+macro_rules! stored_as {
+    ($($ty:ty as $form:ty: |$value:ident| $to:expr, $from:expr;)*) => {$(
+        impl Stored for $ty {
+            fn put(&self, out: &mut Vec<u8>) {
+                let $value = self;
+                <$form>::put(&$to, out);
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                let $value = <$form>::take(input)?;
+                $from
+            }
+        }
+    )*};
+}
+
+stored_as! {
+    u8 as [u8; 1]: |v| [*v], Some(v[0]);
+    bool as u8: |v| u8::from(*v), (v < 2).then_some(v == 1);
+    u32 as u64: |v| u64::from(*v), v.try_into().ok();
+    usize as u64: |v| *v as u64, v.try_into().ok();
+    i64 as u64: |v| v.cast_unsigned(), Some(v.cast_signed());
+    i32 as i64: |v| i64::from(*v), v.try_into().ok();
+    f32 as [u8; 4]: |v| v.to_le_bytes(), Some(f32::from_le_bytes(v));
+    f64 as [u8; 8]: |v| v.to_le_bytes(), Some(f64::from_le_bytes(v));
+    String as Vec<u8>: |v| v.as_bytes().to_vec(), String::from_utf8(v).ok();
+    Oid as u32: |v| v.0, Some(Oid(v));
+    FileId as u64: |v| v.0, Some(FileId(v));
+    Type as [u8; 9]: |v| v.to_bytes(), Type::from_bytes(v);
+    TableOptions as Vec<(String, String)>: |v| v.0, Some(TableOptions(v));
+    StoredExpr as Arc<Source>: |v| v.0, Some(StoredExpr(v));
+    Arc<[EnumLabel]> as Vec<EnumLabel>: |v| v.to_vec(), Some(v.into());
+    ColumnStatistics as StoredStatistics: |v| StoredStatistics::of(v), v.restore();
+}
+
+/// Structures: their stored fields in order, then any that are not stored.
+macro_rules! structures {
+    ($($ty:ident { $($field:ident),* $(; $($derived:ident),*)? })*) => {$(
+        impl Stored for $ty {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                Some($ty { $($field: Stored::take(input)?,)* $($($derived: Default::default(),)*)? })
+            }
+        }
+    )*};
+}
+
+structures! {
+    RoleDef { oid, name }
+    DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
+    SchemaDef { oid, database, name, owner, temporary }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file; indexes, constraints, referenced_by, statistics }
+    ColumnDef { name, ty, not_null, dropped, default, missing, statistics_target }
+    IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
+    IndexColumn { key, ty, descending, nulls_first, operator_class }
+    ConstraintDef { oid, table, name, kind, timing, validated }
+    ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
+    ViewDef { oid, schema, name, owner, temporary, columns, options, query }
+    SequenceDef { oid, schema, name, owner, persistence, ty, start, increment, min, max, cache, cycle, owned_by, counter }
+    EnumDef { oid, schema, name, owner, labels }
+    EnumLabel { rank, name }
+    TableStatistics { rows, pages, columns }
+    StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }
+    Source { text, meanings }
+    Meanings { names, shapes, used_columns, literals }
+    Name { class, schema, name, oid }
+    Shape { oid, name, columns }
+    Literal { text, ty, stored }
+}
+
+/// Choices: each with its number and its fields in order.
+macro_rules! choices {
+    ($($ty:ident { $($tag:literal $variant:ident $(($item:ident))? $({ $($field:ident),* })?),* })*) => {$(
+        impl Stored for $ty {
+            fn put(&self, out: &mut Vec<u8>) {
+                match self {$(
+                    $ty::$variant $(($item))? $({ $($field),* })? => {
+                        out.push($tag);
+                        $($item.put(out);)?
+                        $($($field.put(out);)*)?
+                    }
+                )*}
+            }
+
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                match u8::take(input)? {
+                    $($tag => {
+                        $(let $item = Stored::take(input)?;)?
+                        $($(let $field = Stored::take(input)?;)*)?
+                        Some($ty::$variant $(($item))? $({ $($field),* })?)
+                    })*
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+choices! {
+    Object {
+        0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
+        6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text)
+    }
+    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint }
+    Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }
+    OnCommit { 0 PreserveRows, 1 DeleteRows, 2 Drop }
+    ColumnDefault { 0 None, 1 Expr(expr), 2 Identity { always, sequence }, 3 Generated { expr, stored } }
+    IndexKey { 0 Column(column), 1 Expr(expr) }
+    ConstraintKind { 0 NotNull { column }, 1 Check(expr), 2 PrimaryKey { index }, 3 Unique { index }, 4 ForeignKey(key) }
+    Timing { 0 NotDeferrable, 1 InitiallyImmediate, 2 InitiallyDeferred }
+    ReferentialAction { 0 NoAction, 1 Restrict, 2 Cascade, 3 SetNull, 4 SetDefault }
+}
+
+/// [`ColumnStatistics`] with its values in the form that a row holds.
+struct StoredStatistics {
+    ty: Type,
+    null_fraction: f32,
+    distinct: f32,
+    most_common: Vec<(Vec<u8>, f32)>,
+    histogram: Vec<Vec<u8>>,
+    correlation: f32,
+    average_width: u32,
+}
+
+impl StoredStatistics {
+    fn of(statistics: &ColumnStatistics) -> StoredStatistics {
+        let &ColumnStatistics { ty, null_fraction, distinct, correlation, average_width, .. } = statistics;
+        let bytes = |value: &Value| {
+            let mut bytes = Vec::new();
+            write_stored(value, ty, &mut bytes);
+            bytes
+        };
+        let most_common = statistics.most_common.iter().map(|(value, share)| (bytes(value), *share)).collect();
+        let histogram = statistics.histogram.iter().map(bytes).collect();
+        StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }
+    }
+
+    fn restore(self) -> Option<ColumnStatistics> {
+        let StoredStatistics { ty, null_fraction, distinct, correlation, average_width, .. } = self;
+        let value = |bytes: &Vec<u8>| read_stored(bytes, ty).ok();
+        let most_common = self.most_common.iter().map(|(v, share)| Some((value(v)?, *share))).collect::<Option<_>>()?;
+        let histogram = self.histogram.iter().map(value).collect::<Option<_>>()?;
+        Some(ColumnStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width })
+    }
+}

@@ -1,0 +1,144 @@
+//! What values need of the catalog to be read and printed: user types, and the `reg*` names.
+
+use std::sync::Arc;
+
+use surety_types::codec::quote_identifier;
+use surety_types::{EnumLabel, Error, Field, Kind, Oid, Result, RowShape, Type, bail, error};
+
+use super::*;
+use crate::session::Context;
+
+/// An enum, a row type, or the array type of either.
+pub fn user_type(cx: &Context, oid: Oid) -> Option<Type> {
+    type_of(cx, oid).or_else(|| type_of(cx, Oid(oid.0.checked_sub(1)?))?.array_type())
+}
+
+/// The name of a relation or an enum, quoted where needed, with its schema unless the search path finds it.
+pub fn visible_name(cx: &Context, oid: Oid) -> Option<String> {
+    let object = cx.catalog.object(oid)?;
+    let found = match object {
+        Object::Enum(_) => resolve_type(cx, None, object.name()),
+        Object::Table(_) | Object::View(_) | Object::Sequence(_) | Object::Index(_) => {
+            resolve(cx, NameClass::Relation, None, object.name())
+        }
+        _ => return None,
+    };
+    Some(if found == Some(oid) { quote_identifier(object.name()).into_owned() } else { qualified_name(cx, &object) })
+}
+
+/// `schema.name`, quoted where needed.
+pub fn qualified_name(cx: &Context, object: &Object) -> String {
+    format!("{}.{}", quote_identifier(&cx.catalog.name(object.namespace())), quote_identifier(object.name()))
+}
+
+pub fn enum_labels(cx: &Context, oid: Oid) -> Option<Arc<[EnumLabel]>> {
+    if let Object::Enum(definition) = cx.catalog.object(oid)? { Some(definition.labels.clone()) } else { None }
+}
+
+/// The fields of the row type of a table or view.
+pub fn row_shape(cx: &Context, oid: Oid) -> Option<Arc<RowShape>> {
+    let relation = cx.catalog.relation(oid)?;
+    let live = relation.columns().iter().filter(|column| !column.dropped);
+    let fields = live.map(|column| Field { name: column.name.clone(), ty: column.ty }).collect();
+    Some(Arc::new(RowShape { ty: Type::composite(oid), fields }))
+}
+
+/// Reads a `regclass`, `regnamespace` or `regrole`.
+pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
+    let parts = split_name(text)?;
+    match (kind, parts.as_slice()) {
+        (Kind::RegClass, _) => {
+            let (schema, name) = relation_name(cx, &parts)?;
+            if let Some(schema) = schema.filter(|&schema| schema != "pg_temp") {
+                super::schema(cx, schema)?;
+            }
+            let oid = resolve(cx, NameClass::Relation, schema, name).ok_or_else(|| undefined_relation(schema, name))?;
+            cx.catalog.note_name(NameClass::Relation, schema, name, oid);
+            Ok(oid)
+        }
+        (Kind::RegNamespace, [name]) => schema(cx, name),
+        (Kind::RegRole, [name]) => role(cx, name),
+        (Kind::RegNamespace | Kind::RegRole, _) => Err(invalid_name()),
+        _ => Err(Error::unsupported(format_args!("looking up a name of kind {kind:?}"))),
+    }
+}
+
+/// Prints a `regclass`, `regnamespace` or `regrole`.
+pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
+    match (kind, cx.catalog.object(oid)) {
+        (Kind::RegClass, Some(object)) => visible_name(cx, object.into_relation()?.oid()),
+        (Kind::RegNamespace, None) if oid == PG_CATALOG || oid == INFORMATION_SCHEMA => Some(cx.catalog.name(oid)),
+        (Kind::RegNamespace, Some(object @ Object::Schema(_))) | (Kind::RegRole, Some(object @ Object::Role(_))) => {
+            Some(quote_identifier(object.name()).into_owned())
+        }
+        _ => None,
+    }
+}
+
+pub fn role(cx: &Context, name: &str) -> Result<Oid> {
+    let found = cx.catalog.find(NameClass::Role, Oid(0), name);
+    found.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+}
+
+/// The schema and the name among the parts of a dotted name.
+pub fn relation_name<'a>(cx: &Context, parts: &'a [String]) -> Result<(Option<&'a str>, &'a str)> {
+    match parts {
+        [name] => Ok((None, name)),
+        [schema, name] => Ok((Some(schema), name)),
+        [database, schema, name] if database == cx.database_name() => Ok((Some(schema), name)),
+        [_, _, _] => {
+            bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{}\"", parts.join("."))
+        }
+        _ => bail!(SYNTAX_ERROR, "improper relation name (too many dotted names): {}", parts.join(".")),
+    }
+}
+
+/// The most bytes in an identifier.
+pub const MAX_NAME_BYTES: usize = 63;
+
+/// Splits `a."B".c` at its dots, folding what is not quoted to lower case.
+pub fn split_name(text: &str) -> Result<Vec<String>> {
+    let mut parts = Vec::new();
+    let mut rest = text.trim_ascii();
+    loop {
+        let mut part = String::new();
+        if rest.starts_with('"') {
+            while let Some(quoted) = rest.strip_prefix('"') {
+                let (piece, after) = quoted.split_once('"').ok_or_else(invalid_name)?;
+                part.push_str(piece);
+                part.extend(after.starts_with('"').then_some('"'));
+                rest = after;
+            }
+        } else {
+            let end = rest.find(|c: char| c == '.' || c.is_ascii_whitespace()).unwrap_or(rest.len());
+            if end == 0 {
+                return Err(invalid_name());
+            }
+            part = rest[..end].to_ascii_lowercase();
+            rest = &rest[end..];
+        }
+        part.truncate(part.floor_char_boundary(MAX_NAME_BYTES));
+        parts.push(part);
+        if rest.is_empty() {
+            return Ok(parts);
+        }
+        rest = rest.trim_ascii_start().strip_prefix('.').ok_or_else(invalid_name)?.trim_ascii_start();
+    }
+}
+
+fn invalid_name() -> Error {
+    error!(INVALID_NAME, "invalid name syntax")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_name;
+
+    #[test]
+    fn dotted_names_fold_and_unquote() {
+        assert_eq!(split_name(" Public . \"A\"\"b.c\" ").unwrap(), ["public", "A\"b.c"]);
+        for bad in ["", "a.", "a b", "\"a", ".a"] {
+            assert_eq!(split_name(bad).unwrap_err().message, "invalid name syntax", "{bad}");
+        }
+    }
+}

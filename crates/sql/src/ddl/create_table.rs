@@ -1,0 +1,128 @@
+//! CREATE TABLE, with LIKE, and the table of CREATE TABLE AS.
+//!
+//! The bare table goes into the catalog first. Its sequences, defaults and constraints are then added by the code that
+//! ALTER TABLE uses, in the order that gives them PostgreSQL's names.
+
+use std::sync::Arc;
+
+use surety_syntax::ast::{self, ConstraintKind as Written, ObjectKind, TableElement};
+use surety_types::{Oid, Result, Type, bail, error};
+
+use super::column::{self, NewColumn, Source};
+use super::{constraint, foreign_key, like, names, options};
+use crate::catalog::{self, ColumnDef, LockMode, OnCommit, Persistence, TableDef, TableOptions};
+use crate::session::Context;
+use crate::store;
+
+/// The schema and persistence of a new table. `None` if IF NOT EXISTS found one.
+fn place(cx: &mut Context, new: &ast::NewTable) -> Result<Option<(Oid, Persistence)>> {
+    let (schema, temporary) = names::creation_schema(cx, &new.name, new.persistence == ast::Persistence::Temporary)?;
+    let persistence = match (temporary, new.persistence, new.on_commit) {
+        (true, ast::Persistence::Unlogged, _) => {
+            let error = error!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas");
+            return Err(names::at(error, new.name.pos));
+        }
+        (true, _, None | Some(ast::OnCommit::PreserveRows)) => Persistence::Temporary(OnCommit::PreserveRows),
+        (true, _, Some(ast::OnCommit::DeleteRows)) => Persistence::Temporary(OnCommit::DeleteRows),
+        (true, _, Some(ast::OnCommit::Drop)) => Persistence::Temporary(OnCommit::Drop),
+        (false, _, Some(_)) => bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables"),
+        (false, ast::Persistence::Unlogged, None) => Persistence::Unlogged,
+        (false, _, None) => Persistence::Permanent,
+    };
+    let is_new = !new.if_not_exists || names::claim_relation_name(cx, schema, &new.name.name, true)?;
+    Ok(is_new.then_some((schema, persistence)))
+}
+
+fn create_bare(
+    cx: &mut Context,
+    new: &ast::NewTable,
+    (schema, persistence): (Oid, Persistence),
+    columns: Vec<ColumnDef>,
+) -> Result<TableDef> {
+    let options = options::set(ObjectKind::Table, &TableOptions::default(), &new.options)?;
+    let oid = catalog::new_oid(cx)?;
+    column::check_all(cx, oid, &columns, true)?;
+    names::claim_relation_name(cx, schema, &new.name.name, false)?;
+    names::check_row_type_name(cx, schema, &new.name.name)?;
+    let table = TableDef {
+        oid,
+        schema,
+        name: new.name.name.clone(),
+        owner: names::current_role(cx)?,
+        persistence,
+        columns,
+        options,
+        file: store::files::create_heap(cx)?,
+        indexes: vec![],
+        constraints: vec![],
+        referenced_by: vec![],
+        statistics: None,
+    };
+    catalog::put(cx, table.clone())?;
+    catalog::open(cx, oid, LockMode::AccessExclusive)?;
+    Ok(table)
+}
+
+/// Creates the table of CREATE TABLE AS, for a query with these outputs. `None` if IF NOT EXISTS found one.
+pub fn create_table_for(
+    cx: &mut Context,
+    statement: &ast::CreateTableAs,
+    outputs: &[(&str, Type)],
+) -> Result<Option<Arc<TableDef>>> {
+    let Some(place) = place(cx, &statement.table)? else { return Ok(None) };
+    if statement.columns.len() > outputs.len() {
+        bail!(SYNTAX_ERROR, "too many column names were specified");
+    }
+    let column = |(i, &(name, ty)): (usize, &(&str, Type))| {
+        ColumnDef::new(statement.columns.get(i).map_or(name, String::as_str), ty)
+    };
+    let table = create_bare(cx, &statement.table, place, outputs.iter().enumerate().map(column).collect())?;
+    catalog::table(cx, table.oid).map(Some)
+}
+
+pub(super) fn create(cx: &mut Context, statement: &ast::CreateTable) -> Result<()> {
+    let Some(place) = place(cx, &statement.table)? else { return Ok(()) };
+    let (mut columns, mut sources, mut constraints, mut models) = (vec![], vec![], vec![], vec![]);
+    for element in &statement.elements {
+        let added = match element {
+            TableElement::Column(column) => vec![column::analyze(cx, &statement.table.name.name, column)?],
+            TableElement::Like(name, including) => {
+                let model = like::Model::open(cx, name, *including, columns.len())?;
+                models.push_mut(model).columns(cx)
+            }
+            TableElement::Constraint(constraint) => {
+                constraints.push(constraint.clone());
+                continue;
+            }
+        };
+        for NewColumn { definition, source, constraints: own } in added {
+            columns.push(definition);
+            sources.push(source);
+            constraints.extend(own);
+        }
+    }
+    let mut table = create_bare(cx, &statement.table, place, columns)?;
+
+    let is_generated = |column: usize| matches!(sources[column], Source::Generated { .. });
+    for (column, source) in sources.iter().enumerate() {
+        table.columns[column].default = column::default_from(cx, &table, column, source, &is_generated)?;
+    }
+    for model in &models {
+        model.copy_defaults(&mut table);
+    }
+    let oid = table.oid;
+    catalog::put(cx, table)?;
+
+    // A new table has no rows that NOT VALID could excuse.
+    constraints.iter_mut().for_each(|constraint| constraint.not_valid = false);
+    constraint::add_to_new_table(cx, oid, &constraints)?;
+    for model in &models {
+        model.copy_parts(cx, oid)?;
+    }
+    for constraint in &constraints {
+        if let Written::ForeignKey(key) = &constraint.kind {
+            foreign_key::add(cx, oid, constraint, key)?;
+        }
+    }
+    Ok(())
+}
