@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use surety_types::{Oid, Result};
 
 use super::stored::Name;
-use super::{Catalog, LockMode, NameClass, Object, refresh, resolve, resolve_type};
-use crate::session::{Context, EngineResult};
+use super::{Catalog, LockMode, NameClass, Object, lock, refresh, resolve, resolve_type};
+use crate::session::Context;
 
 /// The locks that a plan needs, and the definitions and names that it was made from. Connections may share it.
 #[derive(Debug, Default)]
@@ -51,7 +51,7 @@ impl Dependencies {
             return Ok(false);
         }
         for &(oid, mode) in &self.locks {
-            cx.engine.lock_table(oid.0.into(), mode).sql()?;
+            lock(cx, oid, mode)?;
         }
         refresh(cx)?;
         cx.catalog.used_temporary |= self.temporary;

@@ -30,8 +30,12 @@ impl Layer {
         self.rows.is_empty()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = Key> {
-        self.rows.keys().copied()
+    pub fn of(rows: Vec<(Key, Object)>) -> Layer {
+        let mut layer = Layer::default();
+        for (key, object) in rows {
+            layer.set(key, Some(Some(object)));
+        }
+        layer
     }
 
     /// Returns what the layer said before.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use surety_engine::{IfLocked, LockScope, LockTag};
 use surety_types::{Error, Oid, Result, Type, bail, error};
 
 use super::*;
@@ -49,15 +50,20 @@ pub fn resolve(cx: &Context, class: NameClass, schema: Option<&str>, name: &str)
 
 /// Locks an object until the transaction ends, then catches up with what committed during the wait.
 pub fn lock(cx: &mut Context, oid: Oid, mode: LockMode) -> Result<()> {
-    cx.engine.lock_table(oid.0.into(), mode).sql()?;
+    lock_number(cx, oid.0.into(), mode)
+}
+
+pub(super) fn lock_number(cx: &mut Context, number: u64, mode: LockMode) -> Result<()> {
+    cx.engine.lock(LockTag::Object(number), mode, LockScope::Transaction, IfLocked::Wait).sql()?;
     refresh(cx)
 }
 
 /// Like [`lock`], but returns false instead of waiting.
 pub fn try_lock(cx: &mut Context, oid: Oid, mode: LockMode) -> Result<bool> {
-    let granted = cx.engine.try_lock_table(oid.0.into(), mode).sql()?;
-    refresh(cx)?;
-    Ok(granted)
+    match cx.engine.lock(LockTag::Object(oid.0.into()), mode, LockScope::Transaction, IfLocked::Fail) {
+        Err(surety_engine::Error::LockNotAvailable) => Ok(false),
+        outcome => outcome.sql().and_then(|()| refresh(cx)).map(|()| true),
+    }
 }
 
 /// Locks a relation. `None` if it does not exist, or was dropped during the wait.

@@ -35,7 +35,7 @@ use layer::{Layer, Layers, Slot};
 pub use lookup::*;
 pub use names::*;
 pub use object::*;
-pub use shared::{SharedCatalog, connect, refresh};
+pub use shared::*;
 pub use stored::*;
 pub use surety_engine::LockMode;
 pub use table::*;
@@ -163,6 +163,14 @@ impl Catalog {
     /// The relations and enums of the connection's database, schema by schema.
     pub fn contents(&self) -> Vec<Object> {
         self.schemas().iter().flat_map(|schema| self.referrers(schema.oid)).collect()
+    }
+
+    /// The tables of the connection's database, but for other connections' temporary ones.
+    pub fn tables(&self) -> Vec<Oid> {
+        let schemas = self.schemas().into_iter();
+        let reachable = schemas.filter(|schema| !schema.temporary || Some(schema.oid) == self.temporary_schema);
+        let contents = reachable.flat_map(|schema| self.referrers(schema.oid));
+        contents.filter(|object| matches!(object, Object::Table(_))).map(|table| table.oid()).collect()
     }
 
     /// An object's name, or the empty string if it is gone.

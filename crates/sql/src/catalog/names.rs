@@ -26,6 +26,8 @@ pub fn visible_name(cx: &Context, oid: Oid) -> Option<String> {
     Some(if found == Some(oid) { quote_identifier(object.name()).into_owned() } else { qualified_name(cx, &object) })
 }
 
+pub use visible_name as user_type_name;
+
 /// `schema.name`, quoted where needed.
 pub fn qualified_name(cx: &Context, object: &Object) -> String {
     format!("{}.{}", quote_identifier(&cx.catalog.name(object.namespace())), quote_identifier(object.name()))

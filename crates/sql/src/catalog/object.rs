@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use surety_engine::FileId;
-use surety_types::{EnumLabel, Oid, Type};
+use surety_types::{EnumLabel, Error, Oid, Type};
 
 use super::{
     ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, Persistence, StoredExpr, TableDef, TableOptions,
@@ -145,6 +145,18 @@ pub(super) struct NameKey {
     pub class: NameClass,
     pub name: String,
     pub namespace: Oid,
+}
+
+impl DatabaseDef {
+    pub fn new(oid: Oid, name: &str, owner: Oid) -> DatabaseDef {
+        let name = name.to_owned();
+        DatabaseDef { oid, name, owner, is_template: false, allow_connections: true, connection_limit: -1, settings: vec![] }
+    }
+
+    /// The schema that a new database starts with.
+    pub fn public_schema(&self, oid: Oid) -> SchemaDef {
+        SchemaDef { oid, database: self.oid, name: "public".into(), owner: self.owner, temporary: false }
+    }
 }
 
 impl Key {
@@ -335,6 +347,12 @@ impl Relation {
             Relation::Sequence(_) => "sequence",
             Relation::Index(_) => "index",
         }
+    }
+
+    /// Adds the detail that names the kind of relation for which something cannot be done.
+    pub fn unfit(&self, error: Error) -> Error {
+        let plural = if matches!(self, Relation::Index(_)) { "es" } else { "s" };
+        error.with_detail(format!("This operation is not supported for {}{plural}.", self.kind_name()))
     }
 
     /// The columns of a table or a view.

@@ -255,6 +255,20 @@ pub fn capture<T>(
     Ok((StoredExpr(Arc::new(Source { text, meanings })), bound))
 }
 
+/// Binds an expression over a table's row. With a `column`, its result is converted to that column's type.
+pub fn bind_table_expr(
+    cx: &mut Context,
+    expr: &ast::Expr,
+    table: &TableDef,
+    usage: ExprUse,
+    column: Option<&ColumnDef>,
+) -> Result<ir::TableExpr> {
+    match column {
+        Some(column) => bind::column_expr(cx, expr, Some(table), usage, &column.name, column.ty),
+        None => bind::table_expr(cx, expr, Some(table), usage),
+    }
+}
+
 /// Binds an expression of a table. With a `column`, it is that column's default or generation expression, and its
 /// result is converted to the column's type.
 pub fn bind_as(

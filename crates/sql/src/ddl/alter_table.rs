@@ -14,7 +14,7 @@ use super::{alter_column, constraint, expressions, names, options, rename, retyp
 use crate::catalog::{self, ColumnDefault, LockMode, Object, Persistence, Relation, SequenceDef, TableDef};
 use crate::exec::RowExpr;
 use crate::session::Context;
-use crate::store;
+use crate::{exec, store};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Pass {
@@ -100,7 +100,7 @@ fn check_applies(relation: &Relation, action: &AlterAction) -> Result<()> {
         _ => {
             let (action, name) = (action_name(action), relation.name());
             let error = error!(WRONG_OBJECT_TYPE, "ALTER action {action} cannot be performed on relation \"{name}\"");
-            Err(names::not_for_kind(error, relation))
+            Err(relation.unfit(error))
         }
     }
 }
@@ -199,7 +199,7 @@ fn add_column(cx: &mut Context, oid: Oid, written: &ast::ColumnDef, if_not_exist
 /// Copies a table's rows into a new file, as `new` defines them. `changes` are computed from each old row.
 pub(super) fn rewrite(cx: &mut Context, old: &TableDef, mut new: TableDef, changes: &[(usize, RowExpr)]) -> Result<()> {
     new.file = store::files::create_heap(cx)?;
-    store::rewrite(cx, old, &new, changes)?;
+    exec::rewrite(cx, old, &new, changes)?;
     truncate::replace_file(cx, old, new)
 }
 

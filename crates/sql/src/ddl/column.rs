@@ -3,7 +3,7 @@
 use surety_syntax::ast::{self, ConstraintKind};
 use surety_types::{Error, Oid, Result, Type, bail, error};
 
-use super::names::{at, is_system_column};
+use super::names::is_system_column;
 use super::{expressions, sequence};
 use crate::bind;
 use crate::catalog::{self, ColumnDef, ColumnDefault, MAX_COLUMNS, TableDef};
@@ -46,13 +46,13 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
     let name = &column.name;
     let (ty, mut source) = match serial_type(&column.type_name) {
         Some(_) if column.type_name.is_array => {
-            return Err(at(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented"), column.type_name.name.pos));
+            return Err(column.type_name.name.pos.locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
         }
         Some(ty) => (ty, Source::Serial),
         None => (bind::type_name(cx, &column.type_name)?, Source::None),
     };
     check_collation(cx, column.collation.as_ref(), ty)?;
-    let fault = |what: &str, pos| at(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""), pos);
+    let fault = |what: &str, pos| pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""));
     let (mut constraints, mut declared_null, mut declared_not_null) = (Vec::new(), None, false);
     for constraint in &column.constraints {
         let given = match &constraint.kind {
@@ -103,11 +103,11 @@ fn conflict(first: &Source, second: &Source) -> Option<&'static str> {
 pub(super) fn check_collation(cx: &Context, collation: Option<&ast::QualifiedName>, ty: Type) -> Result<()> {
     let Some(collation) = collation else { return Ok(()) };
     if !matches!(collation.name.as_str(), "default" | "C" | "POSIX" | "ucs_basic" | "pg_c_utf8" | "C.utf8") {
-        return Err(at(Error::unsupported(format_args!("collation \"{}\"", collation.name)), collation.pos));
+        return Err(collation.pos.locate(Error::unsupported(format_args!("collation \"{}\"", collation.name))));
     }
     if !ty.is_collatable() {
         let error = error!(DATATYPE_MISMATCH, "collations are not supported by type {}", ty.name(cx));
-        return Err(at(error, collation.pos));
+        return Err(collation.pos.locate(error));
     }
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use surety_syntax::ast::{self, ConstraintKind as Written, ObjectKind};
 use surety_types::{Error, Oid, Result, bail, error};
 
-use super::names::{self, Avoid, at};
+use super::names::{self, Avoid};
 use super::removal::{self, Target};
 use super::{column, expressions, foreign_key, index, options};
 use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, LockMode, NameClass, Relation};
 use crate::catalog::{TableDef, TableOptions, Timing};
 use crate::session::Context;
-use crate::store;
+use crate::exec;
 
 pub(super) fn timing(deferrable: bool, initially_deferred: bool) -> Timing {
     match (deferrable, initially_deferred) {
@@ -59,11 +59,11 @@ pub(super) fn add_to_new_table(cx: &mut Context, oid: Oid, constraints: &[ast::C
             Written::PrimaryKey(key) | Written::Unique(key) => {
                 if key.using_index.is_some() {
                     let error = error!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE");
-                    return Err(at(error, constraint.pos));
+                    return Err(constraint.pos.locate(error));
                 }
                 let index = key_index(cx, &table, constraint, key)?;
                 if index.primary && keys.iter().any(|(_, earlier)| earlier.primary) {
-                    return Err(at(second_primary_key(&table), constraint.pos));
+                    return Err(constraint.pos.locate(second_primary_key(&table)));
                 }
                 let primary_columns = index.plain_columns().filter(|_| index.primary).unwrap_or_default();
                 not_null.extend(primary_columns.into_iter().map(|column| (column, None)));
@@ -141,7 +141,7 @@ fn add_check(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, expr: &as
         names::choose(cx, &table, if used.len() == 1 { &used } else { &[] }, "check", Avoid::Constraints)
     });
     let added = record(cx, oid, name, ConstraintKind::Check(stored), Timing::NotDeferrable, !constraint.not_valid)?;
-    if added.validated { store::validate(cx, &table, &added) } else { Ok(()) }
+    if added.validated { exec::validate(cx, &table, &added) } else { Ok(()) }
 }
 
 fn not_null_column(table: &TableDef, name: &str) -> Result<usize> {
@@ -182,7 +182,7 @@ fn key_index(cx: &Context, table: &TableDef, constraint: &ast::Constraint, key: 
     let position = |name: &String| {
         table.column(name).ok_or_else(|| match names::is_system_column(name) {
             true => index::on_system_column(),
-            false => at(error!(UNDEFINED_COLUMN, "column \"{name}\" named in key does not exist"), constraint.pos),
+            false => constraint.pos.locate(error!(UNDEFINED_COLUMN, "column \"{name}\" named in key does not exist")),
         })
     };
     let mut index = index::blank(table);
@@ -191,7 +191,7 @@ fn key_index(cx: &Context, table: &TableDef, constraint: &ast::Constraint, key: 
         if key.columns[..i].contains(name) {
             let kind = if primary { "primary key" } else { "unique" };
             let error = error!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {kind} constraint");
-            return Err(at(error, constraint.pos));
+            return Err(constraint.pos.locate(error));
         }
     }
     Ok(IndexDef {
@@ -227,7 +227,7 @@ fn record_key(cx: &mut Context, index: &IndexDef, timing: Timing) -> Result<()> 
 
 /// `ADD PRIMARY KEY USING INDEX`, or `ADD UNIQUE USING INDEX`.
 fn adopt_index(cx: &mut Context, table: &TableDef, constraint: &ast::Constraint, name: &str, timing: Timing) -> Result<IndexDef> {
-    let fail = |error| Err(at(error, constraint.pos));
+    let fail = |error| Err(constraint.pos.locate(error));
     let unfit = |error: Error| fail(error.with_detail("Cannot create a primary key or unique constraint using such an index."));
     let found = cx.catalog.find(NameClass::Relation, table.schema, name);
     let old = match found.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
@@ -284,7 +284,7 @@ pub(super) fn validate(cx: &mut Context, oid: Oid, name: &str) -> Result<()> {
     if constraint.validated {
         return Ok(());
     }
-    store::validate(cx, &table, constraint)?;
+    exec::validate(cx, &table, constraint)?;
     if let ConstraintKind::NotNull { column } = constraint.kind {
         column::change(cx, oid, column, |column| column.not_null = true)?;
     }

@@ -6,12 +6,13 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, ConstraintKind as Written, ObjectKind, TableElement};
-use surety_types::{Oid, Result, Type, bail, error};
+use surety_types::{Oid, Result, Value, bail, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, foreign_key, like, names, options};
 use crate::catalog::{self, ColumnDef, LockMode, OnCommit, Persistence, TableDef, TableOptions};
-use crate::session::Context;
+use crate::exec::TableWriter;
+use crate::session::{Arguments, Context};
 use crate::store;
 
 /// The schema and persistence of a new table. `None` if IF NOT EXISTS found one.
@@ -20,7 +21,7 @@ fn place(cx: &mut Context, new: &ast::NewTable) -> Result<Option<(Oid, Persisten
     let persistence = match (temporary, new.persistence, new.on_commit) {
         (true, ast::Persistence::Unlogged, _) => {
             let error = error!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas");
-            return Err(names::at(error, new.name.pos));
+            return Err(new.name.pos.locate(error));
         }
         (true, _, None | Some(ast::OnCommit::PreserveRows)) => Persistence::Temporary(OnCommit::PreserveRows),
         (true, _, Some(ast::OnCommit::DeleteRows)) => Persistence::Temporary(OnCommit::DeleteRows),
@@ -63,21 +64,26 @@ fn create_bare(
     Ok(table)
 }
 
-/// Creates the table of CREATE TABLE AS, for a query with these outputs. `None` if IF NOT EXISTS found one.
-pub fn create_table_for(
-    cx: &mut Context,
-    statement: &ast::CreateTableAs,
-    outputs: &[(&str, Type)],
-) -> Result<Option<Arc<TableDef>>> {
+/// CREATE TABLE AS. Returns the number of rows stored, if the query was run.
+pub(super) fn create_as(cx: &mut Context, statement: &ast::CreateTableAs, arguments: Arguments) -> Result<Option<u64>> {
+    let (mut query, values) = crate::session::compile_source(cx, &statement.query, arguments)?;
     let Some(place) = place(cx, &statement.table)? else { return Ok(None) };
+    let outputs = query.columns.clone().unwrap_or_default();
     if statement.columns.len() > outputs.len() {
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    let column = |(i, &(name, ty)): (usize, &(&str, Type))| {
-        ColumnDef::new(statement.columns.get(i).map_or(name, String::as_str), ty)
+    let name = |i: usize| statement.columns.get(i).unwrap_or(&outputs[i].name);
+    let columns = outputs.iter().enumerate().map(|(i, output)| ColumnDef::new(name(i), output.ty)).collect();
+    let table = create_bare(cx, &statement.table, place, columns)?;
+    if !statement.with_data {
+        return Ok(None);
+    }
+    let (mut writer, mut row) = (TableWriter::new(cx, Arc::new(table))?, Vec::new());
+    let store = |cx: &mut Context, values: &[Value]| {
+        values.clone_into(&mut row);
+        writer.insert(cx, &mut row)
     };
-    let table = create_bare(cx, &statement.table, place, outputs.iter().enumerate().map(column).collect())?;
-    catalog::table(cx, table.oid).map(Some)
+    query.run_with(cx, &values, store).map(Some)
 }
 
 pub(super) fn create(cx: &mut Context, statement: &ast::CreateTable) -> Result<()> {

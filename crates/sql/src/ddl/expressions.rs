@@ -5,7 +5,7 @@ use surety_types::{Result, Type, Volatility, bail, error};
 
 use crate::bind::ExprUse;
 use crate::catalog::{self, StoredExpr, TableDef};
-use crate::ir::{Callee, Expr, ExprKind};
+use crate::ir::{Expr, ExprKind};
 use crate::session::Context;
 
 /// The least predictable thing that an expression does.
@@ -13,15 +13,11 @@ pub(super) fn volatility(expr: &Expr) -> Volatility {
     let mut worst = Volatility::Immutable;
     let mut waiting = vec![expr];
     while let Some(expr) = waiting.pop() {
-        let of_callee = |callee| match callee {
-            Callee::Builtin(function) => function.volatility,
-            Callee::System(function) => function.volatility,
-        };
         worst = worst.max(match &expr.kind {
             ExprKind::Call(call)
             | ExprKind::IsDistinct(call)
             | ExprKind::NullIf(call)
-            | ExprKind::Quantified { call, .. } => of_callee(call.callee),
+            | ExprKind::Quantified { call, .. } => call.callee.volatility(),
             ExprKind::Cast { cast, .. } => cast.volatility(),
             _ => Volatility::Immutable,
         });

@@ -8,7 +8,7 @@ use super::names::{self, Avoid};
 use crate::catalog::{self, ConstraintKind, ForeignKey, LockMode, MAX_INDEX_COLUMNS, Persistence, ReferentialAction};
 use crate::catalog::{Relation, TableDef};
 use crate::session::Context;
-use crate::store;
+use crate::exec;
 
 fn action(written: ast::ReferentialAction) -> ReferentialAction {
     match written {
@@ -79,7 +79,7 @@ fn check_persistence(table: &TableDef, parent: &TableDef) -> Result<()> {
 pub(super) fn check_types(cx: &Context, name: &str, table: &TableDef, parent: &TableDef, key: &ForeignKey) -> Result<()> {
     for (&from, &to) in key.columns.iter().zip(&key.parent_columns) {
         let (from, to) = (&table.columns[from], &parent.columns[to]);
-        if !store::can_reference(from.ty, to.ty) {
+        if !exec::can_reference(from.ty, to.ty) {
             return Err(error!(DATATYPE_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented").with_detail(
                 format!(
                     "Key columns \"{}\" of the referencing table and \"{}\" of the referenced table are of \
@@ -144,5 +144,5 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
     check_types(cx, &name, &table, &parent, &key)?;
     let timing = constraint::timing(constraint.deferrable, constraint.initially_deferred);
     let added = constraint::record(cx, oid, name, ConstraintKind::ForeignKey(key), timing, !constraint.not_valid)?;
-    if added.validated { store::validate(cx, &table, &added) } else { Ok(()) }
+    if added.validated { exec::validate(cx, &table, &added) } else { Ok(()) }
 }

@@ -3,12 +3,12 @@
 use surety_syntax::ast::{self, ObjectKind};
 use surety_types::{Cast, CastContext, Error, Kind, Oid, Result, Type, bail, error};
 
-use super::names::{self, Avoid, at};
+use super::names::{self, Avoid};
 use super::{column, expressions, options};
 use crate::catalog::{self, IndexColumn, IndexDef, IndexKey, LockMode, MAX_INDEX_COLUMNS, Object, Relation};
 use crate::catalog::{TableDef, TableOptions};
 use crate::session::Context;
-use crate::store;
+use crate::{exec, store};
 
 /// An index of the table with no name and no columns yet. [`add`] gives it its OID and file.
 pub(super) fn blank(table: &TableDef) -> IndexDef {
@@ -85,7 +85,7 @@ pub(super) fn check_operator_class(cx: &Context, name: &str, ty: Type) -> Result
 
 fn element(cx: &mut Context, table: &TableDef, element: &ast::IndexElement) -> Result<IndexColumn> {
     let plain = match &element.key {
-        ast::IndexKey::Column(name) => Some(position(table, name).map_err(|error| at(error, element.pos))?),
+        ast::IndexKey::Column(name) => Some(position(table, name).map_err(|error| element.pos.locate(error))?),
         ast::IndexKey::Expr(ast::Expr { kind: ast::ExprKind::Column(parts), .. }) if parts.len() == 1 => {
             table.column(&parts[0])
         }
@@ -170,7 +170,7 @@ pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -
     names::claim_relation_name(cx, table.schema, &index.name, false)?;
     index.schema = table.schema;
     index.oid = catalog::new_oid(cx)?;
-    index.file = store::build_index(cx, &table, &index)?;
+    index.file = exec::build_index(cx, &table, &index)?;
     catalog::put(cx, index.clone())?;
     Ok(index)
 }
@@ -180,7 +180,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateIndex) -> Result<(
         Relation::Table(table) => table,
         other => {
             let error = error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{}\"", other.name());
-            return Err(names::not_for_kind(error, &other));
+            return Err(other.unfit(error));
         }
     };
     super::check_not_in_use(cx, table.oid, "CREATE INDEX")?;
@@ -200,13 +200,6 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateIndex) -> Result<(
     Ok(())
 }
 
-/// Gives an index a new file, built from the table as `table` defines it.
-pub(super) fn rebuild(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<()> {
-    let file = store::build_index(cx, table, index)?;
-    store::files::drop_index(cx, index)?;
-    catalog::put(cx, IndexDef { file, ..index.clone() })
-}
-
 pub(super) fn reindex(
     cx: &mut Context,
     kind: ObjectKind,
@@ -217,7 +210,7 @@ pub(super) fn reindex(
         match option.name.as_str() {
             "verbose" | "concurrently" => options::flag(option).map(drop)?,
             "tablespace" => return Err(Error::unsupported("REINDEX (TABLESPACE)")),
-            other => return Err(at(error!(SYNTAX_ERROR, "unrecognized REINDEX option \"{other}\""), option.pos)),
+            other => return Err(option.pos.locate(error!(SYNTAX_ERROR, "unrecognized REINDEX option \"{other}\""))),
         }
     }
     // Plans of other connections name the old files, and lock only the table.
@@ -246,13 +239,13 @@ pub(super) fn reindex(
         (_, Some(name)) if name.name != cx.database_name() => {
             bail!(FEATURE_NOT_SUPPORTED, "can only reindex the currently open database")
         }
-        _ => super::all_tables(cx),
+        _ => cx.catalog.tables(),
     };
     for oid in tables {
         let Some(Relation::Table(table)) = catalog::open(cx, oid, mode)? else { continue };
         super::check_not_in_use(cx, oid, "REINDEX")?;
         for index in table.indexes.iter().filter(|index| only.is_none_or(|only| only == index.oid)) {
-            rebuild(cx, &table, index)?;
+            store::files::rebuild_index(cx, &table, index)?;
         }
     }
     Ok(())

@@ -27,10 +27,10 @@ fn sequence_options(sequence: &SequenceDef) -> Vec<NamedOption> {
 
 impl Model {
     pub fn open(cx: &mut Context, name: &ast::QualifiedName, including: Including, first: usize) -> Result<Model> {
-        let relation = names::relation(cx, name, LockMode::AccessShare).map_err(|error| names::at(error, name.pos))?;
+        let relation = names::relation(cx, name, LockMode::AccessShare).map_err(|error| name.pos.locate(error))?;
         if matches!(relation, Relation::Index(_) | Relation::Sequence(_)) {
             let error = error!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", name.name);
-            return Err(names::at(names::not_for_kind(error, &relation), name.pos));
+            return Err(name.pos.locate(relation.unfit(error)));
         }
         Ok(Model { relation, including, first })
     }

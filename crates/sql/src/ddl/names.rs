@@ -9,14 +9,6 @@ use super::temporary;
 use crate::catalog::{self, LockMode, MAX_NAME_BYTES, NameClass, Object, Relation, TableDef};
 use crate::session::Context;
 
-/// Points an error at a place in the statement, if the text has one.
-pub(super) fn at(error: Error, pos: ast::Pos) -> Error {
-    match pos.offset() {
-        Some(offset) => error.at(offset),
-        None => error,
-    }
-}
-
 /// The schema part of a name, once its database part is found to be this one.
 pub(super) fn qualifier<'a>(cx: &Context, name: &'a QualifiedName) -> Result<Option<&'a str>> {
     if name.database.as_deref().is_some_and(|database| database != cx.database_name()) {
@@ -29,18 +21,18 @@ pub(super) fn qualifier<'a>(cx: &Context, name: &'a QualifiedName) -> Result<Opt
 pub(super) fn creation_schema(cx: &mut Context, name: &QualifiedName, temporary: bool) -> Result<(Oid, bool)> {
     let schema = match qualifier(cx, name)? {
         Some("pg_temp") => temporary::schema(cx)?,
-        Some(schema) => catalog::schema(cx, schema).map_err(|error| at(error, name.pos))?,
+        Some(schema) => catalog::schema(cx, schema).map_err(|error| name.pos.locate(error))?,
         None if temporary => temporary::schema(cx)?,
-        None => default_schema(cx).map_err(|error| at(error, name.pos))?,
+        None => default_schema(cx).map_err(|error| name.pos.locate(error))?,
     };
     let own_temporary = cx.catalog.temporary_schema() == Some(schema);
     if !own_temporary && cx.catalog.is_temporary_schema(schema) {
         let message = "cannot create relations in temporary schemas of other sessions";
-        return Err(at(error!(INVALID_TABLE_DEFINITION, "{message}"), name.pos));
+        return Err(name.pos.locate(error!(INVALID_TABLE_DEFINITION, "{message}")));
     }
     if temporary && !own_temporary {
         let message = "cannot create temporary relation in non-temporary schema";
-        return Err(at(error!(INVALID_TABLE_DEFINITION, "{message}"), name.pos));
+        return Err(name.pos.locate(error!(INVALID_TABLE_DEFINITION, "{message}")));
     }
     check_user_schema(cx, schema, &name.name)?;
     catalog::lock(cx, schema, LockMode::AccessShare)?;
@@ -70,7 +62,7 @@ fn default_schema(cx: &mut Context) -> Result<Oid> {
 
 /// Whether a relation may be created under this name. With `if_not_exists`, a taken name is a notice and false.
 pub(super) fn claim_relation_name(cx: &mut Context, schema: Oid, name: &str, if_not_exists: bool) -> Result<bool> {
-    if cx.catalog.find(NameClass::Relation, schema, name).is_none() {
+    if catalog::reserve_name(cx, NameClass::Relation, schema, name)? {
         return Ok(true);
     }
     if !if_not_exists {
@@ -184,12 +176,6 @@ pub(super) fn a_kind(kind: ObjectKind) -> String {
 
 pub(super) fn wrong_kind(relation: &Relation, wanted: ObjectKind) -> Error {
     error!(WRONG_OBJECT_TYPE, "\"{}\" is not {}", relation.name(), a_kind(wanted))
-}
-
-/// Adds the detail that names the kind of relation for which something cannot be done.
-pub(super) fn not_for_kind(error: Error, relation: &Relation) -> Error {
-    let plural = if matches!(relation, Relation::Index(_)) { "es" } else { "s" };
-    error.with_detail(format!("This operation is not supported for {}{plural}.", relation.kind_name()))
 }
 
 pub(super) fn is_system_column(name: &str) -> bool {

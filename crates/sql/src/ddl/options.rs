@@ -119,12 +119,12 @@ pub(super) fn reset(kind: ObjectKind, current: &TableOptions, options: &[NamedOp
 pub(super) fn check_distinct(options: &[NamedOption]) -> Result<()> {
     let mut seen = std::collections::BTreeSet::new();
     match options.iter().find(|option| !seen.insert(&option.name)) {
-        Some(option) => Err(super::names::at(error!(SYNTAX_ERROR, "conflicting or redundant options"), option.pos)),
+        Some(option) => Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options"))),
         None => Ok(()),
     }
 }
 
 /// The truth value of an option of a command.
-pub(super) fn flag(option: &NamedOption) -> Result<bool> {
+pub fn flag(option: &NamedOption) -> Result<bool> {
     option.value.as_bool().ok_or_else(|| error!(SYNTAX_ERROR, "{} requires a Boolean value", option.name))
 }

@@ -244,13 +244,13 @@ pub(super) fn destroy(cx: &mut Context, object: &Object) -> Result<()> {
     match object {
         Object::Table(table) => {
             super::check_not_in_use(cx, table.oid, "DROP TABLE")?;
-            store::files::drop_heap(cx, table)?;
+            store::files::remove(cx, table.file)?;
         }
         Object::Index(index) => {
             super::check_not_in_use(cx, index.table, "DROP INDEX")?;
-            store::files::drop_index(cx, index)?;
+            store::files::remove(cx, index.file)?;
         }
-        Object::Sequence(sequence) => store::sequence::drop_counter(cx, sequence)?,
+        Object::Sequence(sequence) => store::files::remove(cx, sequence.counter)?,
         _ => {}
     }
     catalog::remove(cx, object.oid())

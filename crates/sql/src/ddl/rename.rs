@@ -127,7 +127,7 @@ fn rename_column(cx: &mut Context, mut relation: Relation, old: &str, new: &str)
         Relation::Table(table) => &mut Arc::make_mut(table).columns,
         Relation::View(view) => &mut Arc::make_mut(view).columns,
         other => {
-            return Err(names::not_for_kind(error!(WRONG_OBJECT_TYPE, "cannot rename columns of relation \"{name}\""), other));
+            return Err(other.unfit(error!(WRONG_OBJECT_TYPE, "cannot rename columns of relation \"{name}\"")));
         }
     };
     let find = |name: &str| columns.iter().position(|column| !column.dropped && column.name == name);

@@ -13,7 +13,7 @@ use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, IndexKe
 use crate::exec::RowExpr;
 use crate::ir::{self, ExprKind};
 use crate::session::Context;
-use crate::store;
+use crate::exec;
 
 /// A stored row value does not say which columns it had, so a row type must keep its shape while a column has it.
 pub(super) fn check_row_type_unused(cx: &Context, table: &TableDef) -> Result<()> {
@@ -82,7 +82,7 @@ fn conversion(cx: &mut Context, table: &TableDef, position: usize, ty: Type, usi
             )),
         });
     };
-    bound.expr = ir::Expr::new(ExprKind::Cast { arg: Box::new(bound.expr), cast, explicit: false }, ty);
+    bound.expr = ir::Expr::new(ExprKind::Cast { arg: Box::new(bound.expr), cast }, ty);
     Ok(bound)
 }
 
@@ -207,7 +207,7 @@ pub(super) fn revalidate(cx: &mut Context, oid: Oid, changed: &[usize]) -> Resul
             foreign_key::check_types(cx, &constraint.name, &child, &parent, key)?;
         }
         if constraint.validated && matches!(constraint.kind, ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)) {
-            store::validate(cx, &child, constraint)?;
+            exec::validate(cx, &child, constraint)?;
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use surety_syntax::ast::{self, Ddl};
 use surety_types::{Error, Result, bail, error};
 
 use super::names;
-use crate::catalog::{self, LockMode, Object, SchemaDef};
+use crate::catalog::{self, LockMode, NameClass, Object, SchemaDef};
 use crate::session::Context;
 
 /// Finds and locks a stored schema.
@@ -48,6 +48,7 @@ pub(super) fn create(
 ) -> Result<()> {
     let owner = owner.map_or_else(|| names::current_role(cx), |owner| names::role(cx, owner))?;
     let name = name.map_or_else(|| cx.catalog.name(owner), str::to_owned);
+    catalog::reserve_name(cx, NameClass::Schema, cx.catalog.database(), &name)?;
     if if_not_exists && !name.starts_with("pg_") && catalog::find_schema(cx, &name).is_some() {
         cx.notice(error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists, skipping"));
         return Ok(());
@@ -59,7 +60,7 @@ pub(super) fn create(
     let mut elements = elements.iter().map(|element| place(element, &name)).collect::<Result<Vec<_>>>()?;
     elements.sort_by_key(|(order, _)| *order);
     cx.catalog.first_schema = Some(oid);
-    let done = elements.iter().try_for_each(|(_, element)| super::run(cx, element).map(drop));
+    let done = elements.iter().try_for_each(|(_, element)| super::run(cx, element, &[], &[]).map(drop));
     cx.catalog.first_schema = None;
     done
 }

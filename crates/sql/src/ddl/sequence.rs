@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use surety_engine::CounterState;
 use surety_syntax::ast::{self, NamedOption, ObjectKind, OptionValue};
 use surety_types::{Kind, Oid, Result, Type, bail, codec, error};
 
-use super::names::{self, Avoid, at};
+use super::names::{self, Avoid};
 use super::options;
 use crate::bind;
 use crate::catalog::{self, ColumnDefault, LockMode, OnCommit, Persistence, Relation, SequenceDef, TableDef};
-use crate::session::Context;
-use crate::store::sequence::{self, State};
+use crate::session::{Context, EngineResult};
+use crate::store::{files, sequence};
 
 fn bounds(ty: Type) -> (i64, i64) {
     match ty.kind() {
@@ -44,10 +45,10 @@ fn check_within(what: &str, value: i64, sequence: &SequenceDef) -> Result<()> {
 fn apply(
     cx: &mut Context,
     sequence: &mut SequenceDef,
-    state: Option<State>,
+    state: Option<CounterState>,
     new_type: Option<Type>,
     options: &[NamedOption],
-) -> Result<State> {
+) -> Result<CounterState> {
     let is_new = state.is_none();
     let (mut follow_min, mut follow_max) = (false, false);
     if let Some(ty) = new_type {
@@ -93,9 +94,9 @@ fn apply(
     check_within("START", sequence.start, sequence)?;
     let state = match (number(cx, options, "restart")?, state) {
         (None, Some(state)) => state,
-        (restart, _) => State { last_value: restart.flatten().unwrap_or(sequence.start), is_called: false },
+        (restart, _) => CounterState { value: restart.flatten().unwrap_or(sequence.start), is_called: false },
     };
-    check_within("RESTART", state.last_value, sequence)?;
+    check_within("RESTART", state.value, sequence)?;
     sequence.cache = number(cx, options, "cache")?.flatten().unwrap_or(sequence.cache);
     if sequence.cache <= 0 {
         bail!(INVALID_PARAMETER_VALUE, "CACHE ({}) must be greater than zero", sequence.cache);
@@ -107,7 +108,7 @@ fn apply(
 fn written_type(cx: &mut Context, options: &[NamedOption]) -> Result<Option<Type>> {
     options::check_distinct(options)?;
     if let Some(option) = options.iter().find(|option| option.name == "sequence_name") {
-        return Err(at(error!(SYNTAX_ERROR, "invalid sequence option SEQUENCE NAME"), option.pos));
+        return Err(option.pos.locate(error!(SYNTAX_ERROR, "invalid sequence option SEQUENCE NAME")));
     }
     match find(options, "as") {
         Some(OptionValue::Type(name)) => bind::type_name(cx, name).map(Some),
@@ -144,7 +145,7 @@ fn apply_owned_by(cx: &mut Context, sequence: &mut SequenceDef, options: &[Named
             };
             if let Some(relation @ (Relation::Index(_) | Relation::Sequence(_) | Relation::View(_))) = &relation {
                 let error = error!(WRONG_OBJECT_TYPE, "sequence cannot be owned by relation \"{name}\"");
-                return Err(names::not_for_kind(error, relation));
+                return Err(relation.unfit(error));
             }
             let Some(Relation::Table(table)) = relation.filter(|table| table.schema() == sequence.schema) else {
                 bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
@@ -187,7 +188,7 @@ fn define(
     names::claim_relation_name(cx, schema, name, false)?;
     names::check_row_type_name(cx, schema, name)?;
     apply_owned_by(cx, &mut sequence, options)?;
-    sequence.counter = sequence::create_counter(cx, &sequence, state)?;
+    sequence.counter = cx.engine.create_counter(state).sql()?.id();
     let oid = sequence.oid;
     catalog::put(cx, sequence)?;
     catalog::open(cx, oid, LockMode::AccessExclusive)?;
@@ -218,7 +219,7 @@ pub(super) fn create(
 pub(super) fn create_owned(cx: &mut Context, table: &TableDef, column: usize, options: &[NamedOption]) -> Result<Oid> {
     options::check_distinct(options)?;
     if let Some(option) = options.iter().find(|option| option.name == "as") {
-        return Err(at(error!(SYNTAX_ERROR, "conflicting or redundant options"), option.pos));
+        return Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options")));
     }
     let name = match find(options, "sequence_name") {
         Some(OptionValue::Names(parts)) => {
@@ -239,7 +240,7 @@ pub(super) fn alter(cx: &mut Context, name: &ast::QualifiedName, if_exists: bool
         None => Ok(()),
         Some(Relation::Sequence(sequence)) => change(cx, sequence.oid, None, options),
         Some(other @ (Relation::Table(_) | Relation::View(_) | Relation::Index(_))) => {
-            Err(names::not_for_kind(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name()), &other))
+            Err(other.unfit(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name())))
         }
     }
 }
@@ -261,7 +262,7 @@ pub(super) fn change(cx: &mut Context, oid: Oid, new_type: Option<Type>, options
 /// `TRUNCATE ... RESTART IDENTITY`.
 pub(super) fn restart(cx: &mut Context, oid: Oid) -> Result<()> {
     let sequence = SequenceDef::clone(&*open(cx, oid)?);
-    let state = State { last_value: sequence.start, is_called: false };
+    let state = CounterState { value: sequence.start, is_called: false };
     replace_counter(cx, sequence, state)
 }
 
@@ -271,9 +272,9 @@ fn open(cx: &mut Context, oid: Oid) -> Result<Arc<SequenceDef>> {
     cx.catalog.sequence(oid).ok_or_else(|| catalog::vanished(oid))
 }
 
-fn replace_counter(cx: &mut Context, mut sequence: SequenceDef, state: State) -> Result<()> {
-    sequence::drop_counter(cx, &sequence)?;
-    sequence.counter = sequence::create_counter(cx, &sequence, state)?;
+fn replace_counter(cx: &mut Context, mut sequence: SequenceDef, state: CounterState) -> Result<()> {
+    files::remove(cx, sequence.counter)?;
+    sequence.counter = cx.engine.create_counter(state).sql()?.id();
     catalog::put(cx, sequence)
 }
 

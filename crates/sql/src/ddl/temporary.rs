@@ -41,8 +41,13 @@ pub fn drop_abandoned(cx: &mut Context) -> Result<()> {
 }
 
 /// Carries out ON COMMIT.
-pub(super) fn before_commit(cx: &mut Context) -> Result<()> {
-    let Some(schema) = cx.catalog.temporary_schema().filter(|_| cx.catalog.used_temporary()) else { return Ok(()) };
+#[inline]
+pub fn before_commit(cx: &mut Context) -> Result<()> {
+    if cx.catalog.used_temporary() { carry_out_on_commit(cx) } else { Ok(()) }
+}
+
+fn carry_out_on_commit(cx: &mut Context) -> Result<()> {
+    let Some(schema) = cx.catalog.temporary_schema() else { return Ok(()) };
     let (mut emptied, mut dropped) = (Vec::new(), Vec::new());
     for object in cx.catalog.referrers(schema) {
         let Object::Table(table) = object else { continue };
@@ -59,7 +64,7 @@ pub(super) fn before_commit(cx: &mut Context) -> Result<()> {
                 format!("Table \"{child}\" references \"{parent}\", but they do not have the same ON COMMIT setting."),
             ));
         }
-        if crate::store::files::has_pages(cx, table)? {
+        if crate::store::files::heap(cx, table)?.pages() > 0 {
             catalog::lock(cx, table.oid, LockMode::AccessExclusive)?;
             truncate::empty(cx, table)?;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_syntax::ast::QualifiedName;
 use surety_types::{Result, error};
 
-use super::{index, names, sequence};
+use super::{names, sequence};
 use crate::catalog::{self, Key, LockMode, TableDef};
 use crate::session::Context;
 use crate::store;
@@ -50,7 +50,5 @@ pub(super) fn empty(cx: &mut Context, table: &TableDef) -> Result<()> {
 /// Records a table's new definition and file, in which every row has every column, and rebuilds its indexes.
 pub(super) fn replace_file(cx: &mut Context, old: &TableDef, mut new: TableDef) -> Result<()> {
     new.columns.iter_mut().for_each(|column| column.missing = None);
-    store::files::drop_heap(cx, old)?;
-    catalog::put(cx, new.clone())?;
-    new.indexes.iter().try_for_each(|index| index::rebuild(cx, &new, index))
+    store::files::replace_heap(cx, old, &new)
 }

@@ -1,7 +1,7 @@
 //! CREATE [OR REPLACE] VIEW.
 
 use surety_syntax::ast::{self, ObjectKind};
-use surety_types::{Result, Type, bail, error};
+use surety_types::{Result, bail, error};
 
 use super::{column, names, options};
 use crate::bind;
@@ -12,12 +12,12 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
     if statement.persistence == ast::Persistence::Unlogged {
         bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
     }
-    let bind = |cx: &mut Context| bind::view_columns(cx, &statement.query);
-    let (query, outputs) = catalog::capture(cx, statement.query.to_string(), None, bind)?;
+    let bind = |cx: &mut Context| bind::query(cx, &statement.query, &mut bind::Parameters::none());
+    let (query, bind::Bound { outputs, .. }) = catalog::capture(cx, statement.query.to_string(), None, bind)?;
     if statement.columns.len() > outputs.len() {
         bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
     }
-    let column = |(i, (name, ty)): (usize, (String, Type))| ColumnDef::new(statement.columns.get(i).unwrap_or(&name), ty);
+    let column = |(i, bind::Output { name, ty, .. })| ColumnDef::new(statement.columns.get(i).unwrap_or(&name), ty);
     let mut columns: Vec<ColumnDef> = outputs.into_iter().enumerate().map(column).collect();
 
     let name = &statement.name.name;

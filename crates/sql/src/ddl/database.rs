@@ -1,0 +1,161 @@
+//! CREATE, ALTER and DROP DATABASE. A database is a set of catalog rows, so each of these is one atomic transaction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use surety_syntax::ast::{self, NamedOption};
+use surety_types::{Error, Oid, Result, bail, error};
+
+use super::{names, options, removal};
+use crate::catalog::{self, DatabaseDef, LockMode, NameClass, Object};
+use crate::session::Context;
+
+/// A client that has just said goodbye may not have gone yet, so its database is asked about this often.
+const DEPARTURE_POLLS: usize = 500;
+const DEPARTURE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(super) fn open(cx: &mut Context, name: &str, mode: LockMode) -> Result<Arc<DatabaseDef>> {
+    catalog::find_database(cx, name, mode)?.ok_or_else(|| catalog::undefined_database(name))
+}
+
+fn check_name_is_free(cx: &mut Context, name: &str) -> Result<()> {
+    if !catalog::reserve_name(cx, NameClass::Database, Oid(0), name)? {
+        bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
+    }
+    Ok(())
+}
+
+/// Only an empty template can be copied.
+fn check_template(cx: &Context, name: &str) -> Result<()> {
+    let Some(template) = cx.catalog.find(NameClass::Database, Oid(0), name) else {
+        bail!(UNDEFINED_DATABASE, "template database \"{name}\" does not exist");
+    };
+    let is_bare = |schema: &Object| {
+        cx.catalog.is_temporary_schema(schema.oid())
+            || (schema.name() == "public" && cx.catalog.referrers(schema.oid()).is_empty())
+    };
+    if !cx.catalog.referrers(template).iter().all(is_bare) {
+        return Err(Error::unsupported("copying a template database that is not empty").with_hint("Use TEMPLATE template0."));
+    }
+    Ok(())
+}
+
+/// Whether the locale sorts by code point, as all text here does.
+fn is_plain_locale(locale: &str) -> bool {
+    ["C", "POSIX", "C.UTF-8", "C.UTF8"].iter().any(|plain| locale.eq_ignore_ascii_case(plain))
+}
+
+pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Result<()> {
+    options::check_distinct(given)?;
+    let mut database = DatabaseDef::new(catalog::new_oid(cx)?, name, names::current_role(cx)?);
+    let mut template = "template1".to_owned();
+    for option in given {
+        let Some(value) = option.value.as_text() else { continue };
+        match option.name.as_str() {
+            "owner" => database.owner = catalog::role(cx, &value)?,
+            "template" => template = value,
+            "is_template" => database.is_template = options::flag(option)?,
+            "allow_connections" => database.allow_connections = options::flag(option)?,
+            "connection_limit" => match value.parse() {
+                Ok(limit @ -1..) => database.connection_limit = limit,
+                _ => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {value}"),
+            },
+            "encoding" if ["UTF8", "UNICODE", "6"].contains(&value.to_uppercase().replace(['-', '_'], "").as_str()) => {}
+            "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" if is_plain_locale(&value) => {}
+            "locale_provider" if ["libc", "builtin"].contains(&value.to_lowercase().as_str()) => {}
+            "strategy" if ["wal_log", "file_copy"].contains(&value.to_lowercase().as_str()) => {}
+            "tablespace" if value == "pg_default" => {}
+            "encoding" | "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" | "locale_provider" | "strategy"
+            | "tablespace" | "icu_locale" | "icu_rules" | "collation_version" | "oid" => {
+                let refusal = Error::unsupported(format_args!("{} \"{value}\"", option.name.to_uppercase()));
+                return Err(option.pos.locate(refusal));
+            }
+            other => return Err(option.pos.locate(error!(SYNTAX_ERROR, "option \"{other}\" not recognized"))),
+        }
+    }
+    check_template(cx, &template)?;
+    check_name_is_free(cx, name)?;
+    let public = database.public_schema(catalog::new_oid(cx)?);
+    catalog::put(cx, database)?;
+    catalog::put(cx, public)
+}
+
+fn check_no_prepared(cx: &Context, name: &str) -> Result<()> {
+    let database = cx.catalog.find(NameClass::Database, Oid(0), name);
+    let detail = match cx.engine.engine().prepared().iter().filter(|info| Some(Oid(info.database)) == database).count() {
+        0 => return Ok(()),
+        1 => "There is 1 prepared transaction using the database.".to_owned(),
+        count => format!("There are {count} prepared transactions using the database."),
+    };
+    Err(in_use(name, detail))
+}
+
+fn in_use(name: &str, detail: String) -> Error {
+    error!(OBJECT_IN_USE, "database \"{name}\" is being accessed by other users").with_detail(detail)
+}
+
+/// Waits a while for the connections to go. The caller's lock keeps new ones out.
+fn check_deserted(cx: &Context, database: &DatabaseDef) -> Result<()> {
+    let connections = || cx.catalog.shared().connections(database.oid).len();
+    for _ in (0..DEPARTURE_POLLS).take_while(|_| connections() > 0) {
+        cx.check_cancel()?;
+        surety_os::task::sleep(DEPARTURE_POLL_INTERVAL);
+    }
+    match connections() {
+        0 => check_no_prepared(cx, &database.name),
+        1 => Err(in_use(&database.name, "There is 1 other session using the database.".into())),
+        count => Err(in_use(&database.name, format!("There are {count} other sessions using the database."))),
+    }
+}
+
+pub(super) fn open_to_rename(cx: &mut Context, name: &str, new_name: &str) -> Result<Arc<DatabaseDef>> {
+    if name == cx.database_name() {
+        bail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed");
+    }
+    let database = open(cx, name, LockMode::AccessExclusive)?;
+    check_name_is_free(cx, new_name)?;
+    check_deserted(cx, &database)?;
+    Ok(database)
+}
+
+pub(super) fn remove(cx: &mut Context, name: &str, if_exists: bool, force: bool) -> Result<()> {
+    if name == cx.database_name() {
+        bail!(OBJECT_IN_USE, "cannot drop the currently open database");
+    }
+    check_no_prepared(cx, name)?;
+    let Some(database) = catalog::find_database(cx, name, LockMode::AccessExclusive)? else {
+        let missing = catalog::undefined_database(name);
+        if !if_exists {
+            return Err(missing);
+        }
+        cx.notice(error!(SUCCESSFUL_COMPLETION, "{missing}, skipping"));
+        return Ok(());
+    };
+    if database.is_template {
+        bail!(WRONG_OBJECT_TYPE, "cannot drop a template database");
+    }
+    for process in cx.catalog.shared().connections(database.oid).into_iter().filter(|_| force) {
+        cx.server.terminate(process);
+    }
+    check_deserted(cx, &database)?;
+    catalog::refresh(cx)?;
+    removal::remove_quietly(cx, &[removal::Target::Object(database.oid)])
+}
+
+/// `ALTER DATABASE ... SET` and `RESET`.
+pub(super) fn set(cx: &mut Context, name: &str, command: &ast::Set) -> Result<()> {
+    let mut database = Arc::unwrap_or_clone(open(cx, name, LockMode::ShareUpdateExclusive)?);
+    let (parameter, value) = match command {
+        ast::Set::Value { name, values, .. } => (Some(name), Some(crate::session::flatten(name, values)?)),
+        ast::Set::Current { name, .. } => (Some(name), Some(cx.show_setting(name)?)),
+        ast::Set::Default { name, .. } | ast::Set::Reset(name) => (Some(name), None),
+        ast::Set::ResetAll => (None, None),
+        _ => return Err(Error::unsupported("this form of ALTER DATABASE ... SET")),
+    };
+    database.settings.retain(|(old, _)| parameter.is_some_and(|name| !old.eq_ignore_ascii_case(name)));
+    if let Some((name, value)) = parameter.zip(value) {
+        crate::settings::Settings::clone(cx.settings()).set(name, &value, crate::settings::Source::Session)?;
+        database.settings.push((name.clone(), value));
+    }
+    catalog::put(cx, database)
+}

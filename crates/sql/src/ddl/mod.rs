@@ -1,0 +1,123 @@
+//! Statements that change the catalog, with PostgreSQL's checks, errors and notices.
+//!
+//! Each takes its locks, then writes definitions through [`catalog`] and files through [`store`](crate::store). All of
+//! that belongs to the running transaction, so a statement that fails half-way needs no clean-up of its own.
+
+mod alter_column;
+mod alter_table;
+mod column;
+mod constraint;
+mod create_table;
+mod database;
+mod drop;
+mod enums;
+mod expressions;
+mod foreign_key;
+mod index;
+mod like;
+mod names;
+mod options;
+mod removal;
+mod rename;
+mod retype;
+mod schema;
+mod sequence;
+mod temporary;
+mod truncate;
+mod view;
+
+pub use index::index_column_names;
+pub use options::flag;
+pub use sequence::is_identity_sequence;
+use surety_syntax::ast::{self, Ddl, ObjectKind};
+use surety_types::{Oid, Result, Type, Value};
+pub use temporary::{before_commit, discard_temp, disconnect, drop_abandoned};
+
+use crate::catalog;
+use crate::session::{Arguments, Context};
+
+/// Runs a statement and returns its command tag. The parameters are those of CREATE TABLE AS.
+pub fn run(cx: &mut Context, statement: &Ddl, types: &[Type], values: &[Value]) -> Result<String> {
+    let tag = tag(statement);
+    cx.require_writable(&tag)?;
+    catalog::refresh(cx)?;
+    match statement {
+        Ddl::CreateTableAs(create) => {
+            let rows = create_table::create_as(cx, create, Arguments { types, values })?;
+            return Ok(rows.map_or(tag, |rows| format!("SELECT {rows}")));
+        }
+        Ddl::CreateDatabase { name, options } => database::create(cx, name, options),
+        Ddl::DropDatabase { name, if_exists, force } => database::remove(cx, name, *if_exists, *force),
+        Ddl::AlterDatabaseSet { name, set } => database::set(cx, name, set),
+        Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
+            schema::create(cx, name.as_deref(), owner.as_ref(), *if_not_exists, elements)
+        }
+        Ddl::CreateTable(create) => create_table::create(cx, create),
+        Ddl::CreateIndex(create) => index::create(cx, create),
+        Ddl::CreateView(create) => view::create(cx, create),
+        Ddl::CreateSequence { name, persistence, if_not_exists, options } => {
+            sequence::create(cx, name, *persistence, *if_not_exists, options)
+        }
+        Ddl::AlterSequence { name, if_exists, options } => sequence::alter(cx, name, *if_exists, options),
+        Ddl::CreateEnum { name, labels } => enums::create(cx, name, labels),
+        Ddl::AlterEnum { name, change } => enums::alter(cx, name, change),
+        Ddl::AlterTable { kind, name, if_exists, actions } => alter_table::run(cx, *kind, name, *if_exists, actions),
+        Ddl::Rename { object, new_name, if_exists } => rename::rename(cx, object, new_name, *if_exists),
+        Ddl::SetSchema { object, schema, if_exists } => rename::set_schema(cx, object, schema, *if_exists),
+        Ddl::SetOwner { object, owner } => rename::set_owner(cx, object, owner),
+        Ddl::Drop { kind, names, if_exists, cascade, concurrently } => {
+            drop::run(cx, *kind, names, *if_exists, *cascade, *concurrently)
+        }
+        Ddl::Truncate { tables, restart_identity, cascade } => truncate::run(cx, tables, *restart_identity, *cascade),
+        Ddl::Comment { object, text } => rename::comment(cx, object, text.as_deref()),
+        Ddl::Reindex { kind, name, options } => index::reindex(cx, *kind, name.as_ref(), options),
+    }?;
+    Ok(tag)
+}
+
+fn tag(statement: &Ddl) -> String {
+    let (verb, kind) = match statement {
+        Ddl::CreateTableAs(_) => return "CREATE TABLE AS".into(),
+        Ddl::Comment { .. } => return "COMMENT".into(),
+        Ddl::Reindex { .. } => return "REINDEX".into(),
+        Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
+        Ddl::CreateSchema { .. } => ("CREATE", ObjectKind::Schema),
+        Ddl::CreateTable(_) => ("CREATE", ObjectKind::Table),
+        Ddl::CreateIndex(_) => ("CREATE", ObjectKind::Index),
+        Ddl::CreateView(_) => ("CREATE", ObjectKind::View),
+        Ddl::CreateSequence { .. } => ("CREATE", ObjectKind::Sequence),
+        Ddl::CreateEnum { .. } => ("CREATE", ObjectKind::Type),
+        Ddl::AlterDatabaseSet { .. } => ("ALTER", ObjectKind::Database),
+        Ddl::AlterSequence { .. } => ("ALTER", ObjectKind::Sequence),
+        Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
+        Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
+        Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
+            ast::Object::Named(kind, _) => ("ALTER", *kind),
+            ast::Object::Column { .. } | ast::Object::Constraint { .. } => ("ALTER", ObjectKind::Table),
+        },
+        Ddl::DropDatabase { .. } => ("DROP", ObjectKind::Database),
+        Ddl::Drop { kind, .. } => ("DROP", *kind),
+        Ddl::Truncate { .. } => ("TRUNCATE", ObjectKind::Table),
+    };
+    format!("{verb} {}", names::kind_name(kind).to_ascii_uppercase())
+}
+
+/// The statement's name, if PostgreSQL does not let it run inside a transaction block.
+pub fn transaction_rule(statement: &Ddl) -> Option<&'static str> {
+    Some(match statement {
+        Ddl::CreateDatabase { .. } => "CREATE DATABASE",
+        Ddl::DropDatabase { .. } => "DROP DATABASE",
+        Ddl::CreateIndex(create) if create.concurrently => "CREATE INDEX CONCURRENTLY",
+        Ddl::Drop { concurrently: true, .. } => "DROP INDEX CONCURRENTLY",
+        Ddl::Reindex { options, .. } if options.iter().any(|option| option.name == "concurrently") => "REINDEX CONCURRENTLY",
+        Ddl::Reindex { kind: ObjectKind::Schema, .. } => "REINDEX SCHEMA",
+        Ddl::Reindex { kind: ObjectKind::Database, .. } => "REINDEX DATABASE",
+        _ => return None,
+    })
+}
+
+/// Refuses to change a table under this connection's own cursors or deferred checks, which no lock protects.
+fn check_not_in_use(cx: &Context, table: Oid, command: &str) -> Result<()> {
+    crate::session::check_not_in_use(cx, table, command)?;
+    crate::exec::check_no_pending(cx, table, command)
+}

@@ -1,0 +1,108 @@
+//! Drawing numbers from sequences. The state is an engine counter, which no rollback undoes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use surety_engine::{Counter, CounterState};
+use surety_types::{Error, Oid, Result, bail, error};
+
+use crate::catalog::{self, LockMode, Persistence, Relation, SequenceDef};
+use crate::session::{Context, EngineResult};
+
+/// What one connection remembers of sequences.
+#[derive(Default)]
+pub struct State {
+    /// For `currval`.
+    values: BTreeMap<Oid, i64>,
+    /// For `lastval`.
+    last_used: Option<Oid>,
+    /// Spares `nextval` the shared catalog for as long as that has the version in `opened_at`.
+    opened: BTreeMap<Oid, Opened>,
+    opened_at: (u64, u64),
+}
+
+struct Opened {
+    definition: Arc<SequenceDef>,
+    counter: Counter,
+}
+
+/// DISCARD SEQUENCES.
+pub fn discard(cx: &mut Context) {
+    cx.store = State::default();
+}
+
+pub fn read_state(cx: &Context, sequence: &SequenceDef) -> Result<CounterState> {
+    Ok(cx.engine.engine().counter(sequence.counter).sql()?.state())
+}
+
+/// Locks a sequence, and leaves it in `cx.store.opened`. `writer` is the function that is going to change it.
+fn open(cx: &mut Context, oid: Oid, writer: Option<&str>) -> Result<()> {
+    catalog::lock(cx, oid, LockMode::RowExclusive)?;
+    let version = cx.catalog.version();
+    if std::mem::replace(&mut cx.store.opened_at, version) != version {
+        cx.store.opened.clear();
+    }
+    if !cx.store.opened.contains_key(&oid) {
+        let definition = match cx.catalog.relation(oid).ok_or_else(|| catalog::vanished(oid))? {
+            Relation::Sequence(definition) => definition,
+            other => return Err(other.unfit(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name()))),
+        };
+        let counter = cx.engine.engine().counter(definition.counter).sql()?;
+        cx.store.opened.insert(oid, Opened { definition, counter });
+    }
+    match (cx.store.opened[&oid].definition.persistence, writer) {
+        (Persistence::Temporary(_), _) => catalog::open(cx, oid, LockMode::RowExclusive).map(drop),
+        (_, Some(function)) => cx.require_writable(function),
+        (_, None) => Ok(()),
+    }
+}
+
+fn step(sequence: &SequenceDef, last: i64) -> Option<i64> {
+    let next = last.checked_add(sequence.increment).filter(|next| (sequence.min..=sequence.max).contains(next));
+    next.or(sequence.cycle.then_some(if sequence.increment > 0 { sequence.min } else { sequence.max }))
+}
+
+fn exhausted(sequence: &SequenceDef) -> Error {
+    let (end, limit) = if sequence.increment > 0 { ("maximum", sequence.max) } else { ("minimum", sequence.min) };
+    let name = &sequence.name;
+    error!(SEQUENCE_GENERATOR_LIMIT_EXCEEDED, "nextval: reached {end} value of sequence \"{name}\" ({limit})")
+}
+
+pub fn next_value(cx: &mut Context, oid: Oid) -> Result<i64> {
+    open(cx, oid, Some("nextval()"))?;
+    let Opened { definition, counter } = &cx.store.opened[&oid];
+    let value = counter.next(&mut cx.engine, |last| step(definition, last)).sql()?;
+    let value = value.ok_or_else(|| exhausted(definition))?;
+    cx.store.values.insert(oid, value);
+    cx.store.last_used = Some(oid);
+    Ok(value)
+}
+
+pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
+    open(cx, oid, Some("setval()"))?;
+    let Opened { definition, counter } = &cx.store.opened[&oid];
+    let SequenceDef { name, min, max, .. } = &**definition;
+    if !(*min..=*max).contains(&value) {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "setval: value {value} is out of bounds for sequence \"{name}\" ({min}..{max})");
+    }
+    counter.set(&mut cx.engine, CounterState { value, is_called }).sql()?;
+    if is_called {
+        cx.store.values.insert(oid, value);
+    }
+    Ok(value)
+}
+
+pub fn current_value(cx: &mut Context, oid: Oid) -> Result<i64> {
+    open(cx, oid, None)?;
+    cx.store.values.get(&oid).copied().ok_or_else(|| {
+        let name = cx.catalog.name(oid);
+        error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "currval of sequence \"{name}\" is not yet defined in this session")
+    })
+}
+
+pub fn last_value(cx: &mut Context) -> Result<i64> {
+    match cx.store.last_used.filter(|&oid| cx.catalog.exists(oid)) {
+        Some(oid) => current_value(cx, oid),
+        None => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
+    }
+}
