@@ -1,0 +1,79 @@
+"""Large statements: a load, an index build, a join with aggregation and a sort. Both servers must answer alike."""
+
+import random
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import report
+from plan import Plan, median_ratio
+from servers import BenchmarkError, Server
+
+SETTINGS = {"shared_buffers": "1GB"}
+ROWS_PER_CUSTOMER = 100
+
+
+@dataclass(frozen=True)
+class Step:
+    seconds: float
+    memory_mb: float
+    answer: str
+
+
+def customers(rows: int) -> int:
+    return max(1, rows // ROWS_PER_CUSTOMER)
+
+
+def write_sales(path: Path, rows: int) -> None:
+    draw, buyers = random.Random(rows).getrandbits, customers(rows)
+    with path.open("w") as file:
+        file.writelines(f"{n},{draw(32) % buyers},{draw(14)}.{n % 100:02},{draw(64):016x}\n" for n in range(rows))
+
+
+def run_steps(server: Server, sales: Path, rows: int) -> dict[str, Step]:
+    def timed(statement: str, proof: str | None = None) -> Step:
+        with server.watch_memory(0.2) as memory:
+            start = time.monotonic()
+            answer = server.sql(statement)
+            seconds = time.monotonic() - start
+        return Step(seconds, max(memory) / 2**20, server.sql(proof) if proof else answer)
+
+    (server.folder / "sales.csv").symlink_to(sales)
+    server.sql(
+        "CREATE TABLE sales (id bigint, customer int, amount numeric(10, 2), receipt text)",
+        "CREATE TABLE customers (id int PRIMARY KEY, region text)",
+        f"INSERT INTO customers SELECT n, 'region ' || n % 50 FROM generate_series(0, {customers(rows) - 1}) AS n",
+    )
+    steps = {"COPY": timed(r"\copy sales FROM 'sales.csv' (FORMAT csv)", "SELECT count(*), sum(amount) FROM sales")}
+    server.sql("VACUUM ANALYZE", "CHECKPOINT")
+    steps["Join with aggregation"] = timed(
+        "SELECT region, count(*), sum(amount) FROM sales JOIN customers ON customers.id = customer"
+        " GROUP BY region ORDER BY region"
+    )
+    steps["Sort"] = timed(f"SELECT id, receipt FROM sales ORDER BY receipt, id OFFSET {rows - 1}")
+    steps["Index build"] = timed(
+        "CREATE INDEX ON sales (customer)", "SELECT count(*), sum(id) FROM sales WHERE customer = 0"
+    )
+    return steps
+
+
+def bulk(plan: Plan) -> None:
+    title = f"Large statements, shared_buffers {SETTINGS['shared_buffers']} (Surety / PostgreSQL)"
+    report.heading(title, "Statement", "Rows", "Ratio of times", "Seconds", "Memory MB")
+    for rows in plan.rows:
+        with tempfile.TemporaryDirectory(prefix="surety-bench-", dir=plan.tools.scratch) as folder:
+            sales = Path(folder, "sales.csv")
+            write_sales(sales, rows)
+            results = plan.in_turn(f"{rows:,} rows", SETTINGS, partial(run_steps, sales=sales, rows=rows))
+        for name in results[0][0]:
+            ours, theirs = ([steps[name] for steps in rounds] for rounds in results)
+            if len(answers := {step.answer for step in ours + theirs}) > 1:
+                raise BenchmarkError(f"{name}: the answers differ: {answers}")
+            seconds = [[step.seconds for step in steps] for steps in (ours, theirs)]
+            memory = report.pair(*(max(step.memory_mb for step in steps) for steps in (ours, theirs)))
+            report.row(
+                name, f"{rows:,}", report.times(median_ratio(*seconds)), report.pair(*map(median, seconds)), memory
+            )
