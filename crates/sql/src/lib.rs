@@ -3,5 +3,6 @@
 //! A statement is parsed (`surety_syntax`), bound to the catalog (`bind`, giving `ir`), planned (`plan`) and run
 //! (`exec`). [`session`] drives those steps and owns transactions. Nothing here knows of sockets.
 
+mod bind;
 pub mod session;
 pub mod settings;

@@ -1,0 +1,116 @@
+//! FOR UPDATE and its kin.
+
+use surety_syntax::ast::{self, LockStrength, QueryBody};
+use surety_types::{Error, Result, bail, error};
+
+use crate::bind::from::relations;
+use crate::bind::{Binder, check_depth};
+use crate::ir::{self, Distinct, FromItem, JoinKind, RowLock, Source};
+
+fn describe(strength: LockStrength) -> (ir::LockStrength, &'static str) {
+    match strength {
+        LockStrength::KeyShare => (ir::LockStrength::KeyShare, "FOR KEY SHARE"),
+        LockStrength::Share => (ir::LockStrength::Share, "FOR SHARE"),
+        LockStrength::NoKeyUpdate => (ir::LockStrength::NoKeyUpdate, "FOR NO KEY UPDATE"),
+        LockStrength::Update => (ir::LockStrength::Update, "FOR UPDATE"),
+    }
+}
+
+pub(super) fn not_allowed(strength: LockStrength, construct: &str) -> Error {
+    error!(FEATURE_NOT_SUPPORTED, "{} is not allowed with {construct}", describe(strength).1)
+}
+
+/// What the query does that makes a row of its result something else than a row of each of its tables.
+fn obstacle(query: &ir::Query) -> Option<&'static str> {
+    let is_set_operation = |relation: &ir::Relation| matches!(relation.source, Source::SetOperation { .. });
+    Some(match &query.grouping {
+        _ if query.from.iter().flat_map(relations).any(is_set_operation) => "UNION/INTERSECT/EXCEPT",
+        _ if query.distinct != Distinct::No => "DISTINCT clause",
+        Some(grouping) if !grouping.keys.is_empty() => "GROUP BY clause",
+        Some(grouping) if grouping.having.is_some() => "HAVING clause",
+        Some(_) => "aggregate functions",
+        None if !query.windows.is_empty() => "window functions",
+        None if !query.set_calls.is_empty() => "set-returning functions in the target list",
+        None => return None,
+    })
+}
+
+/// Marks the tables of the FROM items with these names, or with no names all of them.
+fn mark(
+    query: &mut ir::Query,
+    clause: &ast::LockingClause,
+    names: &[ast::QualifiedName],
+    nullable: bool,
+) -> Result<()> {
+    check_depth()?;
+    if let Some(construct) = obstacle(query) {
+        return Err(not_allowed(clause.strength, construct));
+    }
+    let (strength, keyword) = describe(clause.strength);
+    let wait = match clause.wait {
+        ast::LockWait::Wait => ir::LockWait::Block,
+        ast::LockWait::SkipLocked => ir::LockWait::SkipLocked,
+        ast::LockWait::NoWait => ir::LockWait::NoWait,
+    };
+    let mut pending: Vec<(&mut FromItem, bool)> = query.from.iter_mut().map(|item| (item, nullable)).collect();
+    while let Some((item, nullable)) = pending.pop() {
+        match item {
+            FromItem::Join(join) => {
+                pending.push((&mut join.left, nullable || matches!(join.kind, JoinKind::Right | JoinKind::Full)));
+                pending.push((&mut join.right, nullable || matches!(join.kind, JoinKind::Left | JoinKind::Full)));
+            }
+            FromItem::Relation(relation)
+                if names.is_empty() || names.iter().any(|name| name.name == relation.alias) =>
+            {
+                match &mut relation.source {
+                    Source::Table(_) if nullable => {
+                        bail!(
+                            FEATURE_NOT_SUPPORTED,
+                            "{keyword} cannot be applied to the nullable side of an outer join"
+                        )
+                    }
+                    Source::Table(table) => {
+                        let earlier = table.lock.unwrap_or(RowLock { strength, wait });
+                        table.lock =
+                            Some(RowLock { strength: strength.max(earlier.strength), wait: wait.max(earlier.wait) });
+                    }
+                    Source::Query(inner) => mark(inner, clause, &[], nullable)?,
+                    _ => {}
+                }
+            }
+            FromItem::Relation(_) => {}
+        }
+    }
+    Ok(())
+}
+
+impl Binder<'_> {
+    pub(super) fn lock_rows(
+        &mut self,
+        written: &ast::Query,
+        clause: &ast::LockingClause,
+        query: &mut ir::Query,
+    ) -> Result<()> {
+        let keyword = describe(clause.strength).1;
+        if let QueryBody::Values(_) = written.body {
+            bail!(FEATURE_NOT_SUPPORTED, "{keyword} cannot be applied to VALUES");
+        }
+        for name in &clause.tables {
+            if name.schema.is_some() {
+                fail!(name.pos, SYNTAX_ERROR, "{keyword} must specify unqualified relation names");
+            }
+            let found = query.from.iter().flat_map(relations).find(|relation| relation.alias == name.name);
+            let kind = match found.map(|relation| &relation.source) {
+                Some(Source::Functions { .. }) => "a function",
+                Some(Source::Cte(_) | Source::WorkTable(_)) => "a WITH query",
+                Some(_) => continue,
+                None if self.level().items.iter().any(|item| item.name == name.name) => "a join",
+                None => {
+                    fail!(name.pos, UNDEFINED_TABLE, "relation \"{name}\" in {keyword} clause not found in FROM clause")
+                }
+            };
+            fail!(name.pos, FEATURE_NOT_SUPPORTED, "{keyword} cannot be applied to {kind}");
+        }
+        mark(query, clause, &clause.tables, false)
+    }
+}

@@ -1,0 +1,115 @@
+//! UNION, INTERSECT and EXCEPT.
+
+use surety_syntax::ast::{self, Pos, QueryBody};
+use surety_types::{Error, Result, Type, error};
+
+use super::cte::CtePlace;
+use super::{BoundQuery, Targets, Unknowns, projection, relation};
+use crate::bind::{Binder, Heading, Typed};
+use crate::ir::{self, Distinct, Expr, SetOperator, Source};
+
+impl Binder<'_> {
+    #[inline(never)]
+    pub(super) fn set_operation(
+        &mut self,
+        written: &ast::Query,
+        recursion: Option<CtePlace>,
+        query: &mut ir::Query,
+    ) -> Result<Targets> {
+        let &QueryBody::SetOperation { operator, all, ref left, ref right } = &written.body else {
+            return Err(Error::internal("the query is not a set operation"));
+        };
+        let (operator, keyword) = match operator {
+            ast::SetOperator::Union => (SetOperator::Union, "UNION"),
+            ast::SetOperator::Intersect => (SetOperator::Intersect, "INTERSECT"),
+            ast::SetOperator::Except => (SetOperator::Except, "EXCEPT"),
+        };
+        if let Some(clause) = [written, left, right].into_iter().find_map(|query| query.locking.first()) {
+            return Err(super::locking::not_allowed(clause.strength, "UNION/INTERSECT/EXCEPT"));
+        }
+        // More rows on such a side can mean fewer in the result, so recursion through it would not converge.
+        let counts_rows = all && operator != SetOperator::Union;
+        let mut side = |binder: &mut Self, query, is_barrier: bool| {
+            binder.behind_barrier(is_barrier.then_some(keyword), |binder| binder.query(query, Unknowns::Keep))
+        };
+        let left = side(self, left, counts_rows)?;
+        if let Some(place) = recursion {
+            self.begin_recursive_term(place, &left)?;
+        }
+        let right = side(self, right, counts_rows || operator == SetOperator::Except)?;
+        self.combine(written, (operator, all, keyword), [left, right], recursion, query)
+    }
+
+    #[inline(never)]
+    fn combine(
+        &mut self,
+        written: &ast::Query,
+        (operator, all, keyword): (SetOperator, bool, &str),
+        [left, right]: [BoundQuery; 2],
+        recursion: Option<CtePlace>,
+        query: &mut ir::Query,
+    ) -> Result<Targets> {
+        if left.headings.len() != right.headings.len() {
+            let pos = right.headings.first().map_or(Pos::NONE, |heading| heading.pos);
+            fail!(pos, SYNTAX_ERROR, "each {keyword} query must have the same number of columns");
+        }
+        let (mut types, mut outputs) = (Vec::new(), Vec::new());
+        for (position, heading) in left.headings.iter().enumerate() {
+            let sides = [&left, &right].map(|side| {
+                let placeholder = Expr::constant(surety_types::Value::Null, side.query.targets[position].ty);
+                Typed::new(placeholder, side.headings[position].pos)
+            });
+            let ty = self.common_type(keyword, sides.iter())?;
+            if operator != SetOperator::Union || !all {
+                self.require_equality(ty, heading.pos)?;
+            }
+            types.push(ty);
+            let id = self.id_like(&heading.name, &left.query.targets[position], ty);
+            outputs.push((id, Heading { origin: None, ..heading.clone() }));
+        }
+        let recursive = recursion.map(|place| self.end_recursive_term(place, written, &types)).transpose()?.flatten();
+        let (left, right) =
+            (self.convert_outputs(left, &types, keyword)?, self.convert_outputs(right, &types, keyword)?);
+        let source = match recursive {
+            Some(id) => Source::Recursive { id, all, base: left, step: right },
+            None => Source::SetOperation { operator, all, left, right },
+        };
+        let targets = self.select_all(written, source, "", outputs, query)?;
+        if let Some(pos) = targets.first_hidden() {
+            let error = error!(FEATURE_NOT_SUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause")
+                .with_detail("Only result column names can be used, not expressions or functions.")
+                .with_hint("Add the expression/function to every SELECT, or move the UNION into a FROM clause.");
+            return Err(pos.locate(error));
+        }
+        Ok(targets)
+    }
+
+    fn convert_outputs(&mut self, side: BoundQuery, types: &[Type], keyword: &str) -> Result<Box<ir::Query>> {
+        let needs_cast = side.query.targets.iter().zip(types).any(|(target, &ty)| !target.ty.is(ty));
+        // The side must compare its rows by their own types.
+        let compares = side.query.distinct != Distinct::No || !side.query.order_by.is_empty();
+        let BoundQuery { mut query, headings } = if needs_cast && compares { self.enclose(side) } else { side };
+        let hidden = query.targets.split_off(query.width);
+        let outputs = std::mem::take(&mut query.targets).into_iter().zip(headings).zip(types);
+        for ((target, heading), &ty) in outputs {
+            query.targets.push(self.coerce_branch(keyword, Typed::new(target, heading.pos), ty)?);
+        }
+        query.targets.extend(hidden);
+        Ok(query)
+    }
+
+    /// A query that only passes on the rows of `inner`. An untyped constant moves out to it, to be given a type there.
+    pub(in crate::bind) fn enclose(&mut self, mut inner: BoundQuery) -> BoundQuery {
+        let mut untyped = Vec::new();
+        for target in &mut inner.query.targets {
+            let placeholder = Expr::constant(surety_types::Value::Null, Type::TEXT);
+            let is_leaf = matches!(target.kind, ir::ExprKind::Const(_) | ir::ExprKind::Param(_));
+            untyped.push((is_leaf && target.ty == Type::UNKNOWN).then(|| std::mem::replace(target, placeholder)));
+        }
+        let ids = self.output_ids(&inner);
+        let targets =
+            ids.iter().zip(untyped).map(|(&id, untyped)| untyped.unwrap_or_else(|| self.ids.expr(id))).collect();
+        let query = projection(Some(relation(Source::Query(inner.query), ids, "*SELECT*")), targets);
+        BoundQuery { query, headings: inner.headings }
+    }
+}
