@@ -1,0 +1,181 @@
+//! One client's conversation: its messages, in order, turned into calls on its SQL connection.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+use surety_sql::session::{Binary, Column, Connection, Progress, Server, Severity};
+use surety_types::{Error, Result, SqlState, error};
+
+use crate::message::{Body, Subject};
+use crate::reply::Signal;
+use crate::socket::Socket;
+use crate::startup::{self, Greeting};
+use crate::wire::{Buffers, Wire};
+
+/// How long a client may take over its startup packet.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+const KEPT_BODY_BYTES: usize = 64 << 10;
+/// A client that keeps its pipeline full gives way to others this often.
+const MESSAGES_PER_TURN: u32 = 256;
+
+/// What a conversation keeps while it is idle.
+#[derive(Default)]
+pub struct Conversation {
+    connection: Option<Box<Connection>>,
+    /// An extended-protocol message failed, and all up to the next Sync are dropped.
+    skipping: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// Every message so far is answered.
+    Idle,
+    Closed,
+}
+
+impl Conversation {
+    /// How long the client may now stay silent.
+    pub fn idle_limit(&self) -> Option<Duration> {
+        self.connection.as_ref().map_or(Some(STARTUP_TIMEOUT), |connection| connection.idle_limit())
+    }
+
+    /// Called once the client has been silent for the `idle_limit`.
+    pub fn time_out(&self, socket: &Socket) {
+        match &self.connection {
+            Some(connection) => connection.time_out_idle(),
+            None => socket.hang_up_hook()(),
+        }
+    }
+
+    /// Answers messages until none is left, or the conversation is over.
+    pub fn take_turn(&mut self, server: &Arc<Server>, socket: &Socket, buffers: &mut Buffers) -> Turn {
+        let (mut wire, body) = Wire::new(socket, buffers);
+        let error = match self.answer(server, socket, &mut wire, body) {
+            Ok(Turn::Idle) => return Turn::Idle,
+            Ok(Turn::Closed) => None,
+            Err(error) => Some(self.connection.as_ref().and_then(|connection| connection.termination()).unwrap_or(error)),
+        };
+        // The locks go first: the farewell may have to wait for the client.
+        self.connection = None;
+        if let Some(error) = error {
+            if error.state != SqlState::CONNECTION_FAILURE {
+                tracing::warn!(code = %error.state, "closing a connection: {:?}", error.message);
+            }
+            wire.replies.report(Severity::Fatal, &error);
+        }
+        socket.stop_waiting();
+        // There is nobody left to tell if this fails.
+        let _ = wire.flush();
+        Turn::Closed
+    }
+
+    fn answer(&mut self, server: &Arc<Server>, socket: &Socket, wire: &mut Wire, body: &mut Vec<u8>) -> Result<Turn> {
+        let mut handled = 0;
+        while wire.has_input()? {
+            body.clear();
+            let Some(connection) = &mut self.connection else {
+                socket.limit_waits(Some(STARTUP_TIMEOUT));
+                match startup::greet(wire, body, server, socket)? {
+                    Greeting::Pending => {}
+                    Greeting::Finished => return Ok(Turn::Closed),
+                    Greeting::Connected(connection) => self.connection = Some(connection),
+                }
+                socket.limit_waits(None);
+                continue;
+            };
+            match wire.next_message(body)? {
+                b'X' => return Ok(Turn::Closed),
+                kind if self.skipping && kind != b'S' => {}
+                kind => self.skipping = handle(connection, kind, Body(body), wire)?,
+            }
+            body.clear();
+            body.shrink_to(KEPT_BODY_BYTES);
+            wire.flush_if_full()?;
+            handled += 1;
+            if handled % MESSAGES_PER_TURN == 0 {
+                surety_os::task::yield_now();
+            }
+        }
+        Ok(Turn::Idle)
+    }
+}
+
+/// Answers one message. Returns whether to skip to the next Sync, or the error that ends the connection.
+fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<bool> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatch(connection, kind, body, wire)));
+    let outcome = outcome.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::internal(format!("internal error: {}", text.unwrap_or("a panic without a message"))))
+    });
+    let ends_cycle = matches!(kind, b'Q' | b'S' | b'F');
+    connection.send_notices(wire);
+    if let Err(error) = &outcome {
+        if let Some(fatal) = connection.termination().or_else(|| wire.broken.clone()) {
+            return Err(fatal);
+        }
+        connection.fail();
+        if matches!(&error.state.code()[..2], "XX" | "58" | "53") {
+            tracing::error!(code = %error.state, pid = connection.pid(), "{:?}", error.message);
+        }
+        wire.replies.report(Severity::Error, error);
+    }
+    if ends_cycle {
+        connection.report_settings(&mut |name, value| wire.replies.parameter_status(name, value));
+        wire.replies.ready(connection.status());
+    }
+    Ok(outcome.is_err() && !ends_cycle)
+}
+
+fn dispatch(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<()> {
+    match kind {
+        b'Q' => connection.simple_query(body.query()?, wire)?,
+        b'P' => {
+            let (name, text, types) = body.parse()?;
+            connection.parse(name, text, &types)?;
+            wire.replies.signal(Signal::ParseComplete);
+        }
+        b'B' => {
+            let bind = body.bind()?;
+            connection.bind(bind.portal, bind.statement, &bind.parameters, &bind.binary_parameters, bind.binary_results)?;
+            wire.replies.signal(Signal::BindComplete);
+        }
+        b'D' => match body.subject("DESCRIBE")? {
+            (Subject::Statement, name) => {
+                let description = connection.describe_statement(name)?;
+                wire.replies.parameter_description(&description.parameters);
+                describe_rows(wire, description.columns.as_deref(), &Binary::None);
+            }
+            (Subject::Portal, name) => {
+                let (columns, binary) = connection.describe_portal(name)?;
+                describe_rows(wire, columns, binary);
+            }
+        },
+        b'E' => {
+            let (portal, limit) = body.execute()?;
+            if connection.execute_portal(portal, limit, wire)? == Progress::Suspended {
+                wire.replies.signal(Signal::PortalSuspended);
+            }
+        }
+        b'C' => {
+            match body.subject("CLOSE")? {
+                (Subject::Statement, name) => connection.close_statement(name),
+                (Subject::Portal, name) => connection.close_portal(name),
+            }
+            wire.replies.signal(Signal::CloseComplete);
+        }
+        b'H' => wire.flush()?,
+        b'S' => connection.sync()?,
+        b'F' => return Err(error!(FEATURE_NOT_SUPPORTED, "the function call message is not supported")),
+        // What is left of a COPY that failed.
+        _ => {}
+    }
+    Ok(())
+}
+
+fn describe_rows(wire: &mut Wire, columns: Option<&[Column]>, binary: &Binary) {
+    match columns {
+        Some(columns) => wire.replies.row_description(columns, binary),
+        None => wire.replies.signal(Signal::NoData),
+    }
+}

@@ -1,0 +1,88 @@
+//! The first exchange on a socket: encryption requests, the protocol's version, and who connects to what.
+
+use std::sync::Arc;
+
+use surety_sql::session::{Connection, Server, Startup};
+use surety_sql::settings;
+use surety_types::{Error, Result, bail, codec, error};
+
+use crate::message::{Body, SMALL_MESSAGE_MAX_BYTES};
+use crate::socket::Socket;
+use crate::wire::Wire;
+
+const CANCEL_REQUEST: u32 = 1234 << 16 | 5678;
+const SSL_REQUEST: u32 = 1234 << 16 | 5679;
+const GSS_REQUEST: u32 = 1234 << 16 | 5680;
+/// The newest version spoken. It differs from 3.0 only in allowing a longer cancel key.
+const VERSION_3_2: u32 = 3 << 16 | 2;
+
+pub enum Greeting {
+    /// The client asked for encryption, was refused, and may now go on without.
+    Pending,
+    /// The client only wanted to cancel another's statement.
+    Finished,
+    Connected(Box<Connection>),
+}
+
+/// Handles one startup packet. Any error ends the connection.
+pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: &Socket) -> Result<Greeting> {
+    let length = u32::from_be_bytes(wire.take()?) as usize;
+    if !(8..=SMALL_MESSAGE_MAX_BYTES).contains(&length) {
+        bail!(PROTOCOL_VIOLATION, "invalid length of startup packet");
+    }
+    wire.take_into(length - 4, body)?;
+    let mut body = Body(body);
+    let version = match body.u32()? {
+        SSL_REQUEST | GSS_REQUEST => {
+            wire.replies.refuse_encryption();
+            return Ok(Greeting::Pending);
+        }
+        CANCEL_REQUEST => {
+            server.cancel_with_key(body.u32()?.cast_signed(), body.0);
+            return Ok(Greeting::Finished);
+        }
+        version if version >> 16 == 3 => version,
+        version => {
+            let (major, minor) = (version >> 16, version & 0xffff);
+            bail!(FEATURE_NOT_SUPPORTED, "unsupported frontend protocol {major}.{minor}: server supports 3.0 to 3.2");
+        }
+    };
+    let (mut startup, unknown_options) = read_parameters(body)?;
+    if version > VERSION_3_2 || !unknown_options.is_empty() {
+        wire.replies.negotiate_version(version.min(VERSION_3_2), &unknown_options);
+    }
+    startup.secret_bytes = if version >= VERSION_3_2 { 32 } else { 4 };
+    startup.hang_up = Some(socket.hang_up_hook());
+    wire.replies.authenticated();
+    let mut connection = Box::new(server.connect(startup)?);
+    connection.report_settings(&mut |name, value| wire.replies.parameter_status(name, value));
+    wire.replies.backend_key(connection.pid(), connection.secret());
+    wire.replies.ready(connection.status());
+    Ok(Greeting::Connected(connection))
+}
+
+/// Also returns the protocol extensions that were asked for, none of which is known.
+fn read_parameters(mut body: Body<'_>) -> Result<(Startup, Vec<&str>)> {
+    let (mut user, mut database) = ("", "");
+    let (mut options, mut named, mut extensions) = (Vec::new(), Vec::new(), Vec::new());
+    while body.0.len() > 1 {
+        match (body.string()?, body.string()?) {
+            ("user", value) => user = value,
+            ("database", value) => database = value,
+            ("options", value) => options = settings::parse_options(value)?,
+            ("replication", value) if codec::parse_bool(value) == Some(false) => {}
+            ("replication", _) => return Err(Error::unsupported("replication")),
+            (name, _) if name.starts_with("_pq_.") => extensions.push(name),
+            (name, value) => named.push((name.to_owned(), value.to_owned())),
+        }
+    }
+    if body.0 != [0] {
+        bail!(PROTOCOL_VIOLATION, "invalid startup packet layout: expected terminator as last byte");
+    }
+    if user.is_empty() {
+        return Err(error!(INVALID_AUTHORIZATION_SPECIFICATION, "no PostgreSQL user name specified in startup packet"));
+    }
+    let mut startup = Startup::new(user, if database.is_empty() { user } else { database });
+    startup.settings = options.into_iter().chain(named).collect();
+    Ok((startup, extensions))
+}

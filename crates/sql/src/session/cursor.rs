@@ -1,0 +1,193 @@
+//! A position among a statement's rows, and the SQL that declares and moves one.
+//!
+//! Plans run forward only. A cursor that may go back keeps the rows that it has passed, on disk beyond `work_mem`.
+
+use surety_syntax::ast::{DeclareCursor, FetchDirection};
+use surety_types::{Oid, Result, Value, error};
+
+use super::compiled::{Arguments, Compiled};
+use super::portal::{self, Portal, State};
+use super::prepared::Prepared;
+use super::{Binary, Context, Output, Tag};
+use crate::exec::RowStore;
+
+/// Rows count from 1. Position 0 is before the first, and one past the last is after it.
+pub(super) struct Cursor {
+    /// `None` once every row is produced.
+    running: Option<Box<Compiled>>,
+    /// Every row produced so far, if they are kept.
+    store: Option<Box<RowStore>>,
+    produced: u64,
+    position: u64,
+    tag: Tag,
+}
+
+impl Cursor {
+    pub fn start(cx: &mut Context, mut compiled: Box<Compiled>, values: &[Value], keep_rows: bool) -> Result<Cursor> {
+        compiled.start(cx, values)?;
+        let store = keep_rows.then(|| Box::new(RowStore::new(cx.settings().work_mem_bytes)));
+        Ok(Cursor { running: Some(compiled), store, produced: 0, position: 0, tag: Tag::counted("SELECT", 0) })
+    }
+
+    /// A cursor over the rows that a finished statement left.
+    pub fn stored(store: Option<RowStore>, tag: Tag) -> Cursor {
+        let produced = store.as_ref().map_or(0, |store| store.len() as u64);
+        Cursor { running: None, store: store.map(Box::new), produced, position: 0, tag }
+    }
+
+    /// The statement's tag, with the rows of one Execute.
+    pub fn tag(&self, rows: u64) -> Tag {
+        Tag { command: self.tag.command.clone(), rows: self.tag.rows.and(Some(rows)) }
+    }
+
+    pub fn uses(&self, relation: Oid) -> bool {
+        self.running.as_ref().is_some_and(|compiled| compiled.uses(relation))
+    }
+
+    pub fn stop(&mut self, cx: &mut Context, statement: &Prepared) {
+        if let Some(mut compiled) = self.running.take() {
+            compiled.stop(cx);
+            statement.rest(compiled);
+        }
+    }
+
+    /// Runs the plan to its end without moving.
+    pub fn store_rest(&mut self, cx: &mut Context, statement: &Prepared) -> Result<()> {
+        let position = self.position;
+        self.go_to(cx, statement, u64::MAX, None)?;
+        self.position = position;
+        Ok(())
+    }
+
+    /// Moves to a row and sends it. Returns false, and stops at that end, if there is no such row.
+    fn go_to(&mut self, cx: &mut Context, statement: &Prepared, target: u64, output: Option<&mut Output>) -> Result<bool> {
+        let columns = statement.columns.as_deref().unwrap_or_default();
+        self.position = target;
+        if target <= self.produced {
+            cx.check_cancel()?;
+            if let (Some(output), Some(store), 1..) = (output, &mut self.store, target) {
+                output.row(cx, columns, store.get(target - 1)?)?;
+            }
+            return Ok(target > 0);
+        }
+        while let Some(compiled) = &mut self.running {
+            let Some(row) = compiled.next(cx)? else { break };
+            if let Some(store) = &mut self.store {
+                store.push(cx, row)?;
+            }
+            self.produced += 1;
+            if self.produced == target {
+                return output.map_or(Ok(()), |output| output.row(cx, columns, row)).map(|()| true);
+            }
+        }
+        self.stop(cx, statement);
+        self.position = self.produced + 1;
+        Ok(false)
+    }
+
+    pub fn forward(&mut self, cx: &mut Context, statement: &Prepared, count: u64, mut output: Option<&mut Output>) -> Result<u64> {
+        let mut rows = 0;
+        while rows < count && self.go_to(cx, statement, self.position + 1, output.as_deref_mut())? {
+            rows += 1;
+        }
+        Ok(rows)
+    }
+
+    fn backward(&mut self, cx: &mut Context, statement: &Prepared, count: u64, mut output: Option<&mut Output>) -> Result<u64> {
+        let mut rows = 0;
+        while rows < count && self.go_to(cx, statement, self.position.saturating_sub(1), output.as_deref_mut())? {
+            rows += 1;
+        }
+        Ok(rows)
+    }
+
+    /// Whether the movement needs a row that is already passed.
+    fn goes_back(&self, direction: FetchDirection, is_move: bool) -> bool {
+        use FetchDirection::*;
+        let on_row = (1..=self.produced).contains(&self.position);
+        match direction {
+            Forward(0) | Backward(0) | Relative(0) => on_row && !is_move,
+            Forward(count) | Relative(count) => count < 0,
+            Backward(FetchDirection::ALL) if is_move => self.position > 0,
+            Backward(count) => count > 0,
+            Absolute(row) => row < 0 || (self.position > 0 && row.unsigned_abs() <= self.position),
+        }
+    }
+
+    fn fetch(&mut self, cx: &mut Context, statement: &Prepared, direction: FetchDirection, output: Option<&mut Output>) -> Result<u64> {
+        use FetchDirection::*;
+        let target = match direction {
+            Forward(count @ 1..) | Backward(count @ ..0) => return self.forward(cx, statement, count.unsigned_abs(), output),
+            Backward(count @ 1..) | Forward(count @ ..0) => return self.backward(cx, statement, count.unsigned_abs(), output),
+            Forward(count) | Backward(count) | Relative(count) => self.position.saturating_add_signed(count),
+            Absolute(row @ 0..) => row.unsigned_abs(),
+            Absolute(from_end) => {
+                self.go_to(cx, statement, u64::MAX, None)?;
+                self.position.saturating_add_signed(from_end)
+            }
+        };
+        self.go_to(cx, statement, target, output).map(u64::from)
+    }
+}
+
+pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, arguments: Arguments) -> Result<Tag> {
+    let compiled = Compiled::new(cx, &cursor.query, arguments)?;
+    if compiled.plan.writes() {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH"));
+    }
+    let locking = compiled.plan.writes.first().map(|(command, _)| command.trim_start_matches("SELECT "));
+    if let Some(clause) = locking {
+        let conflicts = [
+            (cursor.hold, "CURSOR WITH HOLD", "Holdable"),
+            (cursor.scroll == Some(true), "SCROLL CURSOR", "Scrollable"),
+            (cursor.insensitive, "INSENSITIVE CURSOR", "Insensitive"),
+        ];
+        if let Some((_, spelling, kind)) = conflicts.into_iter().find(|(given, ..)| *given) {
+            let error = match kind {
+                "Insensitive" => error!(INVALID_CURSOR_DEFINITION, "DECLARE {spelling} ... {clause} is not valid"),
+                _ => error!(FEATURE_NOT_SUPPORTED, "DECLARE {spelling} ... {clause} is not supported"),
+            };
+            return Err(error.with_detail(format!("{kind} cursors must be READ ONLY.")));
+        }
+    }
+    if !cursor.hold {
+        cx.require_block("DECLARE CURSOR")?;
+    }
+    portal::check_name_is_free(cx, &cursor.name)?;
+    let scroll = cursor.scroll.unwrap_or(locking.is_none());
+    let statement = Prepared::new(text, Some(cursor.query.clone()), arguments.types.to_vec(), compiled.columns.clone());
+    let state = State::Open(Cursor::start(cx, compiled, arguments.values, scroll || cursor.hold)?);
+    let binary = if cursor.binary { Binary::All } else { Binary::None };
+    let portal = Portal { hold: cursor.hold, scroll, ..Portal::new(cx, statement, binary, state) };
+    cx.portals.insert(cursor.name.clone(), portal);
+    Ok(Tag::plain("DECLARE CURSOR"))
+}
+
+pub(super) fn fetch(cx: &mut Context, name: &str, direction: FetchDirection, is_move: bool, output: &mut Output) -> Result<Tag> {
+    let portal = portal::find(&mut cx.portals, "cursor", name)?;
+    let scroll = portal.scroll;
+    if portal.binary == Binary::All {
+        output.prefer_binary();
+    }
+    portal::with_cursor(cx, name, |cx, cursor, statement| {
+        if !scroll && cursor.goes_back(direction, is_move) {
+            return Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
+                .with_hint("Declare it with SCROLL option to enable backward scan."));
+        }
+        if is_move {
+            return Ok(Tag::counted("MOVE", cursor.fetch(cx, statement, direction, None)?));
+        }
+        output.begin(cx, statement.columns.as_deref().unwrap_or_default());
+        Ok(Tag::counted("FETCH", cursor.fetch(cx, statement, direction, Some(output))?))
+    })
+}
+
+pub(super) fn close(cx: &mut Context, name: Option<&str>) -> Result<Tag> {
+    let Some(name) = name else {
+        portal::close_where(cx, |_| true);
+        return Ok(Tag::plain("CLOSE CURSOR ALL"));
+    };
+    portal::find(&mut cx.portals, "cursor", name)?;
+    portal::close(cx, name);
+    Ok(Tag::plain("CLOSE CURSOR"))
+}

@@ -1,0 +1,208 @@
+//! Simple queries, and the cache that lets one run without being parsed or planned.
+//!
+//! The cache is keyed by the text's [`Shape`]. A shape's first text is planned with its literals as constants, and only
+//! noted. From the second on, the binder turns those literals that are mere values into parameters, and the plan is
+//! kept. It serves a later text if the other literals are the same there, and the catalog and settings still agree.
+//!
+//! Nothing in the cache can decide an answer: on any doubt the text at hand is parsed, so errors always describe it.
+
+use std::ops::Range;
+
+use surety_syntax::ast::{Statement, Transaction};
+use surety_syntax::{Parsed, Script};
+use surety_types::{Result, Value};
+
+use super::cache::{Cache, TEXT_MAX_BYTES};
+use super::compiled::{Arguments, Compiled, planned_command};
+use super::shape::{Literal, Shape};
+use super::two_phase::{self, Phase};
+use super::{Client, Context, Output, Tag, run, transaction};
+use crate::bind::{HiddenLiteral, Parameters};
+
+#[derive(Default)]
+pub(super) struct ScriptCache {
+    scripts: Cache<Box<[Step]>>,
+    shape: Shape,
+    values: Vec<Value>,
+}
+
+/// What is kept of one statement of a text. Numbers are positions among the text's literals.
+enum Step {
+    Planned { literals: Range<usize>, plan: Option<SharedPlan> },
+    /// BEGIN, COMMIT and their kin, which hold no literal.
+    Control(Transaction),
+    TwoPhase { phase: Phase, gid: usize },
+    Other,
+}
+
+struct SharedPlan {
+    compiled: Box<Compiled>,
+    hidden: Vec<HiddenLiteral>,
+    /// The literals that shaped the plan, by position in their statement.
+    pinned: Vec<(usize, Box<str>)>,
+}
+
+/// The text at hand, parsed only if some statement needs it.
+struct Source<'a> {
+    text: &'a str,
+    literals: &'a [Literal],
+    script: Option<Script>,
+}
+
+impl Source<'_> {
+    fn statement(&mut self, index: usize) -> Result<&Statement> {
+        let script = match self.script.take() {
+            Some(script) => script,
+            None => surety_syntax::parse(self.text)?,
+        };
+        Ok(&self.script.insert(script).statements[index].statement)
+    }
+}
+
+impl ScriptCache {
+    pub fn run(&mut self, cx: &mut Context, text: &str, client: &mut dyn Client) -> Result<()> {
+        let has_shape = cx.settings().share_plans && text.len() <= TEXT_MAX_BYTES && self.shape.scan(text);
+        if has_shape && let Some(steps) = self.scripts.get(&self.shape.key) {
+            let mut source = Source { text, literals: &self.shape.literals, script: None };
+            let values = &mut self.values;
+            return run_each(cx, steps.len(), client, |cx, i, output| steps[i].run(cx, i, &mut source, values, output));
+        }
+        let Script { statements, notices } = surety_syntax::parse(text)?;
+        if has_shape && notices.is_empty() {
+            let steps: Box<[Step]> = statements.iter().map(|parsed| Step::new(parsed, &self.shape.literals)).collect();
+            if steps.iter().any(|step| !matches!(step, Step::Other)) {
+                self.scripts.insert(&self.shape.key, steps);
+            }
+        }
+        notices.into_iter().for_each(|notice| cx.notice(notice));
+        run_each(cx, statements.len(), client, |cx, i, output| {
+            let Parsed { statement, span } = &statements[i];
+            run::statement(cx, statement, &text[span.clone()], Arguments::default(), output)
+        })
+    }
+}
+
+/// Runs the statements of one text. Those outside a transaction block form one transaction.
+fn run_each(
+    cx: &mut Context,
+    count: usize,
+    client: &mut dyn Client,
+    mut run: impl FnMut(&mut Context, usize, &mut Output) -> Result<Tag>,
+) -> Result<()> {
+    if count == 0 {
+        transaction::end_implicit(cx)?;
+        client.complete(None);
+    }
+    for index in 0..count {
+        cx.start_statement()?;
+        if count > 1 {
+            cx.transaction.mark_implicit_block();
+        }
+        let tag = run(cx, index, &mut Output::simple(client))?;
+        cx.end_statement();
+        // The commit comes first, so that a client never hears of success and then of failure.
+        if index + 1 == count {
+            transaction::end_implicit(cx)?;
+        }
+        cx.send_notices(client);
+        client.complete(Some(&tag));
+    }
+    Ok(())
+}
+
+impl Step {
+    fn new(parsed: &Parsed, literals: &[Literal]) -> Step {
+        let before = |offset: usize| literals.partition_point(|literal| (literal.start as usize) < offset);
+        let literals = before(parsed.span.start)..before(parsed.span.end);
+        match &parsed.statement {
+            Statement::Transaction(command) => match (Phase::of(command), literals.len()) {
+                (None, 0) => Step::Control(command.clone()),
+                (Some((phase, _)), 1) => Step::TwoPhase { phase, gid: literals.start },
+                _ => Step::Other,
+            },
+            statement if planned_command(statement).is_some() => Step::Planned { literals, plan: None },
+            _ => Step::Other,
+        }
+    }
+
+    fn run(
+        &mut self,
+        cx: &mut Context,
+        index: usize,
+        source: &mut Source,
+        values: &mut Vec<Value>,
+        output: &mut Output,
+    ) -> Result<Tag> {
+        let text = source.text;
+        match self {
+            Step::Control(command) => return transaction::run(cx, command),
+            Step::TwoPhase { phase, gid } => return two_phase::run(cx, *phase, &source.literals[*gid].content(text)),
+            Step::Planned { literals, plan } => {
+                cx.transaction.require_not_failed()?;
+                let literals = &source.literals[literals.clone()];
+                let reusable = match plan {
+                    Some(plan) => plan.serves(cx, text, literals, values)?,
+                    None => false,
+                };
+                if !reusable {
+                    *plan = SharedPlan::new(cx, source.statement(index)?, text, literals, values)?;
+                }
+                if let Some(plan) = plan {
+                    let outcome = plan.compiled.run(cx, values, output);
+                    values.clear();
+                    return outcome;
+                }
+            }
+            Step::Other => {}
+        }
+        run::statement(cx, source.statement(index)?, text, Arguments::default(), output)
+    }
+}
+
+impl SharedPlan {
+    /// Also fills `values`. Returns `None` for a fault that may lie in a literal, which a plain run then reports.
+    fn new(
+        cx: &mut Context,
+        statement: &Statement,
+        text: &str,
+        literals: &[Literal],
+        values: &mut Vec<Value>,
+    ) -> Result<Option<SharedPlan>> {
+        let starts: Vec<u32> = literals.iter().map(|literal| literal.start).collect();
+        let mut parameters = Parameters::hiding(&starts);
+        let compiled = Compiled::with_late_values(cx, statement, &mut parameters, &mut |cx, parameters| {
+            read_values(cx, &parameters.hidden, text, literals, values).map(|()| values.clone())
+        });
+        let compiled = match compiled {
+            Ok(compiled) => compiled,
+            Err(error) if matches!(&error.state.code()[..2], "22" | "42" | "0A" | "3F") => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let mut is_value = vec![false; literals.len()];
+        parameters.hidden.iter().for_each(|hidden| is_value[hidden.literal] = !parameters.pinned[hidden.literal]);
+        let pinned = (0..literals.len()).filter(|&i| !is_value[i]).map(|i| (i, literals[i].token(text).into()));
+        Ok(Some(SharedPlan { compiled, pinned: pinned.collect(), hidden: parameters.hidden }))
+    }
+
+    /// Whether the plan is right for this text. If so its tables are locked, and `values` holds its parameters.
+    fn serves(&self, cx: &mut Context, text: &str, literals: &[Literal], values: &mut Vec<Value>) -> Result<bool> {
+        Ok(self.compiled.reusable && self.pinned.iter().all(|(i, token)| literals[*i].token(text) == &**token)
+            && self.compiled.acquire(cx)?
+            && read_values(cx, &self.hidden, text, literals, values).is_ok()
+            && !self.compiled.plan.is_stale(cx, values))
+    }
+}
+
+fn read_values(
+    cx: &mut Context,
+    hidden: &[HiddenLiteral],
+    text: &str,
+    literals: &[Literal],
+    values: &mut Vec<Value>,
+) -> Result<()> {
+    values.clear();
+    for hidden in hidden {
+        values.push(hidden.value(cx, &literals[hidden.literal].content(text))?);
+    }
+    Ok(())
+}

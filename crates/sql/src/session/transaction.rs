@@ -1,0 +1,307 @@
+//! PostgreSQL's transaction states, and the statements that move between them.
+//!
+//! ```text
+//! Idle --any statement--> Single --a second one before the end of the text, or Sync--> Implicit
+//! Single, Implicit --end of the text or Sync: commit; an error: rollback--> Idle
+//! Single, Implicit --BEGIN--> Explicit --COMMIT, ROLLBACK, PREPARE TRANSACTION--> Idle
+//! Explicit --an error--> Failed --ROLLBACK TO--> Explicit;  Failed --COMMIT, ROLLBACK--> Idle
+//! ```
+//!
+//! An error undoes the work since the last savepoint at once, so a failed transaction holds back nobody for longer
+//! than it must. Without a savepoint that is the whole transaction, and only the state `Failed` is left of it.
+
+use surety_syntax::ast::{IsolationLevel, Statement, Transaction as Command, TransactionMode};
+use surety_types::{Result, bail, error};
+
+use super::two_phase::{self, Phase};
+use super::{Context, EngineResult, Tag, portal};
+use crate::settings::{self, SettingsMark};
+use crate::{catalog, ddl};
+
+/// What ReadyForQuery tells the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStatus {
+    Idle,
+    InBlock,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TransactionModes {
+    pub isolation: IsolationLevel,
+    pub read_only: bool,
+    pub deferrable: bool,
+}
+
+impl Default for TransactionModes {
+    fn default() -> Self {
+        Self { isolation: IsolationLevel::ReadCommitted, read_only: false, deferrable: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Block {
+    #[default]
+    Idle,
+    Single,
+    Implicit,
+    Explicit,
+    Failed,
+}
+
+/// Orders what a transaction makes against its savepoints: it counts the savepoints set so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment(u64);
+
+struct Savepoint {
+    name: String,
+    moment: Moment,
+    engine: surety_engine::Savepoint,
+    catalog: catalog::Mark,
+    settings: SettingsMark,
+    modes: TransactionModes,
+}
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    pub(super) block: Block,
+    pub(super) modes: TransactionModes,
+    pub(super) started_at: i64,
+    /// A query has run, so the isolation level is settled.
+    pub(super) has_read: bool,
+    /// The statement was of a kind that cannot share a transaction, which therefore ends with it.
+    pub(super) ends_with_statement: bool,
+    moment: Moment,
+    savepoints: Vec<Savepoint>,
+}
+
+impl Transaction {
+    pub(super) fn status(&self) -> TransactionStatus {
+        match self.block {
+            Block::Idle | Block::Single | Block::Implicit => TransactionStatus::Idle,
+            Block::Explicit => TransactionStatus::InBlock,
+            Block::Failed => TransactionStatus::Failed,
+        }
+    }
+
+    pub(super) fn moment(&self) -> Moment {
+        self.moment
+    }
+
+    /// Notes that the transaction holds more than one statement.
+    #[inline]
+    pub(super) fn mark_implicit_block(&mut self) {
+        if self.block == Block::Single {
+            self.block = Block::Implicit;
+        }
+    }
+
+    #[inline]
+    pub(super) fn require_not_failed(&self) -> Result<()> {
+        if self.block == Block::Failed {
+            bail!(IN_FAILED_SQL_TRANSACTION, "current transaction is aborted, commands ignored until end of transaction block");
+        }
+        Ok(())
+    }
+
+    fn require_explicit(&self, command: &str) -> Result<()> {
+        if !matches!(self.block, Block::Explicit | Block::Failed) {
+            bail!(NO_ACTIVE_SQL_TRANSACTION, "{command} can only be used in transaction blocks");
+        }
+        Ok(())
+    }
+
+    fn find_savepoint(&self, name: &str) -> Result<usize> {
+        let found = self.savepoints.iter().rposition(|savepoint| savepoint.name == name);
+        found.ok_or_else(|| error!(INVALID_SAVEPOINT_SPECIFICATION, "savepoint \"{name}\" does not exist"))
+    }
+
+    pub(super) fn set_mode(&mut self, mode: TransactionMode) -> Result<()> {
+        let nested = !self.savepoints.is_empty();
+        let refusal = match mode {
+            TransactionMode::Isolation(level) if level == self.modes.isolation => return Ok(()),
+            TransactionMode::Isolation(_) if self.has_read => "SET TRANSACTION ISOLATION LEVEL must be called before any query",
+            TransactionMode::Isolation(_) if nested => "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction",
+            TransactionMode::ReadOnly(false) if self.modes.read_only && nested => {
+                "cannot set transaction read-write mode inside a read-only transaction"
+            }
+            TransactionMode::ReadOnly(false) if self.modes.read_only && self.has_read => {
+                "transaction read-write mode must be set before any query"
+            }
+            TransactionMode::Deferrable(_) if nested => "SET TRANSACTION [NOT] DEFERRABLE cannot be called within a subtransaction",
+            TransactionMode::Deferrable(_) if self.has_read => "SET TRANSACTION [NOT] DEFERRABLE must be called before any query",
+            TransactionMode::Isolation(level) => {
+                return settings::refuse_serializable(level).map(|level| self.modes.isolation = level);
+            }
+            TransactionMode::ReadOnly(on) | TransactionMode::Deferrable(on) => {
+                let is_read_only = matches!(mode, TransactionMode::ReadOnly(_));
+                *(if is_read_only { &mut self.modes.read_only } else { &mut self.modes.deferrable }) = on;
+                return Ok(());
+            }
+        };
+        bail!(ACTIVE_SQL_TRANSACTION, "{refusal}")
+    }
+}
+
+/// Starts a transaction, if none is running.
+#[inline]
+pub(super) fn ensure_started(cx: &mut Context) {
+    if cx.transaction.block == Block::Idle {
+        cx.transaction.block = Block::Single;
+        cx.transaction.modes = cx.settings().default_modes;
+        cx.transaction.started_at = cx.statement_time;
+        cx.begin_in_engine();
+    }
+}
+
+/// Refuses, in a failed transaction, every statement that cannot end the failure.
+pub(super) fn check_usable(cx: &Context, statement: &Statement) -> Result<()> {
+    match statement {
+        Statement::Transaction(command) if ends_failure(command) => Ok(()),
+        _ => cx.transaction.require_not_failed(),
+    }
+}
+
+fn ends_failure(command: &Command) -> bool {
+    matches!(command, Command::Commit { .. } | Command::Rollback { .. } | Command::RollbackTo(_) | Command::Prepare(_))
+}
+
+/// Commits the transaction, unless the client opened it with BEGIN.
+#[inline]
+pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
+    if matches!(cx.transaction.block, Block::Single | Block::Implicit) { commit(cx) } else { Ok(()) }
+}
+
+pub(super) fn commit(cx: &mut Context) -> Result<()> {
+    let outcome = portal::before_commit(cx).and_then(|()| ddl::before_commit(cx)).and_then(|()| cx.commit_in_engine());
+    conclude(cx, outcome)
+}
+
+/// Ends the transaction after an attempt to commit or prepare it. A failed attempt rolls it back.
+pub(super) fn conclude(cx: &mut Context, outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Ok(()) => finish(cx, true),
+        Err(_) => roll_back(cx),
+    }
+    outcome
+}
+
+pub(super) fn roll_back(cx: &mut Context) {
+    portal::close_where(cx, |portal| portal.created_in.is_some());
+    cx.engine.rollback();
+    finish(cx, false);
+}
+
+fn finish(cx: &mut Context, kept: bool) {
+    catalog::end_transaction(cx, kept);
+    cx.settings.end_transaction(kept);
+    cx.portals.values_mut().for_each(|portal| portal.created_in = None);
+    let transaction = &mut cx.transaction;
+    transaction.savepoints.clear();
+    (transaction.block, transaction.has_read, transaction.ends_with_statement) = (Block::Idle, false, false);
+}
+
+/// Undoes what an error has spoiled.
+pub(super) fn fail(cx: &mut Context) {
+    match cx.transaction.block {
+        Block::Idle | Block::Failed => {}
+        Block::Single | Block::Implicit => roll_back(cx),
+        Block::Explicit => {
+            let modes = cx.transaction.modes;
+            let innermost = cx.transaction.savepoints.len().checked_sub(1);
+            if innermost.is_none_or(|index| roll_back_to(cx, index).is_err()) {
+                roll_back(cx);
+                cx.transaction.modes = modes;
+            }
+            cx.transaction.block = Block::Failed;
+        }
+    }
+}
+
+/// The savepoint itself stays.
+fn roll_back_to(cx: &mut Context, index: usize) -> Result<()> {
+    cx.transaction.savepoints.truncate(index + 1);
+    let Some(savepoint) = cx.transaction.savepoints.pop() else { return Ok(()) };
+    portal::close_where(cx, |portal| portal.created_in >= Some(savepoint.moment));
+    cx.engine.rollback_to(&savepoint.engine).sql()?;
+    catalog::rolled_back_to(cx, &savepoint.catalog);
+    cx.settings.roll_back_to(&savepoint.settings);
+    cx.transaction.modes = savepoint.modes;
+    cx.transaction.savepoints.push(savepoint);
+    Ok(())
+}
+
+pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
+    if !ends_failure(command) {
+        cx.transaction.require_not_failed()?;
+    }
+    match command {
+        Command::Begin { modes, spelled_start } => {
+            if cx.transaction.block == Block::Explicit {
+                cx.warning(error!(ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress"));
+            }
+            modes.iter().try_for_each(|&mode| cx.transaction.set_mode(mode))?;
+            cx.transaction.block = Block::Explicit;
+            Ok(Tag::plain(if *spelled_start { "START TRANSACTION" } else { "BEGIN" }))
+        }
+        Command::Commit { chain } => end_block(cx, "COMMIT", *chain),
+        Command::Rollback { chain } => end_block(cx, "ROLLBACK", *chain),
+        Command::Savepoint(name) => {
+            cx.transaction.require_explicit("SAVEPOINT")?;
+            cx.transaction.moment.0 += 1;
+            let savepoint = Savepoint {
+                name: name.clone(),
+                moment: cx.transaction.moment,
+                engine: cx.engine.savepoint(),
+                catalog: catalog::savepoint(cx),
+                settings: cx.settings.mark(),
+                modes: cx.transaction.modes,
+            };
+            cx.transaction.savepoints.push(savepoint);
+            Ok(Tag::plain("SAVEPOINT"))
+        }
+        Command::Release(name) => {
+            cx.transaction.require_explicit("RELEASE SAVEPOINT")?;
+            let index = cx.transaction.find_savepoint(name)?;
+            let savepoint = &cx.transaction.savepoints[index];
+            cx.engine.release(&savepoint.engine);
+            cx.transaction.modes = savepoint.modes;
+            cx.transaction.savepoints.truncate(index);
+            Ok(Tag::plain("RELEASE"))
+        }
+        Command::RollbackTo(name) => {
+            cx.transaction.require_explicit("ROLLBACK TO SAVEPOINT")?;
+            let index = cx.transaction.find_savepoint(name)?;
+            roll_back_to(cx, index)?;
+            cx.transaction.block = Block::Explicit;
+            Ok(Tag::plain("ROLLBACK"))
+        }
+        Command::Prepare(gid) => two_phase::run(cx, Phase::Prepare, gid),
+        Command::CommitPrepared(gid) => two_phase::run(cx, Phase::Commit, gid),
+        Command::RollbackPrepared(gid) => two_phase::run(cx, Phase::Rollback, gid),
+    }
+}
+
+pub(super) fn warn_of_no_transaction(cx: &mut Context) {
+    if matches!(cx.transaction.block, Block::Single | Block::Implicit) {
+        cx.warning(error!(NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress"));
+    }
+}
+
+fn end_block(cx: &mut Context, command: &'static str, chain: bool) -> Result<Tag> {
+    if chain {
+        cx.transaction.require_explicit(&format!("{command} AND CHAIN"))?;
+    }
+    warn_of_no_transaction(cx);
+    let modes = cx.transaction.modes;
+    let commits = command == "COMMIT" && cx.transaction.block != Block::Failed;
+    match commits {
+        true => commit(cx)?,
+        false => roll_back(cx),
+    }
+    if chain {
+        ensure_started(cx);
+        (cx.transaction.block, cx.transaction.modes) = (Block::Explicit, modes);
+    }
+    Ok(Tag::plain(if commits { "COMMIT" } else { "ROLLBACK" }))
+}

@@ -1,0 +1,8 @@
+//! The `surety` program, run as a real process and spoken to over loopback.
+
+mod concurrency;
+mod copy;
+mod harness;
+mod lifecycle;
+mod protocol;
+mod raw;
