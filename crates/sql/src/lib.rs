@@ -4,5 +4,13 @@
 //! (`exec`). [`session`] drives those steps and owns transactions. Nothing here knows of sockets.
 
 mod bind;
+mod catalog;
+mod copy;
+mod ddl;
+mod exec;
+mod ir;
+mod plan;
 pub mod session;
 pub mod settings;
+mod store;
+mod system;

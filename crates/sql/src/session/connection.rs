@@ -12,9 +12,10 @@ use super::client::Collector;
 use super::prepared::{self, Prepared};
 use super::script::ScriptCache;
 use super::transaction::{self, Block};
-use super::{Answer, Binary, Client, Column, Context, Progress, TransactionStatus, portal};
+use super::{Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal};
+use crate::catalog::{self, NameClass, Object};
 use crate::ddl;
-use crate::settings::{self, Settings};
+use crate::settings::{self, SettingStack, Settings, Source};
 
 pub struct Connection {
     cx: Context,
@@ -24,8 +25,30 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(cx: Context) -> Connection {
-        Connection { cx, scripts: ScriptCache::default(), reported: None }
+    /// Checks the user and the database, and lays the database's settings and then the client's over the server's.
+    pub(super) fn open(cx: Context, requested: &[(String, String)]) -> Result<Connection> {
+        let mut connection = Connection { cx, scripts: ScriptCache::default(), reported: None };
+        let cx = &mut connection.cx;
+        cx.start_statement()?;
+        catalog::connect(cx)?;
+        cx.role = cx.catalog.find(NameClass::Role, Oid(0), cx.user()).unwrap_or(Oid(0));
+        cx.backend.activity.lock().database = cx.catalog.database();
+        ddl::drop_abandoned(cx)?;
+        cx.end_statement();
+        transaction::commit(cx)?;
+
+        let mut base = cx.server.settings().clone();
+        if let Some(Object::Database(database)) = cx.catalog.row(cx.catalog.database()) {
+            for (name, value) in &database.settings {
+                Arc::make_mut(&mut base).set(name, value, Source::Database).unwrap_or_else(|error| cx.warning(error));
+            }
+        }
+        for (name, value) in requested {
+            Arc::make_mut(&mut base).set(name, value, Source::Client)?;
+        }
+        cx.settings = SettingStack::new(base);
+        cx.end_requests();
+        Ok(connection)
     }
 
     /// Runs any number of statements as one simple query, and returns the answer to the last.
@@ -38,11 +61,13 @@ impl Connection {
         let mut collector = Collector { copy_input, ..Collector::default() };
         let outcome = self.simple_query(text, &mut collector);
         self.send_notices(&mut collector);
+        self.ready(&mut |_, _| {});
         outcome.map(|()| Answer { notices: collector.notices, ..collector.last })
     }
 
     pub fn simple_query(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
         self.cx.start_request();
+        self.cx.report_statement(text);
         self.cx.statements.unnamed = None;
         portal::close(&mut self.cx, "");
         let outcome = self.scripts.run(&mut self.cx, text, client);
@@ -50,7 +75,10 @@ impl Connection {
     }
 
     pub fn parse(&mut self, name: &str, text: &str, parameter_types: &[Oid]) -> Result<()> {
-        let outcome = self.start_message().and_then(|cx| prepared::parse(cx, name, text, parameter_types));
+        let outcome = self.start_message().and_then(|cx| {
+            cx.report_statement(text);
+            prepared::parse(cx, name, text, parameter_types)
+        });
         self.settle(outcome, text)
     }
 
@@ -128,6 +156,12 @@ impl Connection {
         transaction::fail(&mut self.cx);
     }
 
+    /// The same after a panic, which may have left a cached plan in mid-run.
+    pub fn fail_after_panic(&mut self) {
+        self.cx.plan_epoch += 1;
+        self.fail();
+    }
+
     fn start_message(&mut self) -> Result<&mut Context> {
         self.cx.start_request();
         self.cx.start_statement()?;
@@ -137,14 +171,29 @@ impl Connection {
     #[inline]
     fn settle<T>(&mut self, outcome: Result<T>, text: &str) -> Result<T> {
         outcome.map_err(|mut error| {
+            if errors::is_interruption(&error) {
+                error = self.cx.interruption();
+            }
             self.fail();
             error.position = error.position.and_then(|offset| text.get(..offset).filter(|_| !text.is_empty())).map(|before| before.chars().count());
             error
         })
     }
 
-    pub fn status(&self) -> TransactionStatus {
+    /// Ends a round of requests, and reports each setting that clients track if it has changed since the last.
+    #[inline]
+    pub fn ready(&mut self, report: &mut dyn FnMut(&str, &str)) -> TransactionStatus {
+        if !self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, self.cx.settings())) {
+            self.report_settings(report);
+        }
+        self.cx.end_requests();
         self.cx.transaction.status()
+    }
+
+    /// The notifications that have come, unless a transaction is running.
+    #[inline]
+    pub fn take_notifications(&self) -> Vec<Arc<Notification>> {
+        if self.cx.transaction.block == Block::Idle { self.cx.backend.mailbox.take() } else { Vec::new() }
     }
 
     pub fn pid(&self) -> i32 {
@@ -161,12 +210,9 @@ impl Connection {
         self.cx.send_notices(client);
     }
 
-    /// Reports each setting that clients track, if it has changed since the last call.
-    pub fn report_settings(&mut self, report: &mut dyn FnMut(&str, &str)) {
+    fn report_settings(&mut self, report: &mut dyn FnMut(&str, &str)) {
         let now = self.cx.settings();
-        if self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, now)) {
-            return;
-        }
+        self.cx.backend.activity.lock().application = now.show("application_name").unwrap_or_default().into();
         for parameter in settings::parameters().filter(|parameter| parameter.reported) {
             let value = now.value(parameter);
             if self.reported.as_ref().is_none_or(|reported| reported.value(parameter) != value) {
@@ -178,7 +224,7 @@ impl Connection {
 
     /// The last word to the client, if the connection has been told to end.
     pub fn termination(&self) -> Option<Error> {
-        self.cx.backend.termination()
+        self.cx.backend.termination.get().cloned()
     }
 
     /// The nearest of the timeouts that run while the client is silent, and its error.
@@ -211,12 +257,20 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         // A task that is being unwound can no longer wait, and the engine's session rolls itself back.
-        if std::thread::panicking() {
-            return;
+        if !std::thread::panicking() {
+            self.tidy_up();
         }
+        self.cx.server.unregister(self.cx.pid());
+    }
+}
+
+impl Connection {
+    fn tidy_up(&mut self) {
         portal::close_where(&mut self.cx, |_| true);
         transaction::roll_back(&mut self.cx);
+        self.cx.release_advisory_locks();
         self.cx.stop_interrupts();
+        notify::disconnect(&mut self.cx);
         if self.cx.catalog.temporary_schema().is_some() {
             transaction::ensure_started(&mut self.cx);
             let outcome = ddl::disconnect(&mut self.cx).and_then(|()| transaction::commit(&mut self.cx));

@@ -2,54 +2,197 @@
 
 use std::sync::Arc;
 
-use surety_types::{Error, Formats, Random, Result, bail};
+use surety_engine::{LockTag, Session, Snapshot};
+use surety_os::Disk;
+use surety_syntax::ast::IsolationLevel;
+use surety_types::{EnumLabel, Error, Formats, Kind, Oid, Random, Result, RowShape, Type, bail, datetime};
 
-use super::{Severity, TransactionModes};
+use super::interrupt::Pace;
+use super::notify::Notifications;
+use super::portal::Portals;
+use super::prepared::Statements;
+use super::transaction::{self, Block, Transaction};
+use super::{Backend, Client, Server, Severity};
+use crate::catalog::{self, Catalog};
 use crate::settings::{SettingStack, Settings};
+use crate::store;
 
 /// The state of one connection, as the binder, planner, executor and catalog see it.
-pub struct Context {
+pub(crate) struct Context {
+    pub portals: Portals,
+    pub statements: Statements,
+    pub store: store::State,
+    pub engine: Session,
+    pub catalog: Catalog,
+    pub server: Arc<Server>,
+    pub backend: Arc<Backend>,
+    pub notifications: Notifications,
+    /// The user's role.
+    pub role: Oid,
     pub(super) settings: SettingStack,
-    pub(super) modes: TransactionModes,
-    pub(super) notices: Vec<(Severity, Error)>,
-    pub(super) transaction_time: i64,
+    pub(super) transaction: Transaction,
+    pub(super) pace: Pace,
     pub(super) statement_time: i64,
-    pub(super) random: Random,
+    /// Plans made under another value are not used.
+    pub(super) plan_epoch: u64,
+    snapshot: Option<Snapshot>,
+    notices: Vec<(Severity, Error)>,
+    random: Random,
+}
+
+/// The present, as a timestamp.
+#[inline]
+pub(crate) fn now() -> i64 {
+    datetime::from_unix_micros(surety_os::clock::unix_micros())
 }
 
 impl Context {
+    pub(super) fn new(server: Arc<Server>, backend: Arc<Backend>, engine: Session) -> Context {
+        Context {
+            portals: Portals::default(),
+            statements: Statements::default(),
+            store: store::State::default(),
+            engine,
+            catalog: Catalog::new(server.catalog.clone()),
+            notifications: Notifications::default(),
+            role: Oid(0),
+            settings: SettingStack::new(server.settings().clone()),
+            transaction: Transaction::default(),
+            pace: Pace::default(),
+            statement_time: backend.started_at,
+            plan_epoch: 0,
+            snapshot: None,
+            notices: Vec::new(),
+            random: Random::default(),
+            server,
+            backend,
+        }
+    }
+
     #[inline]
     pub fn settings(&self) -> &Arc<Settings> {
         self.settings.current()
     }
 
-    pub fn notice(&mut self, notice: Error) {
-        self.notices.push((Severity::Notice, notice));
-    }
-
-    pub fn warning(&mut self, warning: Error) {
-        self.notices.push((Severity::Warning, warning));
-    }
-
-    pub fn check_cancel(&self) -> Result<()> {
-        todo!()
+    /// What RESET returns to.
+    pub fn base_settings(&self) -> &Settings {
+        self.settings.base()
     }
 
     pub fn user(&self) -> &str {
-        todo!()
+        &self.backend.user
     }
 
     pub fn database_name(&self) -> &str {
-        todo!()
+        &self.backend.database
     }
 
     pub fn pid(&self) -> i32 {
-        todo!()
+        self.backend.pid
+    }
+
+    pub fn disk(&self) -> &Arc<dyn Disk> {
+        &self.server.disk
+    }
+
+    pub fn notice(&mut self, notice: Error) {
+        self.tell(Severity::Notice, notice);
+    }
+
+    pub fn warning(&mut self, warning: Error) {
+        self.tell(Severity::Warning, warning);
+    }
+
+    pub fn info(&mut self, info: Error) {
+        self.tell(Severity::Info, info);
+    }
+
+    fn tell(&mut self, severity: Severity, mut message: Error) {
+        if severity >= self.settings().client_min_messages {
+            message.position = None;
+            self.notices.push((severity, message));
+        }
+    }
+
+    #[inline]
+    pub fn send_notices(&mut self, client: &mut dyn Client) {
+        if !self.notices.is_empty() {
+            std::mem::take(&mut self.notices).iter().for_each(|(severity, notice)| client.notice(*severity, notice));
+        }
+    }
+
+    /// Whether all statements of this transaction see others' work as its first did.
+    #[inline]
+    pub fn is_repeatable_read(&self) -> bool {
+        matches!(self.transaction.modes.isolation, IsolationLevel::RepeatableRead | IsolationLevel::Serializable)
+    }
+
+    /// Gives the statement a new view of the data, which includes all that the transaction has written.
+    #[inline]
+    pub fn take_snapshot(&mut self) -> Result<()> {
+        self.transaction.has_read = true;
+        let snapshot = match &self.transaction.snapshot {
+            Some(first) => self.engine.renew(first),
+            None => self.engine.snapshot(),
+        };
+        if self.transaction.snapshot.is_none() && self.is_repeatable_read() {
+            self.transaction.snapshot = Some(snapshot.clone());
+        }
+        self.snapshot = Some(snapshot);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn snapshot(&self) -> &Snapshot {
+        self.snapshot.as_ref().expect("the statement has taken a snapshot")
+    }
+
+    #[inline]
+    pub fn release_snapshot(&mut self) {
+        self.snapshot = None;
+    }
+
+    /// Lets go of the transaction's snapshot too, so that its end holds back no pruning while it waits for the log.
+    #[inline]
+    pub(super) fn drop_snapshots(&mut self) {
+        (self.snapshot, self.transaction.snapshot) = (None, None);
+    }
+
+    /// Frees the advisory locks that are not tied to a transaction.
+    pub fn release_advisory_locks(&mut self) {
+        self.engine.unlock_all(|tag| matches!(tag, LockTag::Advisory { .. }));
     }
 
     pub fn require_writable(&self, command: &str) -> Result<()> {
-        if self.modes.read_only {
+        if self.transaction.modes.read_only {
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction");
+        }
+        Ok(())
+    }
+
+    /// Refuses a command whose effect would end with the statement itself.
+    pub fn require_block(&self, command: &str) -> Result<()> {
+        if self.transaction.block == Block::Single {
+            bail!(NO_ACTIVE_SQL_TRANSACTION, "{command} can only be used in transaction blocks");
+        }
+        Ok(())
+    }
+
+    /// Refuses a command that cannot be rolled back, unless it is alone in its transaction, which then ends with it.
+    pub fn require_no_block(&mut self, command: &str) -> Result<()> {
+        if self.transaction.block != Block::Single {
+            bail!(ACTIVE_SQL_TRANSACTION, "{command} cannot run inside a transaction block");
+        }
+        self.transaction.ends_with_statement = true;
+        Ok(())
+    }
+
+    /// Commits the work so far and frees its locks, if the statement is alone in its transaction.
+    pub fn commit_and_continue(&mut self) -> Result<()> {
+        if self.transaction.block == Block::Single {
+            transaction::commit(self)?;
+            transaction::ensure_started(self);
+            self.transaction.ends_with_statement = true;
         }
         Ok(())
     }
@@ -61,7 +204,7 @@ impl surety_types::Context for Context {
     }
 
     fn transaction_time(&self) -> i64 {
-        self.transaction_time
+        self.transaction.started_at
     }
 
     fn statement_time(&self) -> i64 {
@@ -70,5 +213,33 @@ impl surety_types::Context for Context {
 
     fn random(&self) -> &Random {
         &self.random
+    }
+
+    fn check_cancel(&self) -> Result<()> {
+        Context::check_cancel(self)
+    }
+
+    fn user_type(&self, oid: Oid) -> Option<Type> {
+        catalog::user_type(self, oid)
+    }
+
+    fn user_type_name(&self, oid: Oid) -> Option<String> {
+        catalog::user_type_name(self, oid)
+    }
+
+    fn enum_labels(&self, oid: Oid) -> Option<Arc<[EnumLabel]>> {
+        catalog::enum_labels(self, oid)
+    }
+
+    fn row_shape(&self, oid: Oid) -> Option<Arc<RowShape>> {
+        catalog::row_shape(self, oid)
+    }
+
+    fn reg_oid(&self, kind: Kind, name: &str) -> Result<Oid> {
+        catalog::reg_oid(self, kind, name)
+    }
+
+    fn reg_name(&self, kind: Kind, oid: Oid) -> Option<String> {
+        catalog::reg_name(self, kind, oid)
     }
 }

@@ -1,27 +1,41 @@
-//! A connection's state, without sockets.
+//! A database without sockets: the [`Server`] that connections share, and each [`Connection`]'s state.
+//!
+//! A connection runs one request at a time, and answers it through a [`Client`]. Other tasks reach it only through its
+//! `Backend`, to watch, cancel or end it.
 
+mod backend;
+mod cache;
+mod client;
+mod compiled;
+mod connection;
 mod context;
+mod cursor;
+mod errors;
+mod interrupt;
+mod notify;
+mod output;
+mod portal;
+mod prepared;
+mod run;
+mod script;
+mod server;
+mod set;
+mod shape;
+mod transaction;
+mod two_phase;
 
-pub use context::Context;
-use surety_syntax::ast::IsolationLevel;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    #[default]
-    Notice,
-    Warning,
-    Error,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TransactionModes {
-    pub isolation: IsolationLevel,
-    pub read_only: bool,
-    pub deferrable: bool,
-}
-
-impl Default for TransactionModes {
-    fn default() -> Self {
-        Self { isolation: IsolationLevel::ReadCommitted, read_only: false, deferrable: false }
-    }
-}
+pub use backend::Peer;
+pub(crate) use backend::{Backend, State as BackendState};
+pub use client::{Answer, Binary, Client, Column, Row, Severity, Tag};
+pub(crate) use compiled::{Arguments, Compiled};
+pub use connection::Connection;
+pub(crate) use context::{Context, now};
+pub(crate) use errors::{EngineResult, mode_name, outcome_name};
+pub use notify::Notification;
+use output::Output;
+pub use portal::Progress;
+pub(crate) use portal::check_not_in_use;
+pub use prepared::Prepared;
+pub use server::{Server, Startup};
+pub(crate) use set::flatten;
+pub use transaction::{TransactionModes, TransactionStatus};

@@ -124,6 +124,7 @@ pub(super) fn bind(
             "bind message supplies {supplied} parameters, but prepared statement \"{statement_name}\" requires {required}"
         );
     }
+    cx.report_statement(&statement.text);
     statement.check_usable(cx)?;
     if let Some(width) = statement.columns.as_ref().map(|columns| columns.len())
         && let Some(formats) = binary_results.mismatch(width)

@@ -56,10 +56,17 @@ pub(super) fn statement(
         Statement::Checkpoint => cx.server.engine.checkpoint().sql().map(|_| Tag::plain("CHECKPOINT")),
         Statement::Explain { statement, options } => explain(cx, statement, options, arguments, output),
         Statement::Discard(what) => discard(cx, *what),
-        Statement::Listen(_) => Err(Error::unsupported("LISTEN")),
-        Statement::Notify { .. } => Err(Error::unsupported("NOTIFY")),
-        // Nothing can be listening, and connection pools send this to reset a connection.
-        Statement::Unlisten(_) => Ok(Tag::plain("UNLISTEN")),
+        Statement::Listen(channel) => {
+            cx.notifications.listen(channel);
+            Ok(Tag::plain("LISTEN"))
+        }
+        Statement::Unlisten(channel) => {
+            cx.notifications.unlisten(channel.as_deref());
+            Ok(Tag::plain("UNLISTEN"))
+        }
+        Statement::Notify { channel, payload } => {
+            cx.notify(channel, payload.as_deref().unwrap_or_default()).map(|()| Tag::plain("NOTIFY"))
+        }
         Statement::Refused(error) => Err((**error).clone()),
     }
 }
@@ -187,6 +194,7 @@ fn discard(cx: &mut Context, what: Discard) -> Result<Tag> {
         cx.settings.reset_all();
         cx.statements.named.clear();
         cx.release_advisory_locks();
+        cx.notifications.unlisten(None);
     }
     if matches!(what, Discard::All | Discard::Temporary) {
         ddl::discard_temp(cx)?;

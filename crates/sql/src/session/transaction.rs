@@ -10,11 +10,12 @@
 //! An error undoes the work since the last savepoint at once, so a failed transaction holds back nobody for longer
 //! than it must. Without a savepoint that is the whole transaction, and only the state `Failed` is left of it.
 
+use surety_engine::{Durability, Snapshot};
 use surety_syntax::ast::{IsolationLevel, Statement, Transaction as Command, TransactionMode};
 use surety_types::{Result, bail, error};
 
 use super::two_phase::{self, Phase};
-use super::{Context, EngineResult, Tag, portal};
+use super::{Context, EngineResult, Tag, notify, portal};
 use crate::settings::{self, SettingsMark};
 use crate::{catalog, ddl};
 
@@ -59,6 +60,7 @@ struct Savepoint {
     engine: surety_engine::Savepoint,
     catalog: catalog::Mark,
     settings: SettingsMark,
+    notifications: usize,
     modes: TransactionModes,
 }
 
@@ -71,6 +73,8 @@ pub(crate) struct Transaction {
     pub(super) has_read: bool,
     /// The statement was of a kind that cannot share a transaction, which therefore ends with it.
     pub(super) ends_with_statement: bool,
+    /// The first snapshot, at the levels that keep it.
+    pub(super) snapshot: Option<Snapshot>,
     moment: Moment,
     savepoints: Vec<Savepoint>,
 }
@@ -150,7 +154,6 @@ pub(super) fn ensure_started(cx: &mut Context) {
         cx.transaction.block = Block::Single;
         cx.transaction.modes = cx.settings().default_modes;
         cx.transaction.started_at = cx.statement_time;
-        cx.begin_in_engine();
     }
 }
 
@@ -173,8 +176,15 @@ pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
 }
 
 pub(super) fn commit(cx: &mut Context) -> Result<()> {
-    let outcome = portal::before_commit(cx).and_then(|()| ddl::before_commit(cx)).and_then(|()| cx.commit_in_engine());
+    let outcome = portal::before_commit(cx).and_then(|()| ddl::before_commit(cx));
+    let outcome = outcome.and_then(|()| notify::around_commit(cx, commit_in_engine));
     conclude(cx, outcome)
+}
+
+fn commit_in_engine(cx: &mut Context) -> Result<()> {
+    cx.drop_snapshots();
+    let waits = cx.settings().synchronous_commit && cx.settings().fsync;
+    cx.engine.commit(if waits { Durability::Guaranteed } else { Durability::Deferred }).sql()
 }
 
 /// Ends the transaction after an attempt to commit or prepare it. A failed attempt rolls it back.
@@ -188,6 +198,8 @@ pub(super) fn conclude(cx: &mut Context, outcome: Result<()>) -> Result<()> {
 
 pub(super) fn roll_back(cx: &mut Context) {
     portal::close_where(cx, |portal| portal.created_in.is_some());
+    cx.drop_snapshots();
+    cx.notifications.roll_back_to(0);
     cx.engine.rollback();
     finish(cx, false);
 }
@@ -208,8 +220,9 @@ pub(super) fn fail(cx: &mut Context) {
         Block::Single | Block::Implicit => roll_back(cx),
         Block::Explicit => {
             let modes = cx.transaction.modes;
-            let innermost = cx.transaction.savepoints.len().checked_sub(1);
-            if innermost.is_none_or(|index| roll_back_to(cx, index).is_err()) {
+            if let Some(innermost) = cx.transaction.savepoints.len().checked_sub(1) {
+                roll_back_to(cx, innermost);
+            } else {
                 roll_back(cx);
                 cx.transaction.modes = modes;
             }
@@ -219,16 +232,16 @@ pub(super) fn fail(cx: &mut Context) {
 }
 
 /// The savepoint itself stays.
-fn roll_back_to(cx: &mut Context, index: usize) -> Result<()> {
+fn roll_back_to(cx: &mut Context, index: usize) {
     cx.transaction.savepoints.truncate(index + 1);
-    let Some(savepoint) = cx.transaction.savepoints.pop() else { return Ok(()) };
+    let Some(savepoint) = cx.transaction.savepoints.pop() else { return };
     portal::close_where(cx, |portal| portal.created_in >= Some(savepoint.moment));
-    cx.engine.rollback_to(&savepoint.engine).sql()?;
+    cx.engine.rollback_to(savepoint.engine);
+    cx.notifications.roll_back_to(savepoint.notifications);
     catalog::rolled_back_to(cx, &savepoint.catalog);
     cx.settings.roll_back_to(&savepoint.settings);
     cx.transaction.modes = savepoint.modes;
     cx.transaction.savepoints.push(savepoint);
-    Ok(())
 }
 
 pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
@@ -255,6 +268,7 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
                 engine: cx.engine.savepoint(),
                 catalog: catalog::savepoint(cx),
                 settings: cx.settings.mark(),
+                notifications: cx.notifications.mark(),
                 modes: cx.transaction.modes,
             };
             cx.transaction.savepoints.push(savepoint);
@@ -264,7 +278,7 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
             cx.transaction.require_explicit("RELEASE SAVEPOINT")?;
             let index = cx.transaction.find_savepoint(name)?;
             let savepoint = &cx.transaction.savepoints[index];
-            cx.engine.release(&savepoint.engine);
+            cx.engine.release(savepoint.engine);
             cx.transaction.modes = savepoint.modes;
             cx.transaction.savepoints.truncate(index);
             Ok(Tag::plain("RELEASE"))
@@ -272,7 +286,7 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
         Command::RollbackTo(name) => {
             cx.transaction.require_explicit("ROLLBACK TO SAVEPOINT")?;
             let index = cx.transaction.find_savepoint(name)?;
-            roll_back_to(cx, index)?;
+            roll_back_to(cx, index);
             cx.transaction.block = Block::Explicit;
             Ok(Tag::plain("ROLLBACK"))
         }

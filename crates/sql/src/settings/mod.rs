@@ -13,18 +13,22 @@ mod units;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use surety_os::Disk;
 use surety_types::{Error, Formats, Result, bail, error};
 
 pub use checks::{isolation_name, parse_isolation, refuse_serializable};
-pub use file::{parse_config, parse_options};
+pub use file::parse_options;
 pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
 pub use stack::{SettingStack, SettingsMark};
 pub use units::Unit;
 
 use crate::session::{Severity, TransactionModes};
+
+const CONFIG_FILE: &str = "postgresql.conf";
 
 /// Where a value came from, as `pg_settings.source` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +38,7 @@ pub enum Source {
     Override,
     File,
     CommandLine,
+    Database,
     Client,
     Session,
 }
@@ -45,6 +50,7 @@ impl Source {
             Source::Override => "override",
             Source::File => "configuration file",
             Source::CommandLine => "command line",
+            Source::Database => "database",
             Source::Client => "client",
             Source::Session => "session",
         }
@@ -140,6 +146,27 @@ impl Settings {
             settings.assign(parameter, default_of(parameter), Source::Default).expect("a parameter's default is valid");
         }
         settings
+    }
+
+    /// The defaults, overridden by the folder's `postgresql.conf` if it has one, and then by `given`.
+    pub fn load(disk: &dyn Disk, given: &[(String, String)]) -> Result<Settings> {
+        let mut settings = Settings::defaults();
+        let file = match disk.read(CONFIG_FILE) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            other => other.map_err(|error| error!(CONFIG_FILE_ERROR, "could not read {CONFIG_FILE}: {error}"))?,
+        };
+        let text = String::from_utf8(file).map_err(|error| error!(CONFIG_FILE_ERROR, "{CONFIG_FILE} is not UTF-8: {error}"))?;
+        for entry in file::parse_config(&text)? {
+            let place = || format!("{CONFIG_FILE}, line {}", entry.line);
+            settings.set(&entry.name, &entry.value, Source::File).map_err(|error| error.with_context(place()))?;
+        }
+        for (name, value) in given {
+            settings.set(name, value, Source::CommandLine)?;
+        }
+        if !settings.fsync && find("wal_writer_delay").is_some_and(|delay| settings.source(delay) == Source::Default) {
+            settings.set("wal_writer_delay", "100ms", Source::Override)?;
+        }
+        Ok(settings)
     }
 
     /// Changes one setting, or on an error none.

@@ -78,6 +78,9 @@ pub(super) static SERVER: &[Parameter] = &[
     Parameter::new("max_wal_size", range(2, MAX, Unit::Megabytes), "1GB", "Amount of log that starts a checkpoint.").scope(Server),
     Parameter::new("checkpoint_timeout", range(1, 86_400, Unit::Seconds), "5min", "Longest time between checkpoints.").scope(Server),
     Parameter::new("wal_writer_delay", range(1, 10_000, Unit::Milliseconds), "200ms", "Time between flushes of deferred commits.").scope(Server),
+    Parameter::new("deferred_cache_entries", count(1, 1 << 24), "65536", "Most deferred commits that may await their flush.").scope(Server),
+    Parameter::new("delta_updates", Kind::Bool, "on", "Logs an update as its changed bytes. Off is for measurement.").scope(Server),
+    Parameter::new("snapshot_cache", Kind::Bool, "on", "Shares one snapshot among connections. Off is for measurement.").scope(Server),
     Parameter::new("fsync", Kind::Bool, "on", "Off defers every commit, with a wal_writer_delay of 100 ms.").scope(Server)
         .apply(store!(fsync, Setting::is_on)),
 ];

@@ -1,0 +1,99 @@
+//! The part of a connection that other tasks may see and touch.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use surety_engine::{Interrupt, TxnId};
+use surety_os::sync::Signal;
+use surety_types::{Error, Oid};
+
+use super::notify::Mailbox;
+
+/// The most of a statement's text that `pg_stat_activity` shows.
+const SHOWN_TEXT_MAX_BYTES: usize = 1023;
+
+/// Whatever carries a connection's messages. Any task may call it.
+pub trait Peer: Send + Sync {
+    /// The connection has something to say unasked.
+    fn wake(&self);
+
+    /// The connection must end, even if it is waiting for its client.
+    fn hang_up(&self);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum State {
+    #[default]
+    Idle,
+    Active,
+    Sleeping,
+    IdleInTransaction,
+    IdleInFailedTransaction,
+}
+
+/// What a connection is doing. Times are timestamps.
+#[derive(Clone, Default)]
+pub(crate) struct Activity {
+    pub database: Oid,
+    pub application: Arc<str>,
+    pub state: State,
+    pub changed_at: i64,
+    pub text: String,
+    pub statement_at: Option<i64>,
+    pub transaction_at: Option<i64>,
+    pub txn: Option<TxnId>,
+}
+
+pub(crate) struct Backend {
+    pub pid: i32,
+    pub user: String,
+    pub database: String,
+    pub address: Option<SocketAddr>,
+    pub started_at: i64,
+    pub activity: Mutex<Activity>,
+    pub(super) secret: Vec<u8>,
+    pub(super) peer: Option<Arc<dyn Peer>>,
+    pub(super) interrupt: Interrupt,
+    /// Ends a wait that is not the engine's, once `interrupt` is raised.
+    pub(super) interrupted: Signal,
+    pub(super) termination: OnceLock<Error>,
+    pub(super) mailbox: Mailbox,
+}
+
+impl Backend {
+    /// Fails the running statement. An idle connection takes no notice.
+    pub fn cancel(&self) {
+        self.interrupt.raise();
+        self.interrupted.notify();
+    }
+
+    /// Ends the connection, with `reason` as the last word to its client.
+    pub fn terminate(&self, reason: Error) {
+        self.termination.get_or_init(|| reason);
+        self.cancel();
+        if let Some(peer) = &self.peer {
+            peer.hang_up();
+        }
+    }
+
+    /// Forgets a cancel request that came too late for its statement.
+    #[inline]
+    pub(super) fn forget_cancel(&self) {
+        if self.interrupt.is_raised() {
+            self.interrupt.clear();
+            if self.termination.get().is_some() {
+                self.interrupt.raise();
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn report_statement(&self, text: &str, statement_at: i64, transaction_at: i64) {
+        let mut activity = self.activity.lock();
+        activity.text.clear();
+        activity.text.push_str(&text[..text.floor_char_boundary(SHOWN_TEXT_MAX_BYTES)]);
+        (activity.state, activity.changed_at) = (State::Active, statement_at);
+        (activity.statement_at, activity.transaction_at) = (Some(statement_at), Some(transaction_at));
+    }
+}

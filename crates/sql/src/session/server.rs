@@ -1,0 +1,184 @@
+//! What all connections share: the engine, the catalog, the server's settings, and the list of connections.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use surety_engine::{Config, ConnectionId, Engine, PAGE_BYTES, Session};
+use surety_os::Disk;
+use surety_types::{Error, Result, bail, error};
+
+use super::context::now;
+use super::notify::Channels;
+use super::{Backend, Connection, Context, EngineResult, Peer};
+use crate::catalog::SharedCatalog;
+use crate::settings::Settings;
+
+const NAME_MAX_BYTES: usize = 63;
+
+/// An open data folder.
+pub struct Server {
+    pub(crate) engine: Engine,
+    pub(crate) started_at: i64,
+    pub(super) catalog: Arc<SharedCatalog>,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) channels: Channels,
+    settings: Arc<Settings>,
+    registry: Mutex<Registry>,
+}
+
+#[derive(Default)]
+struct Registry {
+    backends: BTreeMap<i32, Arc<Backend>>,
+    last_pid: i32,
+    /// Why no connection is let in any more.
+    dismissal: Option<Error>,
+}
+
+/// Who connects to what.
+pub struct Startup {
+    user: String,
+    database: String,
+    pub settings: Vec<(String, String)>,
+    /// The length of the key that a cancel request must quote.
+    pub secret_bytes: usize,
+    pub address: Option<SocketAddr>,
+    pub peer: Option<Arc<dyn Peer>>,
+}
+
+impl Startup {
+    pub fn new(user: &str, database: &str) -> Startup {
+        let [user, database] = [user, database].map(|name| name[..name.floor_char_boundary(NAME_MAX_BYTES)].to_owned());
+        Startup { user, database, settings: Vec::new(), secret_bytes: 4, address: None, peer: None }
+    }
+}
+
+fn engine_config(settings: &Settings) -> Config {
+    let is_on = |name| settings.show(name).is_some_and(|value| value == "on");
+    Config {
+        buffer_bytes: settings.integer("shared_buffers") * PAGE_BYTES as u64,
+        max_prepared_transactions: settings.integer("max_prepared_transactions") as usize,
+        remembered_outcomes: settings.integer("prepared_outcome_history") as usize,
+        prepared_warning_age: Duration::from_secs(settings.integer("prepared_warning_age")),
+        max_wal_bytes: settings.integer("max_wal_size") << 20,
+        checkpoint_timeout: Duration::from_secs(settings.integer("checkpoint_timeout")),
+        wal_writer_delay: Duration::from_millis(settings.integer("wal_writer_delay")),
+        deferred_cache_entries: settings.integer("deferred_cache_entries") as usize,
+        delta_updates: is_on("delta_updates"),
+        snapshot_cache: is_on("snapshot_cache"),
+        ..Config::default()
+    }
+}
+
+impl Server {
+    /// Opens a folder, or formats an empty one. `settings` override those of its `postgresql.conf`.
+    pub fn open(disk: Arc<dyn Disk>, settings: &[(String, String)]) -> Result<Arc<Server>> {
+        Server::open_with(disk, settings, |_| {})
+    }
+
+    /// The same, with a last word on the engine's configuration.
+    pub fn open_with(disk: Arc<dyn Disk>, settings: &[(String, String)], tune: impl FnOnce(&mut Config)) -> Result<Arc<Server>> {
+        let settings = Settings::load(&*disk, settings)?;
+        Server::start(disk, settings, tune)
+    }
+
+    /// The same, with settings that are already loaded.
+    pub fn start(disk: Arc<dyn Disk>, settings: Settings, tune: impl FnOnce(&mut Config)) -> Result<Arc<Server>> {
+        let mut config = engine_config(&settings);
+        tune(&mut config);
+        let engine = Engine::open(disk.clone(), config).sql()?;
+        let catalog = SharedCatalog::open(&engine).inspect_err(|error| {
+            engine.stop(&error.message);
+            // It reports the stop just made. What matters is that it ends the background tasks and frees the folder.
+            let _ = engine.close();
+        })?;
+        let (settings, channels, registry) = (Arc::new(settings), Channels::default(), Mutex::default());
+        Ok(Arc::new(Server { engine, started_at: now(), catalog, disk, channels, settings, registry }))
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
+    pub fn connect(self: &Arc<Self>, mut startup: Startup) -> Result<Connection> {
+        let settings = std::mem::take(&mut startup.settings);
+        let (backend, session) = self.register(startup)?;
+        Connection::open(Context::new(self.clone(), backend, session), &settings)
+    }
+
+    fn register(&self, startup: Startup) -> Result<(Arc<Backend>, Session)> {
+        let (limit, mut secret) = (self.settings.integer("max_connections"), vec![0; startup.secret_bytes]);
+        surety_os::random::fill(&mut secret);
+        let mut registry = self.registry.lock();
+        if let Some(reason) = &registry.dismissal {
+            return Err(reason.clone());
+        }
+        if registry.backends.len() as u64 >= limit {
+            bail!(TOO_MANY_CONNECTIONS, "sorry, too many clients already");
+        }
+        let mut pid = registry.last_pid % i32::MAX + 1;
+        while registry.backends.contains_key(&pid) {
+            pid = pid % i32::MAX + 1;
+        }
+        let session = self.engine.session(ConnectionId(pid.cast_unsigned()));
+        let backend = Arc::new(Backend {
+            pid,
+            user: startup.user,
+            database: startup.database,
+            address: startup.address,
+            started_at: now(),
+            activity: Mutex::default(),
+            secret,
+            peer: startup.peer,
+            interrupt: session.interrupt().clone(),
+            interrupted: Default::default(),
+            termination: OnceLock::new(),
+            mailbox: Default::default(),
+        });
+        registry.last_pid = pid;
+        registry.backends.insert(pid, backend.clone());
+        Ok((backend, session))
+    }
+
+    pub(super) fn unregister(&self, pid: i32) {
+        self.registry.lock().backends.remove(&pid);
+    }
+
+    /// In order of process id.
+    pub(crate) fn backends(&self) -> Vec<Arc<Backend>> {
+        self.registry.lock().backends.values().cloned().collect()
+    }
+
+    pub(crate) fn backend(&self, pid: i32) -> Option<Arc<Backend>> {
+        self.registry.lock().backends.get(&pid).cloned()
+    }
+
+    /// Carries out a cancel request. One with a wrong key is dropped without a word, as the protocol asks.
+    pub fn cancel_with_key(&self, pid: i32, key: &[u8]) {
+        if let Some(backend) = self.backend(pid).filter(|backend| backend.secret.len() == key.len())
+            && backend.secret.iter().zip(key).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
+        {
+            backend.cancel();
+        }
+    }
+
+    /// Tells every connection to end, and refuses new ones.
+    pub fn dismiss_all(&self) {
+        // PostgreSQL says 57P01, but XA coordinators retry a COMMIT PREPARED only after an error of class 08.
+        let reason = error!(CONNECTION_FAILURE, "terminating connection because the server is shutting down");
+        self.registry.lock().dismissal = Some(reason.clone());
+        self.backends().iter().for_each(|backend| backend.terminate(reason.clone()));
+    }
+
+    /// Makes every commit durable and frees the folder. Drop the connections first.
+    pub fn close(&self) -> Result<()> {
+        self.dismiss_all();
+        self.engine.close().sql()
+    }
+}

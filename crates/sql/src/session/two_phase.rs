@@ -1,0 +1,76 @@
+//! PREPARE TRANSACTION, COMMIT PREPARED and ROLLBACK PREPARED.
+//!
+//! Whatever could make a commit fail, such as a deferred constraint, is checked before the transaction is prepared.
+//! The engine keeps the rest: after that this connection knows no more of the transaction than any other does.
+
+use surety_syntax::ast::Transaction as Command;
+use surety_types::{Result, bail, error};
+
+use super::transaction::{self, Block};
+use super::{Context, EngineResult, Tag, portal};
+use crate::ddl;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Prepare,
+    Commit,
+    Rollback,
+}
+
+impl Phase {
+    /// The phase and the GID, if the command is one of the three.
+    pub fn of(command: &Command) -> Option<(Phase, &str)> {
+        match command {
+            Command::Prepare(gid) => Some((Phase::Prepare, gid)),
+            Command::CommitPrepared(gid) => Some((Phase::Commit, gid)),
+            Command::RollbackPrepared(gid) => Some((Phase::Rollback, gid)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
+    if phase == Phase::Prepare {
+        return prepare(cx, gid);
+    }
+    let command = if phase == Phase::Commit { "COMMIT PREPARED" } else { "ROLLBACK PREPARED" };
+    cx.transaction.require_not_failed()?;
+    cx.require_no_block(command)?;
+    if cx.server.engine.find_prepared(gid).is_some_and(|found| found.database != cx.catalog.database().0) {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "prepared transaction belongs to another database")
+            .with_hint("Connect to the database where the transaction was prepared to finish it."));
+    }
+    if phase == Phase::Commit { cx.engine.commit_prepared(gid) } else { cx.engine.rollback_prepared(gid) }.sql()?;
+    Ok(Tag::plain(command))
+}
+
+fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
+    transaction::warn_of_no_transaction(cx);
+    match cx.transaction.block {
+        Block::Failed => transaction::roll_back(cx),
+        Block::Single => transaction::commit(cx)?,
+        _ => {
+            let outcome = check_preparable(cx).and_then(|()| {
+                cx.drop_snapshots();
+                cx.engine.prepare(gid, cx.role.0, cx.catalog.database().0).sql()
+            });
+            return transaction::conclude(cx, outcome).map(|()| Tag::plain("PREPARE TRANSACTION"));
+        }
+    }
+    Ok(Tag::plain("ROLLBACK"))
+}
+
+fn check_preparable(cx: &mut Context) -> Result<()> {
+    if cx.portals.values().any(|portal| portal.hold && portal.created_in.is_some()) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has created a cursor WITH HOLD");
+    }
+    portal::before_commit(cx)?;
+    ddl::before_commit(cx)?;
+    if cx.catalog.used_temporary() {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has operated on temporary objects");
+    }
+    if cx.notifications.mark() > 0 {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has executed LISTEN, UNLISTEN, or NOTIFY");
+    }
+    Ok(())
+}
