@@ -1,1 +1,16 @@
-//! Surety's PostgreSQL protocol server.
+//! PostgreSQL's wire protocol, served from one event loop for each core.
+//!
+//! An acceptor thread (`listener`) gives each new socket to the loop with the fewest. A loop (`event_loop`) answers a
+//! socket's messages (`protocol`) on a fiber, which parks whenever SQL has to wait. An idle connection has neither a
+//! fiber nor buffers. Whatever a client sends can end only its own connection.
+
+mod event_loop;
+mod listener;
+mod message;
+mod protocol;
+mod reply;
+mod socket;
+mod startup;
+mod wire;
+
+pub use listener::{Listeners, Service};

@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use surety_sql::session::{Binary, Column, Connection, Progress, Server, Severity};
 use surety_types::{Error, Result, SqlState, error};
@@ -25,35 +25,28 @@ pub struct Conversation {
     connection: Option<Box<Connection>>,
     /// An extended-protocol message failed, and all up to the next Sync are dropped.
     skipping: bool,
+    /// How long the client may stay silent.
+    silent_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
-    /// Every message so far is answered.
-    Idle,
+    /// Every message so far is answered. It wants a turn at this time even if no other comes.
+    Idle(Option<Instant>),
     Closed,
 }
 
 impl Conversation {
-    /// How long the client may now stay silent.
-    pub fn idle_limit(&self) -> Option<Duration> {
-        self.connection.as_ref().map_or(Some(STARTUP_TIMEOUT), |connection| connection.idle_limit())
-    }
-
-    /// Called once the client has been silent for the `idle_limit`.
-    pub fn time_out(&self, socket: &Socket) {
-        match &self.connection {
-            Some(connection) => connection.time_out_idle(),
-            None => socket.hang_up_hook()(),
-        }
+    pub fn awaiting_startup() -> Conversation {
+        Conversation { silent_until: Some(Instant::now() + STARTUP_TIMEOUT), ..Conversation::default() }
     }
 
     /// Answers messages until none is left, or the conversation is over.
     pub fn take_turn(&mut self, server: &Arc<Server>, socket: &Socket, buffers: &mut Buffers) -> Turn {
         let (mut wire, body) = Wire::new(socket, buffers);
         let error = match self.answer(server, socket, &mut wire, body) {
-            Ok(Turn::Idle) => return Turn::Idle,
             Ok(Turn::Closed) => None,
+            Ok(idle) => return idle,
             Err(error) => Some(self.connection.as_ref().and_then(|connection| connection.termination()).unwrap_or(error)),
         };
         // The locks go first: the farewell may have to wait for the client.
@@ -64,7 +57,7 @@ impl Conversation {
             }
             wire.replies.report(Severity::Fatal, &error);
         }
-        socket.stop_waiting();
+        socket.limit_waits(Some(Duration::ZERO));
         // There is nobody left to tell if this fails.
         let _ = wire.flush();
         Turn::Closed
@@ -73,6 +66,7 @@ impl Conversation {
     fn answer(&mut self, server: &Arc<Server>, socket: &Socket, wire: &mut Wire, body: &mut Vec<u8>) -> Result<Turn> {
         let mut handled = 0;
         while wire.has_input()? {
+            handled += 1;
             body.clear();
             let Some(connection) = &mut self.connection else {
                 socket.limit_waits(Some(STARTUP_TIMEOUT));
@@ -92,12 +86,31 @@ impl Conversation {
             body.clear();
             body.shrink_to(KEPT_BODY_BYTES);
             wire.flush_if_full()?;
-            handled += 1;
             if handled % MESSAGES_PER_TURN == 0 {
                 surety_os::task::yield_now();
             }
         }
-        Ok(Turn::Idle)
+        self.rest(wire, handled > 0)
+    }
+
+    /// Passes on notifications, and times the client's silence.
+    fn rest(&mut self, wire: &mut Wire, has_spoken: bool) -> Result<Turn> {
+        let is_overdue = |deadline: Option<Instant>| deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let Some(connection) = &self.connection else {
+            return Ok(if is_overdue(self.silent_until) { Turn::Closed } else { Turn::Idle(self.silent_until) });
+        };
+        if has_spoken {
+            self.silent_until = connection.idle_limit().map(|limit| Instant::now() + limit);
+        } else if is_overdue(self.silent_until) {
+            connection.time_out_idle();
+            self.silent_until = None;
+        }
+        if pass_notifications(connection, wire) {
+            wire.flush()?;
+            // The flush may have parked, and so used up the turn that new input or mail had earned.
+            surety_os::task::waker().wake();
+        }
+        Ok(Turn::Idle(self.silent_until))
     }
 }
 
@@ -105,13 +118,15 @@ impl Conversation {
 fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<bool> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatch(connection, kind, body, wire)));
     let outcome = outcome.unwrap_or_else(|panic| {
+        connection.fail_after_panic();
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("internal error: {}", text.unwrap_or("a panic without a message"))))
     });
     let ends_cycle = matches!(kind, b'Q' | b'S' | b'F');
     connection.send_notices(wire);
     if let Err(error) = &outcome {
-        if let Some(fatal) = connection.termination().or_else(|| wire.broken.clone()) {
+        let stopped = || (error.state == SqlState::CONNECTION_FAILURE).then(|| error.clone());
+        if let Some(fatal) = connection.termination().or_else(|| wire.broken.clone()).or_else(stopped) {
             return Err(fatal);
         }
         connection.fail();
@@ -121,10 +136,17 @@ fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) ->
         wire.replies.report(Severity::Error, error);
     }
     if ends_cycle {
-        connection.report_settings(&mut |name, value| wire.replies.parameter_status(name, value));
-        wire.replies.ready(connection.status());
+        pass_notifications(connection, wire);
+        wire.replies.ready(connection);
     }
     Ok(outcome.is_err() && !ends_cycle)
+}
+
+/// Returns whether there were any.
+fn pass_notifications(connection: &Connection, wire: &mut Wire) -> bool {
+    let notifications = connection.take_notifications();
+    notifications.iter().for_each(|notification| wire.replies.notification(notification));
+    !notifications.is_empty()
 }
 
 fn dispatch(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<()> {

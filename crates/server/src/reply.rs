@@ -1,6 +1,6 @@
 //! The server's messages, appended to a buffer.
 
-use surety_sql::session::{Binary, Column, Row, Severity, Tag, TransactionStatus};
+use surety_sql::session::{Binary, Column, Connection, Notification, Row, Severity, Tag, TransactionStatus};
 use surety_types::{Error, Result, Type, bail, codec};
 
 use crate::message::LARGE_MESSAGE_MAX_BYTES;
@@ -93,12 +93,14 @@ impl Replies {
         self.open(b'K').u32(pid.cast_unsigned()).raw(secret).close();
     }
 
-    pub fn parameter_status(&mut self, name: &str, value: &str) {
-        self.open(b'S').string(name).string(value).close();
+    pub fn notification(&mut self, notification: &Notification) {
+        self.open(b'A').u32(notification.sender.cast_unsigned());
+        self.string(&notification.channel).string(&notification.payload).close();
     }
 
-    pub fn ready(&mut self, status: TransactionStatus) {
-        let letter = match status {
+    /// A ParameterStatus for each setting that has changed, and ReadyForQuery.
+    pub fn ready(&mut self, connection: &mut Connection) {
+        let letter = match connection.ready(&mut |name, value| self.open(b'S').string(name).string(value).close()) {
             TransactionStatus::Idle => b'I',
             TransactionStatus::InBlock => b'T',
             TransactionStatus::Failed => b'E',

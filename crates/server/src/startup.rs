@@ -52,12 +52,13 @@ pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: 
         wire.replies.negotiate_version(version.min(VERSION_3_2), &unknown_options);
     }
     startup.secret_bytes = if version >= VERSION_3_2 { 32 } else { 4 };
-    startup.hang_up = Some(socket.hang_up_hook());
+    startup.peer = Some(socket.bell.clone());
+    startup.address = socket.stream().peer_addr().ok();
     wire.replies.authenticated();
     let mut connection = Box::new(server.connect(startup)?);
-    connection.report_settings(&mut |name, value| wire.replies.parameter_status(name, value));
+    connection.send_notices(wire);
     wire.replies.backend_key(connection.pid(), connection.secret());
-    wire.replies.ready(connection.status());
+    wire.replies.ready(&mut connection);
     Ok(Greeting::Connected(connection))
 }
 

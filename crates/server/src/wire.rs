@@ -39,7 +39,9 @@ impl<'a> Wire<'a> {
     pub fn new(socket: &'a Socket, buffers: &'a mut Buffers) -> (Wire<'a>, &'a mut Vec<u8>) {
         let Buffers { input, replies, body } = buffers;
         replies.clear(2 * BUFFER_BYTES);
-        input.resize(BUFFER_BYTES, 0);
+        if input.is_empty() {
+            *input = vec![0; BUFFER_BYTES];
+        }
         (Wire { socket, input, start: 0, end: 0, replies, broken: None }, body)
     }
 
@@ -49,6 +51,7 @@ impl<'a> Wire<'a> {
 
     /// Reads what has arrived, without waiting. Returns false if nothing has.
     fn read(&mut self) -> Result<bool> {
+        self.socket.check_not_hung_up().map_err(|error| self.break_off(error))?;
         if self.start > 0 {
             self.input.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
@@ -63,7 +66,7 @@ impl<'a> Wire<'a> {
                     }
                     return Ok(true);
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.mark_drained(),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.mark_empty(),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     return Err(self.break_off(error!(CONNECTION_FAILURE, "could not receive data from client: {error}")));

@@ -11,9 +11,8 @@ use super::input::Input;
 use super::options::{Format, Header, OnError, Options, Verbosity, forced_columns};
 use crate::bind::{self, ExprUse};
 use crate::catalog::{self, TableDef};
-use crate::exec::RowExpr;
+use crate::exec::{self, RowExpr, TableWriter};
 use crate::session::{Client, Context};
-use crate::store::{self, TableWriter};
 
 /// The most of a line or value that an error quotes.
 const QUOTED_MAX_BYTES: usize = 100;
@@ -63,7 +62,7 @@ pub(super) fn table(
         _ => loader.load_lines(cx, &mut input, &mut |cx| cx.send_notices(*client.borrow_mut()))?,
     }
     input.discard_rest()?;
-    store::end_statement(cx)?;
+    exec::end_statement(cx)?;
     if loader.skipped > 0 && options.verbosity != Verbosity::Silent {
         let (count, rows) = (loader.skipped, if loader.skipped == 1 { "row was" } else { "rows were" });
         cx.notice(error!(SUCCESSFUL_COMPLETION, "{count} {rows} skipped due to data type incompatibility"));

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use surety_engine::{Interrupt, TxnId};
 use surety_os::sync::Signal;
-use surety_types::{Error, Oid};
+use surety_types::{Error, Oid, error};
 
 use super::notify::Mailbox;
 
@@ -75,6 +75,10 @@ impl Backend {
         if let Some(peer) = &self.peer {
             peer.hang_up();
         }
+    }
+
+    pub fn terminate_by_command(&self) {
+        self.terminate(error!(ADMIN_SHUTDOWN, "terminating connection due to administrator command"));
     }
 
     /// Forgets a cancel request that came too late for its statement.

@@ -128,7 +128,7 @@ impl Compiled {
         self.stop(cx);
         let rows = outcome?;
         if self.plan.writes() {
-            crate::store::end_statement(cx)?;
+            crate::exec::end_statement(cx)?;
         }
         Ok(rows)
     }

@@ -15,13 +15,14 @@ use super::transaction::{self, Block, Transaction};
 use super::{Backend, Client, Server, Severity};
 use crate::catalog::{self, Catalog};
 use crate::settings::{SettingStack, Settings};
-use crate::store;
+use crate::{exec, store};
 
 /// The state of one connection, as the binder, planner, executor and catalog see it.
 pub(crate) struct Context {
     pub portals: Portals,
     pub statements: Statements,
     pub store: store::State,
+    pub pending: exec::Pending,
     pub engine: Session,
     pub catalog: Catalog,
     pub server: Arc<Server>,
@@ -52,6 +53,7 @@ impl Context {
             portals: Portals::default(),
             statements: Statements::default(),
             store: store::State::default(),
+            pending: exec::Pending::default(),
             engine,
             catalog: Catalog::new(server.catalog.clone()),
             notifications: Notifications::default(),

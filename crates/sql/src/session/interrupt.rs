@@ -44,8 +44,9 @@ impl Context {
         if checks < CHECKS_PER_CLOCK_READING { Ok(()) } else { self.check_now() }
     }
 
+    /// The same, without waiting for its turn among the checks.
     #[cold]
-    fn check_now(&self) -> Result<()> {
+    pub fn check_now(&self) -> Result<()> {
         self.pace.checks.set(0);
         let now = clock::now();
         match self.pace.turn_started.get() {

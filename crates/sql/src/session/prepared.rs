@@ -1,6 +1,7 @@
 //! Prepared statements, made by the protocol's Parse or by SQL's PREPARE. They outlive transactions.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -22,6 +23,8 @@ pub struct Prepared {
     pub(super) tree: Option<Statement>,
     /// Its plan, between runs. Only its own connection locks this.
     resting: Mutex<Option<Box<Compiled>>>,
+    plans_reused: AtomicU64,
+    plans_made: AtomicU64,
 }
 
 pub(crate) struct Named {
@@ -63,7 +66,13 @@ impl Statements {
 impl Prepared {
     /// A statement that is already checked.
     pub(super) fn new(text: &str, tree: Option<Statement>, parameters: Vec<Type>, columns: Option<Arc<[Column]>>) -> Arc<Self> {
-        Arc::new(Prepared { text: text.into(), parameters, columns, tree, resting: Mutex::new(None) })
+        let (resting, plans_reused, plans_made) = Default::default();
+        Arc::new(Prepared { text: text.into(), parameters, columns, tree, resting, plans_reused, plans_made })
+    }
+
+    /// How often it ran with the plan of an earlier run, and how often with a new one.
+    pub(crate) fn plan_uses(&self) -> [u64; 2] {
+        [self.plans_reused.load(Relaxed), self.plans_made.load(Relaxed)]
     }
 
     /// Finds the types of the columns, and of the parameters that are unknown in `given`.
@@ -98,8 +107,10 @@ impl Prepared {
             && compiled.acquire(cx)?
             && !compiled.plan.is_stale(cx, values)
         {
+            self.plans_reused.fetch_add(1, Relaxed);
             return Ok(compiled);
         }
+        self.plans_made.fetch_add(1, Relaxed);
         // Positions would point into a text that is not the one being run.
         let compiled = Compiled::new(cx, tree, Arguments { types: &self.parameters, values }).map_err(without_position)?;
         let shape = |columns: &Option<Arc<[Column]>>| {

@@ -32,7 +32,7 @@ pub(super) fn statement(
         Statement::Show(name) => set::show(cx, name, output),
         Statement::SetConstraints { names, deferred } => {
             set::warn_outside_block(cx, "SET CONSTRAINTS");
-            store::set_constraints(cx, names, *deferred).map(|()| Tag::plain("SET CONSTRAINTS"))
+            exec::set_constraints(cx, names, *deferred).map(|()| Tag::plain("SET CONSTRAINTS"))
         }
         Statement::DeclareCursor(declaration) => cursor::declare(cx, declaration, text, arguments),
         Statement::Fetch { cursor, direction, is_move } => cursor::fetch(cx, cursor, *direction, *is_move, output),
@@ -180,7 +180,7 @@ fn explain(cx: &mut Context, subject: &Statement, options: &[NamedOption], argum
     }
     cx.take_snapshot()?;
     let lines = exec::explain(cx, compiled.plan.clone(), arguments.values, &options)?;
-    store::end_statement(cx)?;
+    exec::end_statement(cx)?;
     let columns = explain_columns(&options);
     output.begin(cx, &columns);
     lines.iter().try_for_each(|line| output.row(cx, &columns, &[Value::text(line)]))?;

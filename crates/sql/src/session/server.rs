@@ -159,6 +159,11 @@ impl Server {
         self.registry.lock().backends.get(&pid).cloned()
     }
 
+    /// Tells a connection to end, if there is one with this process id.
+    pub(crate) fn terminate(&self, pid: i32) {
+        self.backend(pid).inspect(|backend| backend.terminate_by_command());
+    }
+
     /// Carries out a cancel request. One with a wrong key is dropped without a word, as the protocol asks.
     pub fn cancel_with_key(&self, pid: i32, key: &[u8]) {
         if let Some(backend) = self.backend(pid).filter(|backend| backend.secret.len() == key.len())

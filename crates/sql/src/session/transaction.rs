@@ -17,7 +17,7 @@ use surety_types::{Result, bail, error};
 use super::two_phase::{self, Phase};
 use super::{Context, EngineResult, Tag, notify, portal};
 use crate::settings::{self, SettingsMark};
-use crate::{catalog, ddl};
+use crate::{catalog, ddl, exec};
 
 /// What ReadyForQuery tells the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,7 @@ struct Savepoint {
     catalog: catalog::Mark,
     settings: SettingsMark,
     notifications: usize,
+    checks: exec::PendingMark,
     modes: TransactionModes,
 }
 
@@ -176,9 +177,15 @@ pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
 }
 
 pub(super) fn commit(cx: &mut Context) -> Result<()> {
-    let outcome = portal::before_commit(cx).and_then(|()| ddl::before_commit(cx));
-    let outcome = outcome.and_then(|()| notify::around_commit(cx, commit_in_engine));
+    let outcome = finish_work(cx).and_then(|()| notify::around_commit(cx, commit_in_engine));
     conclude(cx, outcome)
+}
+
+/// Does what was put off until the transaction's end, any of which may fail.
+pub(super) fn finish_work(cx: &mut Context) -> Result<()> {
+    portal::before_commit(cx)?;
+    exec::check_deferred(cx)?;
+    ddl::before_commit(cx)
 }
 
 fn commit_in_engine(cx: &mut Context) -> Result<()> {
@@ -206,6 +213,7 @@ pub(super) fn roll_back(cx: &mut Context) {
 
 fn finish(cx: &mut Context, kept: bool) {
     catalog::end_transaction(cx, kept);
+    cx.pending.clear();
     cx.settings.end_transaction(kept);
     cx.portals.values_mut().for_each(|portal| portal.created_in = None);
     let transaction = &mut cx.transaction;
@@ -238,6 +246,7 @@ fn roll_back_to(cx: &mut Context, index: usize) {
     portal::close_where(cx, |portal| portal.created_in >= Some(savepoint.moment));
     cx.engine.rollback_to(savepoint.engine);
     cx.notifications.roll_back_to(savepoint.notifications);
+    cx.pending.roll_back_to(savepoint.checks);
     catalog::rolled_back_to(cx, &savepoint.catalog);
     cx.settings.roll_back_to(&savepoint.settings);
     cx.transaction.modes = savepoint.modes;
@@ -269,6 +278,7 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
                 catalog: catalog::savepoint(cx),
                 settings: cx.settings.mark(),
                 notifications: cx.notifications.mark(),
+                checks: cx.pending.mark(),
                 modes: cx.transaction.modes,
             };
             cx.transaction.savepoints.push(savepoint);

@@ -7,8 +7,7 @@ use surety_syntax::ast::Transaction as Command;
 use surety_types::{Result, bail, error};
 
 use super::transaction::{self, Block};
-use super::{Context, EngineResult, Tag, portal};
-use crate::ddl;
+use super::{Context, EngineResult, Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -64,8 +63,7 @@ fn check_preparable(cx: &mut Context) -> Result<()> {
     if cx.portals.values().any(|portal| portal.hold && portal.created_in.is_some()) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has created a cursor WITH HOLD");
     }
-    portal::before_commit(cx)?;
-    ddl::before_commit(cx)?;
+    transaction::finish_work(cx)?;
     if cx.catalog.used_temporary() {
         bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has operated on temporary objects");
     }

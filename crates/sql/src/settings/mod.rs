@@ -113,10 +113,24 @@ pub struct Settings {
     custom: BTreeMap<String, Arc<str>>,
 }
 
+static CATEGORIES: [(&str, &[Parameter]); 7] = [
+    ("Server", table::SERVER),
+    ("Transactions", table::TRANSACTIONS),
+    ("Queries", table::QUERIES),
+    ("Client", table::CLIENT),
+    ("Facts", table::FACTS),
+    ("Without effect", inert::IGNORED),
+    ("Fixed at their defaults", inert::PINNED),
+];
+
+pub fn category(parameter: &Parameter) -> &'static str {
+    let holds = |parameters: &[Parameter]| parameters.iter().any(|each| each.name == parameter.name);
+    CATEGORIES.iter().find(|(_, parameters)| holds(parameters)).map_or("", |(name, _)| name)
+}
+
 /// Every parameter, by its name in lower case.
 static PARAMETERS: LazyLock<BTreeMap<String, &'static Parameter>> = LazyLock::new(|| {
-    use {inert::*, table::*};
-    let all = [SERVER, TRANSACTIONS, QUERIES, CLIENT, FACTS, IGNORED, PINNED].into_iter().flatten();
+    let all = CATEGORIES.iter().flat_map(|(_, parameters)| *parameters);
     all.map(|parameter| (parameter.name.to_ascii_lowercase(), parameter)).collect()
 });
 

@@ -1,0 +1,121 @@
+//! Watching, cancelling and ending other connections.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use surety_types::{Oid, Result, Type, Value, bail, error};
+
+use super::{Rows, SCHEMA, locks, timestamp, xid};
+use crate::catalog::NameClass;
+use crate::ir::{SystemFunction as Function, SystemView as View};
+use crate::session::{Backend, BackendState, Context};
+
+/// How often `pg_terminate_backend` looks whether the connection has gone.
+const POLL: Duration = Duration::from_millis(10);
+
+pub static FUNCTIONS: &[Function] = &[
+    Function::new("pg_cancel_backend", &[Type::INT4], Type::BOOL, |cx, args| signal(cx, &args[0], Backend::cancel).map(Value::Bool)),
+    Function::new("pg_terminate_backend", &[Type::INT4], Type::BOOL, terminate),
+    Function::new("pg_terminate_backend", &[Type::INT4, Type::INT8], Type::BOOL, terminate),
+    Function::new("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |cx, _| Ok(timestamp(cx.server.started_at))).stable(),
+    // Statistics are read afresh by each statement, so there is nothing to clear or flush.
+    Function::new("pg_stat_clear_snapshot", &[], Type::VOID, |_, _| Ok(super::void())),
+    Function::new("pg_stat_force_next_flush", &[], Type::VOID, |_, _| Ok(super::void())),
+];
+
+fn signal(cx: &mut Context, pid: &Value, send: fn(&Backend)) -> Result<bool> {
+    let Some(backend) = cx.server.backend(pid.int() as i32) else {
+        cx.warning(error!(WARNING, "PID {} is not a PostgreSQL backend process", pid.int()));
+        return Ok(false);
+    };
+    send(&backend);
+    cx.check_now().map(|()| true)
+}
+
+fn terminate(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    let (pid, millis) = (args[0].int() as i32, args.get(1).map_or(0, Value::int));
+    let Ok(mut left) = u64::try_from(millis).map(Duration::from_millis) else {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"timeout\" must not be negative");
+    };
+    let found = signal(cx, &args[0], Backend::terminate_by_command)?;
+    while millis > 0 && cx.server.backend(pid).is_some() {
+        if left.is_zero() {
+            cx.warning(error!(WARNING, "backend with PID {pid} did not terminate within {millis} milliseconds"));
+            return Ok(false.into());
+        }
+        cx.sleep(Some(left.min(POLL)))?;
+        left = left.saturating_sub(POLL);
+    }
+    Ok(found.into())
+}
+
+pub static VIEWS: &[View] = &[View {
+    schema: SCHEMA,
+    name: "pg_stat_activity",
+    columns: &[
+        ("datid", Type::OID),
+        ("datname", Type::NAME),
+        ("pid", Type::INT4),
+        ("leader_pid", Type::INT4),
+        ("usesysid", Type::OID),
+        ("usename", Type::NAME),
+        ("application_name", Type::TEXT),
+        ("client_addr", Type::TEXT),
+        ("client_hostname", Type::TEXT),
+        ("client_port", Type::INT4),
+        ("backend_start", Type::TIMESTAMPTZ),
+        ("xact_start", Type::TIMESTAMPTZ),
+        ("query_start", Type::TIMESTAMPTZ),
+        ("state_change", Type::TIMESTAMPTZ),
+        ("wait_event_type", Type::TEXT),
+        ("wait_event", Type::TEXT),
+        ("state", Type::TEXT),
+        ("backend_xid", Type::XID),
+        ("backend_xmin", Type::XID),
+        ("query_id", Type::INT8),
+        ("query", Type::TEXT),
+        ("backend_type", Type::TEXT),
+    ],
+    rows: activity,
+}];
+
+fn activity(cx: &mut Context) -> Result<Rows> {
+    let waits: BTreeMap<_, _> = cx.server.engine.waits().iter().map(|wait| (wait.waiter.0.cast_signed(), wait.tag)).collect();
+    let row = |backend: &Backend| {
+        let activity = backend.activity.lock().clone();
+        let reading = Some(("Client", "ClientRead"));
+        let (state, wait) = match activity.state {
+            BackendState::Active => ("active", waits.get(&backend.pid).map(|&tag| ("Lock", locks::lock_type(cx, tag)))),
+            BackendState::Sleeping => ("active", Some(("Timeout", "PgSleep"))),
+            BackendState::Idle => ("idle", reading),
+            BackendState::IdleInTransaction => ("idle in transaction", reading),
+            BackendState::IdleInFailedTransaction => ("idle in transaction (aborted)", reading),
+        };
+        let txn = if backend.pid == cx.pid() { cx.engine.txn_id() } else { activity.txn };
+        vec![
+            activity.database.into(),
+            backend.database.as_str().into(),
+            backend.pid.into(),
+            Value::Null,
+            cx.catalog.find(NameClass::Role, Oid(0), &backend.user).into(),
+            backend.user.as_str().into(),
+            Value::text(&activity.application),
+            backend.address.map(|address| address.ip().to_string()).into(),
+            Value::Null,
+            backend.address.map(|address| i32::from(address.port())).into(),
+            timestamp(backend.started_at),
+            timestamp(activity.transaction_at),
+            timestamp(activity.statement_at),
+            timestamp(activity.changed_at),
+            wait.map(|(kind, _)| kind).into(),
+            wait.map(|(_, event)| event).into(),
+            state.into(),
+            txn.map(xid).into(),
+            Value::Null,
+            Value::Null,
+            activity.text.into(),
+            "client backend".into(),
+        ]
+    };
+    Ok(cx.server.backends().iter().map(|backend| row(backend)).collect())
+}
