@@ -212,7 +212,11 @@ impl EventLoop {
         let Some(slot) = &mut self.slots[index] else { return };
         let mut fiber = match slot.fiber.take() {
             Some(fiber) => fiber,
-            None => match self.spares.pop().map_or_else(|| FiberStack::new(STACK_BYTES).map(|stack| (stack, Box::default())), Ok) {
+            None => match self
+                .spares
+                .pop()
+                .map_or_else(|| FiberStack::new(STACK_BYTES).map(|stack| (stack, Box::default())), Ok)
+            {
                 Ok((stack, buffers)) => {
                     let client = slot.client.clone();
                     Fiber::new(stack, client.socket.bell.clone().into(), move || client.take_turn(buffers))

@@ -32,11 +32,15 @@ impl Listeners {
         let mut addresses = Vec::new();
         for host in hosts.split(',').map(str::trim) {
             let found = (if host == "*" { "0.0.0.0" } else { host }, port).to_socket_addrs();
-            let unknown = |error| error!(INVALID_PARAMETER_VALUE, "could not resolve \"{host}\" in listen_addresses: {error}");
+            let unknown =
+                |error| error!(INVALID_PARAMETER_VALUE, "could not resolve \"{host}\" in listen_addresses: {error}");
             for address in found.map_err(unknown)? {
                 if !address.ip().is_loopback() {
-                    return Err(error!(FEATURE_NOT_SUPPORTED, "\"{host}\" in listen_addresses is not a loopback address")
-                        .with_detail("Surety does not authenticate clients, so it listens only on loopback."));
+                    return Err(error!(
+                        FEATURE_NOT_SUPPORTED,
+                        "\"{host}\" in listen_addresses is not a loopback address"
+                    )
+                    .with_detail("Surety does not authenticate clients, so it listens only on loopback."));
                 }
                 addresses.push(address);
             }
@@ -119,10 +123,16 @@ impl Service {
 }
 
 /// Starts a thread whose failure stops the engine, since its clients would otherwise hang with their locks held.
-fn spawn_vital(server: &Server, name: String, work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<JoinHandle<()>> {
+fn spawn_vital(
+    server: &Server,
+    name: String,
+    work: impl FnOnce() -> io::Result<()> + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     let engine = server.engine().clone();
     thread::Builder::new().name(name.clone()).spawn(move || {
-        if let Err(error) = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("a panic"))) {
+        if let Err(error) =
+            panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("a panic")))
+        {
             engine.stop(&format!("thread \"{name}\" failed: {error}"));
         }
     })
@@ -141,7 +151,11 @@ fn accept(mut poll: Poll, listeners: &[TcpListener], inboxes: &[Arc<Inbox>]) -> 
         for listener in listeners {
             let error = loop {
                 match listener.accept() {
-                    Ok((socket, _)) => inboxes.iter().min_by_key(|inbox| inbox.load.load(Relaxed)).expect("there is a loop").adopt(socket),
+                    Ok((socket, _)) => inboxes
+                        .iter()
+                        .min_by_key(|inbox| inbox.load.load(Relaxed))
+                        .expect("there is a loop")
+                        .adopt(socket),
                     Err(error) => break error,
                 }
             };

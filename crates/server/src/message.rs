@@ -50,7 +50,8 @@ impl<'a> Body<'a> {
     }
 
     pub fn string(&mut self) -> Result<&'a str> {
-        let length = memchr::memchr(0, self.0).ok_or_else(|| error!(PROTOCOL_VIOLATION, "invalid string in message"))?;
+        let length =
+            memchr::memchr(0, self.0).ok_or_else(|| error!(PROTOCOL_VIOLATION, "invalid string in message"))?;
         codec::check_utf8(&self.bytes(length + 1)?[..length])
     }
 
@@ -62,7 +63,13 @@ impl<'a> Body<'a> {
         };
         Ok(match count {
             0 => Binary::None,
-            1 => if is_binary()? { Binary::All } else { Binary::None },
+            1 => {
+                if is_binary()? {
+                    Binary::All
+                } else {
+                    Binary::None
+                }
+            }
             _ => Binary::Each((0..count).map(|_| is_binary()).collect::<Result<_>>()?),
         })
     }

@@ -47,7 +47,9 @@ impl Conversation {
         let error = match self.answer(server, socket, &mut wire, body) {
             Ok(Turn::Closed) => None,
             Ok(idle) => return idle,
-            Err(error) => Some(self.connection.as_ref().and_then(|connection| connection.termination()).unwrap_or(error)),
+            Err(error) => {
+                Some(self.connection.as_ref().and_then(|connection| connection.termination()).unwrap_or(error))
+            }
         };
         // The locks go first: the farewell may have to wait for the client.
         self.connection = None;
@@ -159,7 +161,13 @@ fn dispatch(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) 
         }
         b'B' => {
             let bind = body.bind()?;
-            connection.bind(bind.portal, bind.statement, &bind.parameters, &bind.binary_parameters, bind.binary_results)?;
+            connection.bind(
+                bind.portal,
+                bind.statement,
+                &bind.parameters,
+                &bind.binary_parameters,
+                bind.binary_results,
+            )?;
             wire.replies.signal(Signal::BindComplete);
         }
         b'D' => match body.subject("DESCRIBE")? {

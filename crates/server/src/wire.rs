@@ -69,7 +69,9 @@ impl<'a> Wire<'a> {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.mark_empty(),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
-                    return Err(self.break_off(error!(CONNECTION_FAILURE, "could not receive data from client: {error}")));
+                    return Err(
+                        self.break_off(error!(CONNECTION_FAILURE, "could not receive data from client: {error}"))
+                    );
                 }
             }
         }
@@ -124,7 +126,8 @@ impl<'a> Wire<'a> {
         let Some(limit) = message::size_limit(kind) else {
             return Err(self.break_off(error!(PROTOCOL_VIOLATION, "invalid frontend message type {kind}")));
         };
-        let Some(length) = (u32::from_be_bytes(length) as usize).checked_sub(4).filter(|&length| length <= limit) else {
+        let Some(length) = (u32::from_be_bytes(length) as usize).checked_sub(4).filter(|&length| length <= limit)
+        else {
             let detail = format!("A message of type \"{}\" holds at most {limit} bytes.", char::from(kind));
             return Err(self.break_off(error!(PROTOCOL_VIOLATION, "invalid message length").with_detail(detail)));
         };

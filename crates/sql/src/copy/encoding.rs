@@ -13,7 +13,8 @@ pub enum Encoding {
 }
 
 /// Names that PostgreSQL knows, of character sets that are not built here.
-const REFUSED_PREFIXES: &[&str] = &["euc", "sjis", "shiftjis", "big5", "gb", "uhc", "johab", "mule", "latin5", "iso88599"];
+const REFUSED_PREFIXES: &[&str] =
+    &["euc", "sjis", "shiftjis", "big5", "gb", "uhc", "johab", "mule", "latin5", "iso88599"];
 
 impl Encoding {
     pub fn named(name: &str) -> Result<Encoding> {
@@ -22,7 +23,9 @@ impl Encoding {
             "utf8" | "unicode" | "sqlascii" => return Ok(Encoding::Utf8),
             "latin1" | "iso88591" => return Ok(Encoding::Latin1),
             _ if REFUSED_PREFIXES.iter().any(|prefix| plain.starts_with(prefix)) => {
-                return Err(Error::unsupported(format_args!("encoding \"{name}\"")).with_hint("Convert the file to UTF-8."));
+                return Err(
+                    Error::unsupported(format_args!("encoding \"{name}\"")).with_hint("Convert the file to UTF-8.")
+                );
             }
             "latin7" => "iso885913".to_owned(),
             "latin8" => "iso885914".to_owned(),
@@ -46,9 +49,15 @@ impl Encoding {
         let text = match self {
             Encoding::Utf8 => return codec::check_utf8(bytes).map(Cow::Borrowed),
             Encoding::Latin1 => encoding_rs::mem::decode_latin1(bytes),
-            Encoding::SingleByte(encoding) => encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
-                error!(UNTRANSLATABLE_CHARACTER, "a byte in encoding \"{}\" has no equivalent in encoding \"UTF8\"", encoding.name())
-            })?,
+            Encoding::SingleByte(encoding) => {
+                encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
+                    error!(
+                        UNTRANSLATABLE_CHARACTER,
+                        "a byte in encoding \"{}\" has no equivalent in encoding \"UTF8\"",
+                        encoding.name()
+                    )
+                })?
+            }
         };
         codec::check_utf8(text.as_bytes())?;
         Ok(text)

@@ -50,7 +50,8 @@ impl Fields {
         let line = line.as_bytes();
         let mut start = 0;
         while start <= line.len() {
-            let mut end = memchr2(options.delimiter, special, &line[start..]).map_or(line.len(), |length| start + length);
+            let mut end =
+                memchr2(options.delimiter, special, &line[start..]).map_or(line.len(), |length| start + length);
             let mut place = Place::Line(start..end);
             if line.get(end) == Some(&special) {
                 self.bytes.clear();

@@ -76,7 +76,13 @@ fn quoted(text: &str) -> String {
 }
 
 impl<'a> Loader<'a> {
-    fn new(cx: &mut Context, table: Arc<TableDef>, columns: &[usize], options: &'a Options, filter: Option<&Expr>) -> Result<Self> {
+    fn new(
+        cx: &mut Context,
+        table: Arc<TableDef>,
+        columns: &[usize],
+        options: &'a Options,
+        filter: Option<&Expr>,
+    ) -> Result<Self> {
         let names: Vec<&str> = columns.iter().map(|&index| table.columns[index].name.as_str()).collect();
         let is_column = |name: &str| super::find_column(&table, name).map(drop);
         let not_null = forced_columns(options.force_not_null.as_ref(), "FORCE_NOT_NULL", &names, &is_column)?;
@@ -87,7 +93,13 @@ impl<'a> Loader<'a> {
         let mut targets = Vec::new();
         for (i, &index) in columns.iter().enumerate() {
             let default = if options.default.is_some() { default(cx, index)? } else { None };
-            targets.push(Target { index, ty: table.columns[index].ty, force_not_null: not_null[i], force_null: null[i], default });
+            targets.push(Target {
+                index,
+                ty: table.columns[index].ty,
+                force_not_null: not_null[i],
+                force_null: null[i],
+                default,
+            });
         }
         let mut defaults = Vec::new();
         for (index, _) in table.live_columns().filter(|(index, _)| !columns.contains(index)) {
@@ -119,7 +131,12 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn load_lines(&mut self, cx: &mut Context, input: &mut Input, send_notices: &mut dyn FnMut(&mut Context)) -> Result<()> {
+    fn load_lines(
+        &mut self,
+        cx: &mut Context,
+        input: &mut Input,
+        send_notices: &mut dyn FnMut(&mut Context),
+    ) -> Result<()> {
         let mut fields = Fields::default();
         let mut header = self.options.header;
         loop {
@@ -133,7 +150,9 @@ impl<'a> Loader<'a> {
             let outcome = match std::mem::replace(&mut header, Header::Absent) {
                 Header::Present => Ok(()),
                 Header::Match => fields.split(&line, self.options).and_then(|()| self.match_header(&fields, &line)),
-                Header::Absent => fields.split(&line, self.options).and_then(|()| self.load_line(cx, &fields, &line, number)),
+                Header::Absent => {
+                    fields.split(&line, self.options).and_then(|()| self.load_line(cx, &fields, &line, number))
+                }
             };
             outcome.map_err(|error| self.locate(error, &line, number))?;
             send_notices(cx);
@@ -164,7 +183,10 @@ impl<'a> Loader<'a> {
                 _ => format!("null value (\"{}\")", self.options.null),
             };
             let (number, name) = (i + 1, self.name(target));
-            bail!(BAD_COPY_FILE_FORMAT, "column name mismatch in header line field {number}: got {got}, expected \"{name}\"");
+            bail!(
+                BAD_COPY_FILE_FORMAT,
+                "column name mismatch in header line field {number}: got {got}, expected \"{name}\""
+            );
         }
         Ok(())
     }
@@ -215,7 +237,8 @@ impl<'a> Loader<'a> {
         self.skipped += 1;
         self.row.fill(Value::Null);
         if self.options.verbosity == Verbosity::Verbose {
-            let message = format!("skipping row due to data type incompatibility at line {number} for column \"{name}\"");
+            let message =
+                format!("skipping row due to data type incompatibility at line {number} for column \"{name}\"");
             cx.notice(error!(SUCCESSFUL_COMPLETION, "{message}: {}", quoted(text)));
         }
         match limit.filter(|&limit| self.skipped > limit) {

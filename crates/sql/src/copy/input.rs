@@ -152,8 +152,10 @@ impl<'a> Input<'a> {
 fn stray_line_end(found: LineEnd, csv: bool) -> Error {
     let (name, escape) = if found == LineEnd::Lf { ("newline", "\\n") } else { ("carriage return", "\\r") };
     if csv {
-        error!(BAD_COPY_FILE_FORMAT, "unquoted {name} found in data").with_hint(format!("Use quoted CSV field to represent {name}."))
+        error!(BAD_COPY_FILE_FORMAT, "unquoted {name} found in data")
+            .with_hint(format!("Use quoted CSV field to represent {name}."))
     } else {
-        error!(BAD_COPY_FILE_FORMAT, "literal {name} found in data").with_hint(format!("Use \"{escape}\" to represent {name}."))
+        error!(BAD_COPY_FILE_FORMAT, "literal {name} found in data")
+            .with_hint(format!("Use \"{escape}\" to represent {name}."))
     }
 }

@@ -22,10 +22,13 @@ const BINARY_SIGNATURE: &[u8; 11] = b"PGCOPY\n\xff\r\n\0";
 /// Returns the number of rows copied.
 pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Result<u64> {
     if copy.file.is_some() {
-        return Err(Error::unsupported("COPY with a file on the server").with_hint("Use STDIN or STDOUT, as psql's \\copy does."));
+        return Err(Error::unsupported("COPY with a file on the server")
+            .with_hint("Use STDIN or STDOUT, as psql's \\copy does."));
     }
     let (name, names) = match &copy.subject {
-        CopySubject::Query(statement) => return to::query(cx, statement, &Options::new(&copy.options, false)?, None, client),
+        CopySubject::Query(statement) => {
+            return to::query(cx, statement, &Options::new(&copy.options, false)?, None, client);
+        }
         CopySubject::Table { name, columns } => (name, columns),
     };
     let mode = if copy.is_from { LockMode::RowExclusive } else { LockMode::AccessShare };
@@ -45,9 +48,8 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
 fn not_a_table(relation: &Relation, name: &str, is_from: bool) -> Error {
     let direction = if is_from { "to" } else { "from" };
     match relation {
-        Relation::View(_) if !is_from => {
-            error!(WRONG_OBJECT_TYPE, "cannot copy from view \"{name}\"").with_hint("Try the COPY (SELECT ...) TO variant.")
-        }
+        Relation::View(_) if !is_from => error!(WRONG_OBJECT_TYPE, "cannot copy from view \"{name}\"")
+            .with_hint("Try the COPY (SELECT ...) TO variant."),
         Relation::View(_) => error!(WRONG_OBJECT_TYPE, "cannot copy to view \"{name}\""),
         Relation::Sequence(_) => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} sequence \"{name}\""),
         _ => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} non-table relation \"{name}\""),

@@ -85,7 +85,8 @@ impl Given<'_> {
     }
 
     fn text(&self, name: &str) -> Result<Option<String>> {
-        let text = |value: &OptionValue| value.as_text().ok_or_else(|| error!(SYNTAX_ERROR, "{name} requires a parameter"));
+        let text =
+            |value: &OptionValue| value.as_text().ok_or_else(|| error!(SYNTAX_ERROR, "{name} requires a parameter"));
         self.get(name).map(text).transpose()
     }
 
@@ -134,7 +135,9 @@ impl Given<'_> {
         match limit.parse::<i64>() {
             Err(_) => bail!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type bigint: \"{limit}\""),
             Ok(..=0) => bail!(INVALID_PARAMETER_VALUE, "REJECT_LIMIT ({limit}) must be greater than zero"),
-            Ok(_) if !ignore => bail!(INVALID_PARAMETER_VALUE, "COPY REJECT_LIMIT requires ON_ERROR to be set to IGNORE"),
+            Ok(_) if !ignore => {
+                bail!(INVALID_PARAMETER_VALUE, "COPY REJECT_LIMIT requires ON_ERROR to be set to IGNORE")
+            }
             Ok(limit) => Ok(OnError::Ignore { limit: Some(limit.unsigned_abs()) }),
         }
     }
@@ -164,7 +167,11 @@ impl Given<'_> {
                 bail!(FEATURE_NOT_SUPPORTED, "COPY {label} requires CSV mode");
             }
             if direction == Some(!is_from) {
-                let mut error = error!(INVALID_PARAMETER_VALUE, "COPY {label} cannot be used with COPY {}", if is_from { "FROM" } else { "TO" });
+                let mut error = error!(
+                    INVALID_PARAMETER_VALUE,
+                    "COPY {label} cannot be used with COPY {}",
+                    if is_from { "FROM" } else { "TO" }
+                );
                 if matches!(name, "force_quote" | "default") {
                     error.state = surety_types::SqlState::FEATURE_NOT_SUPPORTED;
                 }
@@ -248,12 +255,21 @@ impl Options {
             return Ok(());
         };
         let message = format!("{culprit} character must not appear in the {label} specification");
-        Err(if label == "NULL" { error!(INVALID_PARAMETER_VALUE, "{message}") } else { error!(FEATURE_NOT_SUPPORTED, "{message}") })
+        Err(if label == "NULL" {
+            error!(INVALID_PARAMETER_VALUE, "{message}")
+        } else {
+            error!(FEATURE_NOT_SUPPORTED, "{message}")
+        })
     }
 }
 
 /// For each copied column, whether a FORCE option applies to it. `is_column` fails for a name that the table lacks.
-pub fn forced_columns(forced: Option<&Forced>, label: &str, copied: &[&str], is_column: &dyn Fn(&str) -> Result<()>) -> Result<Vec<bool>> {
+pub fn forced_columns(
+    forced: Option<&Forced>,
+    label: &str,
+    copied: &[&str],
+    is_column: &dyn Fn(&str) -> Result<()>,
+) -> Result<Vec<bool>> {
     let Some(Forced::Named(names)) = forced else { return Ok(vec![forced.is_some(); copied.len()]) };
     if let Some(name) = names.iter().find(|name| !copied.contains(&name.as_str())) {
         is_column(name)?;

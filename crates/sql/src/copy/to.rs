@@ -8,7 +8,13 @@ use super::{BINARY_SIGNATURE, fields};
 use crate::catalog::TableDef;
 use crate::session::{Arguments, Client, Column, Compiled, Context};
 
-pub(super) fn table(cx: &mut Context, table: &TableDef, columns: &[usize], options: &Options, client: &mut dyn Client) -> Result<u64> {
+pub(super) fn table(
+    cx: &mut Context,
+    table: &TableDef,
+    columns: &[usize],
+    options: &Options,
+    client: &mut dyn Client,
+) -> Result<u64> {
     let names: Vec<_> = columns.iter().map(|&i| codec::quote_identifier(&table.columns[i].name)).collect();
     let schema = cx.catalog.name(table.schema);
     let (schema, name) = (codec::quote_identifier(&schema), codec::quote_identifier(&table.name));

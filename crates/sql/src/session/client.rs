@@ -136,6 +136,7 @@ pub struct Answer {
     /// Such as `UPDATE 3`.
     pub tag: String,
     pub notices: Vec<Error>,
+    pub notifications: Vec<std::sync::Arc<super::Notification>>,
     /// What COPY TO STDOUT wrote.
     pub copied: Vec<u8>,
 }

@@ -41,8 +41,10 @@ pub(super) fn bind_statement(
     parameters: &mut Parameters,
 ) -> Result<(ir::Statement, Option<Arc<[Column]>>)> {
     let bound = bind::statement(cx, statement, parameters)?;
-    let column = |bind::Output { name, ty, origin }| {
-        Column { name, ty, source: origin.map(|(table, position)| (table, position as i16 + 1)) }
+    let column = |bind::Output { name, ty, origin }| Column {
+        name,
+        ty,
+        source: origin.map(|(table, position)| (table, position as i16 + 1)),
     };
     Ok((bound.statement, bound.returns_rows.then(|| bound.outputs.into_iter().map(column).collect())))
 }

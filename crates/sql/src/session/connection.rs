@@ -12,8 +12,10 @@ use super::client::Collector;
 use super::prepared::{self, Prepared};
 use super::script::ScriptCache;
 use super::transaction::{self, Block};
-use super::{Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal};
-use crate::catalog::{self, NameClass, Object};
+use super::{
+    Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal,
+};
+use crate::catalog::{self, NameClass};
 use crate::ddl;
 use crate::settings::{self, SettingStack, Settings, Source};
 
@@ -30,7 +32,7 @@ impl Connection {
         let mut connection = Connection { cx, scripts: ScriptCache::default(), reported: None };
         let cx = &mut connection.cx;
         cx.start_statement()?;
-        catalog::connect(cx)?;
+        let database = catalog::connect(cx)?;
         cx.role = cx.catalog.find(NameClass::Role, Oid(0), cx.user()).unwrap_or(Oid(0));
         cx.backend.activity.lock().database = cx.catalog.database();
         ddl::drop_abandoned(cx)?;
@@ -38,10 +40,8 @@ impl Connection {
         transaction::commit(cx)?;
 
         let mut base = cx.server.settings().clone();
-        if let Some(Object::Database(database)) = cx.catalog.row(cx.catalog.database()) {
-            for (name, value) in &database.settings {
-                Arc::make_mut(&mut base).set(name, value, Source::Database).unwrap_or_else(|error| cx.warning(error));
-            }
+        for (name, value) in &database.settings {
+            Arc::make_mut(&mut base).set(name, value, Source::Database).unwrap_or_else(|error| cx.warning(error));
         }
         for (name, value) in requested {
             Arc::make_mut(&mut base).set(name, value, Source::Client)?;
@@ -58,11 +58,32 @@ impl Connection {
 
     /// The same, with the data for a `COPY ... FROM STDIN`.
     pub fn query_with_input(&mut self, text: &str, copy_input: &[u8]) -> Result<Answer> {
+        self.collect(copy_input, |connection, collector| connection.simple_query(text, collector))
+    }
+
+    /// Runs one statement, with its parameters in text form.
+    pub fn query_with_parameters(&mut self, text: &str, parameters: &[Option<&str>]) -> Result<Answer> {
+        let parameters: Vec<_> = parameters.iter().map(|parameter| parameter.map(str::as_bytes)).collect();
+        self.collect(&[], |connection, collector| {
+            connection.parse("", text, &[])?;
+            connection.bind("", "", &parameters, &Binary::None, Binary::None)?;
+            collector.columns(connection.describe_portal("")?.0.unwrap_or_default(), &Binary::None);
+            connection.execute_portal("", None, collector)?;
+            connection.sync()
+        })
+    }
+
+    fn collect(
+        &mut self,
+        copy_input: &[u8],
+        run: impl FnOnce(&mut Self, &mut Collector) -> Result<()>,
+    ) -> Result<Answer> {
         let mut collector = Collector { copy_input, ..Collector::default() };
-        let outcome = self.simple_query(text, &mut collector);
+        let outcome = run(self, &mut collector);
         self.send_notices(&mut collector);
         self.ready(&mut |_, _| {});
-        outcome.map(|()| Answer { notices: collector.notices, ..collector.last })
+        let notifications = self.take_notifications();
+        outcome.map(|()| Answer { notices: collector.notices, notifications, ..collector.last })
     }
 
     pub fn simple_query(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
@@ -175,7 +196,10 @@ impl Connection {
                 error = self.cx.interruption();
             }
             self.fail();
-            error.position = error.position.and_then(|offset| text.get(..offset).filter(|_| !text.is_empty())).map(|before| before.chars().count());
+            error.position = error
+                .position
+                .and_then(|offset| text.get(..offset).filter(|_| !text.is_empty()))
+                .map(|before| before.chars().count());
             error
         })
     }
@@ -234,9 +258,11 @@ impl Connection {
             let error = || error!(IDLE_SESSION_TIMEOUT, "terminating connection due to idle-session timeout");
             return settings.idle_session_timeout.map(|limit| (limit, error as fn() -> Error));
         }
-        let error = || error!(IDLE_IN_TRANSACTION_SESSION_TIMEOUT, "terminating connection due to idle-in-transaction timeout");
+        let error =
+            || error!(IDLE_IN_TRANSACTION_SESSION_TIMEOUT, "terminating connection due to idle-in-transaction timeout");
         let idle = settings.idle_in_transaction_timeout.map(|limit| (limit, error as fn() -> Error));
-        let whole = self.cx.transaction_time_left().map(|left| (left, super::interrupt::transaction_timeout as fn() -> Error));
+        let whole =
+            self.cx.transaction_time_left().map(|left| (left, super::interrupt::transaction_timeout as fn() -> Error));
         idle.into_iter().chain(whole).min_by_key(|(limit, _)| *limit)
     }
 

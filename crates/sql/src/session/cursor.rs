@@ -60,7 +60,13 @@ impl Cursor {
     }
 
     /// Moves to a row and sends it. Returns false, and stops at that end, if there is no such row.
-    fn go_to(&mut self, cx: &mut Context, statement: &Prepared, target: u64, output: Option<&mut Output>) -> Result<bool> {
+    fn go_to(
+        &mut self,
+        cx: &mut Context,
+        statement: &Prepared,
+        target: u64,
+        output: Option<&mut Output>,
+    ) -> Result<bool> {
         let columns = statement.columns.as_deref().unwrap_or_default();
         self.position = target;
         if target <= self.produced {
@@ -85,7 +91,13 @@ impl Cursor {
         Ok(false)
     }
 
-    pub fn forward(&mut self, cx: &mut Context, statement: &Prepared, count: u64, mut output: Option<&mut Output>) -> Result<u64> {
+    pub fn forward(
+        &mut self,
+        cx: &mut Context,
+        statement: &Prepared,
+        count: u64,
+        mut output: Option<&mut Output>,
+    ) -> Result<u64> {
         let mut rows = 0;
         while rows < count && self.go_to(cx, statement, self.position + 1, output.as_deref_mut())? {
             rows += 1;
@@ -93,7 +105,13 @@ impl Cursor {
         Ok(rows)
     }
 
-    fn backward(&mut self, cx: &mut Context, statement: &Prepared, count: u64, mut output: Option<&mut Output>) -> Result<u64> {
+    fn backward(
+        &mut self,
+        cx: &mut Context,
+        statement: &Prepared,
+        count: u64,
+        mut output: Option<&mut Output>,
+    ) -> Result<u64> {
         let mut rows = 0;
         while rows < count && self.go_to(cx, statement, self.position.saturating_sub(1), output.as_deref_mut())? {
             rows += 1;
@@ -114,11 +132,21 @@ impl Cursor {
         }
     }
 
-    fn fetch(&mut self, cx: &mut Context, statement: &Prepared, direction: FetchDirection, output: Option<&mut Output>) -> Result<u64> {
+    fn fetch(
+        &mut self,
+        cx: &mut Context,
+        statement: &Prepared,
+        direction: FetchDirection,
+        output: Option<&mut Output>,
+    ) -> Result<u64> {
         use FetchDirection::*;
         let target = match direction {
-            Forward(count @ 1..) | Backward(count @ ..0) => return self.forward(cx, statement, count.unsigned_abs(), output),
-            Backward(count @ 1..) | Forward(count @ ..0) => return self.backward(cx, statement, count.unsigned_abs(), output),
+            Forward(count @ 1..) | Backward(count @ ..0) => {
+                return self.forward(cx, statement, count.unsigned_abs(), output);
+            }
+            Backward(count @ 1..) | Forward(count @ ..0) => {
+                return self.backward(cx, statement, count.unsigned_abs(), output);
+            }
             Forward(count) | Backward(count) | Relative(count) => self.position.saturating_add_signed(count),
             Absolute(row @ 0..) => row.unsigned_abs(),
             Absolute(from_end) => {
@@ -163,7 +191,13 @@ pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, argu
     Ok(Tag::plain("DECLARE CURSOR"))
 }
 
-pub(super) fn fetch(cx: &mut Context, name: &str, direction: FetchDirection, is_move: bool, output: &mut Output) -> Result<Tag> {
+pub(super) fn fetch(
+    cx: &mut Context,
+    name: &str,
+    direction: FetchDirection,
+    is_move: bool,
+    output: &mut Output,
+) -> Result<Tag> {
     let portal = portal::find(&mut cx.portals, "cursor", name)?;
     let scroll = portal.scroll;
     if portal.binary == Binary::All {

@@ -72,7 +72,11 @@ impl Context {
             return reason.clone();
         }
         let timed_out = self.pace.statement_deadline.is_some_and(|deadline| clock::now() >= deadline);
-        error!(QUERY_CANCELED, "canceling statement due to {}", if timed_out { "statement timeout" } else { "user request" })
+        error!(
+            QUERY_CANCELED,
+            "canceling statement due to {}",
+            if timed_out { "statement timeout" } else { "user request" }
+        )
     }
 
     /// Waits, unless the statement is interrupted. `None` is for ever.

@@ -36,6 +36,7 @@ use output::Output;
 pub use portal::Progress;
 pub(crate) use portal::check_not_in_use;
 pub use prepared::Prepared;
+pub(crate) use prepared::compile_source;
 pub use server::{Server, Startup};
 pub(crate) use set::flatten;
 pub use transaction::{TransactionModes, TransactionStatus};

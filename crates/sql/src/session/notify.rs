@@ -36,7 +36,8 @@ impl Mailbox {
     fn put(&self, notification: &Arc<Notification>) {
         let mut unread = self.unread.lock();
         unread.push(notification.clone());
-        self.bytes.fetch_add(size_of::<Notification>() + notification.channel.len() + notification.payload.len(), Relaxed);
+        self.bytes
+            .fetch_add(size_of::<Notification>() + notification.channel.len() + notification.payload.len(), Relaxed);
     }
 
     #[inline]
@@ -96,7 +97,8 @@ impl Context {
             (_, length) if length > PAYLOAD_MAX_BYTES => bail!(INVALID_PARAMETER_VALUE, "payload string too long"),
             _ => {}
         }
-        let notification = Notification { sender: self.pid(), channel: channel.to_owned(), payload: payload.to_owned() };
+        let notification =
+            Notification { sender: self.pid(), channel: channel.to_owned(), payload: payload.to_owned() };
         self.notifications.pending.push(Action::Notify(Arc::new(notification)));
         Ok(())
     }
@@ -114,9 +116,12 @@ pub(super) fn around_commit(cx: &mut Context, commit: fn(&mut Context) -> Result
     if cx.notifications.pending.is_empty() {
         return commit(cx);
     }
-    let (actions, server, database) = (std::mem::take(&mut cx.notifications.pending), cx.server.clone(), cx.catalog.database());
+    let (actions, server, database) =
+        (std::mem::take(&mut cx.notifications.pending), cx.server.clone(), cx.catalog.database());
     let mut seen = BTreeSet::new();
-    let outgoing = actions.iter().filter_map(|action| if let Action::Notify(notification) = action { Some(notification) } else { None });
+    let outgoing = actions
+        .iter()
+        .filter_map(|action| if let Action::Notify(notification) = action { Some(notification) } else { None });
     let outgoing: Vec<_> = outgoing.filter(|&notification| seen.insert(notification)).collect();
 
     let mut listeners = server.channels.lock();
@@ -147,7 +152,11 @@ pub(super) fn around_commit(cx: &mut Context, commit: fn(&mut Context) -> Result
     Ok(())
 }
 
-fn audience<'a>(listeners: &'a Listeners, database: Oid, notification: &Notification) -> impl Iterator<Item = &'a Arc<Backend>> + use<'a> {
+fn audience<'a>(
+    listeners: &'a Listeners,
+    database: Oid,
+    notification: &Notification,
+) -> impl Iterator<Item = &'a Arc<Backend>> + use<'a> {
     listeners.get(&(database, notification.channel.clone())).into_iter().flat_map(BTreeMap::values)
 }
 

@@ -77,7 +77,8 @@ pub(super) fn close(cx: &mut Context, name: &str) {
 #[inline]
 pub(super) fn close_where(cx: &mut Context, doomed: impl Fn(&Portal) -> bool) {
     if !cx.portals.is_empty() {
-        let closed: SmallVec<[Portal; 1]> = cx.portals.extract_if(.., |_, portal| doomed(portal)).map(|(_, portal)| portal).collect();
+        let closed: SmallVec<[Portal; 1]> =
+            cx.portals.extract_if(.., |_, portal| doomed(portal)).map(|(_, portal)| portal).collect();
         closed.into_iter().for_each(|portal| portal.release(cx));
     }
 }
@@ -187,7 +188,12 @@ pub(super) fn with_cursor<T>(
 }
 
 /// The protocol's Execute. The inner `None` stands for an empty statement, and the outer for a suspended portal.
-pub(super) fn execute(cx: &mut Context, name: &str, limit: Option<u64>, client: &mut dyn Client) -> Result<Option<Option<Tag>>> {
+pub(super) fn execute(
+    cx: &mut Context,
+    name: &str,
+    limit: Option<u64>,
+    client: &mut dyn Client,
+) -> Result<Option<Option<Tag>>> {
     let portal = find(&mut cx.portals, "portal", name)?;
     let (statement, binary) = (portal.statement.clone(), portal.binary.clone());
     let unstarted = match &mut portal.state {

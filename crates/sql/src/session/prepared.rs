@@ -65,7 +65,12 @@ impl Statements {
 
 impl Prepared {
     /// A statement that is already checked.
-    pub(super) fn new(text: &str, tree: Option<Statement>, parameters: Vec<Type>, columns: Option<Arc<[Column]>>) -> Arc<Self> {
+    pub(super) fn new(
+        text: &str,
+        tree: Option<Statement>,
+        parameters: Vec<Type>,
+        columns: Option<Arc<[Column]>>,
+    ) -> Arc<Self> {
         let (resting, plans_reused, plans_made) = Default::default();
         Arc::new(Prepared { text: text.into(), parameters, columns, tree, resting, plans_reused, plans_made })
     }
@@ -112,9 +117,12 @@ impl Prepared {
         }
         self.plans_made.fetch_add(1, Relaxed);
         // Positions would point into a text that is not the one being run.
-        let compiled = Compiled::new(cx, tree, Arguments { types: &self.parameters, values }).map_err(without_position)?;
+        let compiled =
+            Compiled::new(cx, tree, Arguments { types: &self.parameters, values }).map_err(without_position)?;
         let shape = |columns: &Option<Arc<[Column]>>| {
-            columns.as_ref().map(|columns| columns.iter().map(|column| (column.name.clone(), column.ty)).collect::<Vec<_>>())
+            columns
+                .as_ref()
+                .map(|columns| columns.iter().map(|column| (column.name.clone(), column.ty)).collect::<Vec<_>>())
         };
         if shape(&compiled.columns) != shape(&self.columns) {
             bail!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
@@ -130,7 +138,8 @@ impl Prepared {
     pub(super) fn run(&self, cx: &mut Context, values: &[Value], output: &mut Output) -> Result<Option<Tag>> {
         let Some(tree) = &self.tree else { return Ok(None) };
         if planned_command(tree).is_none() {
-            return run::statement(cx, tree, &self.text, Arguments { types: &self.parameters, values }, output).map(Some);
+            return run::statement(cx, tree, &self.text, Arguments { types: &self.parameters, values }, output)
+                .map(Some);
         }
         let mut compiled = self.take_plan(cx, tree, values)?;
         let outcome = compiled.run(cx, values, output);
@@ -226,4 +235,20 @@ pub(super) fn evaluate(cx: &mut Context, name: &str, arguments: &[Expr]) -> Resu
         values.push(RowExpr::compile(cx, bound)?.eval(cx, &[])?);
     }
     Ok((statement, values))
+}
+
+/// The plan and the values of a query, or of the prepared one that an EXECUTE names.
+pub(crate) fn compile_source(
+    cx: &mut Context,
+    source: &Statement,
+    given: Arguments,
+) -> Result<(Box<Compiled>, Vec<Value>)> {
+    let Statement::Execute { name, arguments } = source else {
+        return Ok((Compiled::new(cx, source, given)?, given.values.to_vec()));
+    };
+    let (statement, values) = evaluate(cx, name, arguments)?;
+    let Some(tree) = statement.tree.as_ref().filter(|_| statement.is_query()) else {
+        bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT");
+    };
+    Ok((statement.take_plan(cx, tree, &values)?, values))
 }

@@ -37,7 +37,9 @@ pub(super) fn statement(
         Statement::DeclareCursor(declaration) => cursor::declare(cx, declaration, text, arguments),
         Statement::Fetch { cursor, direction, is_move } => cursor::fetch(cx, cursor, *direction, *is_move, output),
         Statement::Close(name) => cursor::close(cx, name.as_deref()),
-        Statement::Prepare { name, parameter_types, statement } => prepared::prepare(cx, name, parameter_types, statement, text),
+        Statement::Prepare { name, parameter_types, statement } => {
+            prepared::prepare(cx, name, parameter_types, statement, text)
+        }
         Statement::Execute { name, arguments } => {
             let (prepared, values) = prepared::evaluate(cx, name, arguments)?;
             if prepared.tree.as_ref().and_then(planned_command).is_none() {
@@ -161,7 +163,13 @@ fn explain_columns(options: &ExplainOptions) -> [Column; 1] {
     [Column { ty: options.result_type(), ..Column::text("QUERY PLAN") }]
 }
 
-fn explain(cx: &mut Context, subject: &Statement, options: &[NamedOption], arguments: Arguments, output: &mut Output) -> Result<Tag> {
+fn explain(
+    cx: &mut Context,
+    subject: &Statement,
+    options: &[NamedOption],
+    arguments: Arguments,
+    output: &mut Output,
+) -> Result<Tag> {
     let options = ExplainOptions::new(options)?;
     let executed;
     let (tree, arguments) = match subject {
@@ -174,7 +182,8 @@ fn explain(cx: &mut Context, subject: &Statement, options: &[NamedOption], argum
         other => (Some(other), arguments),
     };
     let tree = tree.filter(|tree| planned_command(tree).is_some());
-    let compiled = Compiled::new(cx, tree.ok_or_else(|| Error::unsupported("EXPLAIN of this kind of statement"))?, arguments)?;
+    let compiled =
+        Compiled::new(cx, tree.ok_or_else(|| Error::unsupported("EXPLAIN of this kind of statement"))?, arguments)?;
     if options.analyze {
         compiled.check_writable(cx)?;
     }

@@ -28,10 +28,16 @@ pub(super) struct ScriptCache {
 
 /// What is kept of one statement of a text. Numbers are positions among the text's literals.
 enum Step {
-    Planned { literals: Range<usize>, plan: Option<SharedPlan> },
+    Planned {
+        literals: Range<usize>,
+        plan: Option<SharedPlan>,
+    },
     /// BEGIN, COMMIT and their kin, which hold no literal.
     Control(Transaction),
-    TwoPhase { phase: Phase, gid: usize },
+    TwoPhase {
+        phase: Phase,
+        gid: usize,
+    },
     Other,
 }
 
@@ -186,7 +192,8 @@ impl SharedPlan {
 
     /// Whether the plan is right for this text. If so its tables are locked, and `values` holds its parameters.
     fn serves(&self, cx: &mut Context, text: &str, literals: &[Literal], values: &mut Vec<Value>) -> Result<bool> {
-        Ok(self.compiled.reusable && self.pinned.iter().all(|(i, token)| literals[*i].token(text) == &**token)
+        Ok(self.compiled.reusable
+            && self.pinned.iter().all(|(i, token)| literals[*i].token(text) == &**token)
             && self.compiled.acquire(cx)?
             && read_values(cx, &self.hidden, text, literals, values).is_ok()
             && !self.compiled.plan.is_stale(cx, values))

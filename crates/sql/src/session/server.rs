@@ -79,7 +79,11 @@ impl Server {
     }
 
     /// The same, with a last word on the engine's configuration.
-    pub fn open_with(disk: Arc<dyn Disk>, settings: &[(String, String)], tune: impl FnOnce(&mut Config)) -> Result<Arc<Server>> {
+    pub fn open_with(
+        disk: Arc<dyn Disk>,
+        settings: &[(String, String)],
+        tune: impl FnOnce(&mut Config),
+    ) -> Result<Arc<Server>> {
         let settings = Settings::load(&*disk, settings)?;
         Server::start(disk, settings, tune)
     }

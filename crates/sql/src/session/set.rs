@@ -65,7 +65,9 @@ pub(super) fn set(cx: &mut Context, command: &Set) -> Result<Tag> {
             for mode in modes {
                 let word = |on| if on { "on" } else { "off" };
                 let (name, value) = match *mode {
-                    TransactionMode::Isolation(level) => ("default_transaction_isolation", settings::isolation_name(level)),
+                    TransactionMode::Isolation(level) => {
+                        ("default_transaction_isolation", settings::isolation_name(level))
+                    }
                     TransactionMode::ReadOnly(on) => ("default_transaction_read_only", word(on)),
                     TransactionMode::Deferrable(on) => ("default_transaction_deferrable", word(on)),
                 };

@@ -188,7 +188,8 @@ mod tests {
 
     #[test]
     fn unusual_spellings_have_no_shape() {
-        let texts = [r"e'\''", "x'1f'", "u&'a'", "$$a$$", "$1", "1e5", "0x1f", "1_000", "'a'\n'b'", "'a", "/* a", "1..2"];
+        let texts =
+            [r"e'\''", "x'1f'", "u&'a'", "$$a$$", "$1", "1e5", "0x1f", "1_000", "'a'\n'b'", "'a", "/* a", "1..2"];
         for text in texts {
             assert_eq!(key(&format!("select {text}")), None, "{text}");
         }

@@ -104,7 +104,10 @@ impl Transaction {
     #[inline]
     pub(super) fn require_not_failed(&self) -> Result<()> {
         if self.block == Block::Failed {
-            bail!(IN_FAILED_SQL_TRANSACTION, "current transaction is aborted, commands ignored until end of transaction block");
+            bail!(
+                IN_FAILED_SQL_TRANSACTION,
+                "current transaction is aborted, commands ignored until end of transaction block"
+            );
         }
         Ok(())
     }
@@ -125,16 +128,24 @@ impl Transaction {
         let nested = !self.savepoints.is_empty();
         let refusal = match mode {
             TransactionMode::Isolation(level) if level == self.modes.isolation => return Ok(()),
-            TransactionMode::Isolation(_) if self.has_read => "SET TRANSACTION ISOLATION LEVEL must be called before any query",
-            TransactionMode::Isolation(_) if nested => "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction",
+            TransactionMode::Isolation(_) if self.has_read => {
+                "SET TRANSACTION ISOLATION LEVEL must be called before any query"
+            }
+            TransactionMode::Isolation(_) if nested => {
+                "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction"
+            }
             TransactionMode::ReadOnly(false) if self.modes.read_only && nested => {
                 "cannot set transaction read-write mode inside a read-only transaction"
             }
             TransactionMode::ReadOnly(false) if self.modes.read_only && self.has_read => {
                 "transaction read-write mode must be set before any query"
             }
-            TransactionMode::Deferrable(_) if nested => "SET TRANSACTION [NOT] DEFERRABLE cannot be called within a subtransaction",
-            TransactionMode::Deferrable(_) if self.has_read => "SET TRANSACTION [NOT] DEFERRABLE must be called before any query",
+            TransactionMode::Deferrable(_) if nested => {
+                "SET TRANSACTION [NOT] DEFERRABLE cannot be called within a subtransaction"
+            }
+            TransactionMode::Deferrable(_) if self.has_read => {
+                "SET TRANSACTION [NOT] DEFERRABLE must be called before any query"
+            }
             TransactionMode::Isolation(level) => {
                 return settings::refuse_serializable(level).map(|level| self.modes.isolation = level);
             }

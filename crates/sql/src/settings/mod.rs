@@ -169,7 +169,8 @@ impl Settings {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             other => other.map_err(|error| error!(CONFIG_FILE_ERROR, "could not read {CONFIG_FILE}: {error}"))?,
         };
-        let text = String::from_utf8(file).map_err(|error| error!(CONFIG_FILE_ERROR, "{CONFIG_FILE} is not UTF-8: {error}"))?;
+        let text = String::from_utf8(file)
+            .map_err(|error| error!(CONFIG_FILE_ERROR, "{CONFIG_FILE} is not UTF-8: {error}"))?;
         for entry in file::parse_config(&text)? {
             let place = || format!("{CONFIG_FILE}, line {}", entry.line);
             settings.set(&entry.name, &entry.value, Source::File).map_err(|error| error.with_context(place()))?;

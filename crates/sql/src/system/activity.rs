@@ -14,10 +14,13 @@ use crate::session::{Backend, BackendState, Context};
 const POLL: Duration = Duration::from_millis(10);
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new("pg_cancel_backend", &[Type::INT4], Type::BOOL, |cx, args| signal(cx, &args[0], Backend::cancel).map(Value::Bool)),
+    Function::new("pg_cancel_backend", &[Type::INT4], Type::BOOL, |cx, args| {
+        signal(cx, &args[0], Backend::cancel).map(Value::Bool)
+    }),
     Function::new("pg_terminate_backend", &[Type::INT4], Type::BOOL, terminate),
     Function::new("pg_terminate_backend", &[Type::INT4, Type::INT8], Type::BOOL, terminate),
-    Function::new("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |cx, _| Ok(timestamp(cx.server.started_at))).stable(),
+    Function::new("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |cx, _| Ok(timestamp(cx.server.started_at)))
+        .stable(),
     // Statistics are read afresh by each statement, so there is nothing to clear or flush.
     Function::new("pg_stat_clear_snapshot", &[], Type::VOID, |_, _| Ok(super::void())),
     Function::new("pg_stat_force_next_flush", &[], Type::VOID, |_, _| Ok(super::void())),
@@ -80,7 +83,8 @@ pub static VIEWS: &[View] = &[View {
 }];
 
 fn activity(cx: &mut Context) -> Result<Rows> {
-    let waits: BTreeMap<_, _> = cx.server.engine.waits().iter().map(|wait| (wait.waiter.0.cast_signed(), wait.tag)).collect();
+    let waits: BTreeMap<_, _> =
+        cx.server.engine.waits().iter().map(|wait| (wait.waiter.0.cast_signed(), wait.tag)).collect();
     let row = |backend: &Backend| {
         let activity = backend.activity.lock().clone();
         let reading = Some(("Client", "ClientRead"));

@@ -15,18 +15,27 @@ pub static FUNCTIONS: &[Function] = &[
     // The log is written and flushed in one step.
     Function::new("pg_current_wal_lsn", &[], Type::PG_LSN, flush_lsn),
     Function::new("pg_is_in_recovery", &[], Type::BOOL, |_, _| Ok(false.into())),
-    Function::new("pg_current_xact_id", &[], Type::XID8, |cx, _| Ok(Value::Unsigned(cx.engine.assign_txn_id().sql()?.0))).stable(),
+    Function::new("pg_current_xact_id", &[], Type::XID8, |cx, _| {
+        Ok(Value::Unsigned(cx.engine.assign_txn_id().sql()?.0))
+    })
+    .stable(),
     Function::new("txid_current", &[], Type::INT8, |cx, _| Ok(count(cx.engine.assign_txn_id().sql()?.0))).stable(),
     Function::new("pg_current_xact_id_if_assigned", &[], Type::XID8, |cx, _| {
         Ok(cx.engine.txn_id().map(|txn| Value::Unsigned(txn.0)).into())
     }),
-    Function::new("txid_current_if_assigned", &[], Type::INT8, |cx, _| Ok(cx.engine.txn_id().map(|txn| count(txn.0)).into())),
+    Function::new("txid_current_if_assigned", &[], Type::INT8, |cx, _| {
+        Ok(cx.engine.txn_id().map(|txn| count(txn.0)).into())
+    }),
     Function::new("surety_prepared_outcome", &[Type::TEXT], Type::TEXT, |cx, args| {
         Ok(cx.server.engine.prepared_outcome(args[0].str()).map(outcome_name).into())
     }),
     Function::new("surety_last_commit_lsn", &[], Type::PG_LSN, |cx, _| Ok(cx.engine.last_commit_lsn().map(lsn).into())),
-    Function::new("surety_wait_durable", &[], Type::VOID, |cx, _| wait_durable(cx, cx.engine.last_commit_lsn().unwrap_or_default())),
-    Function::new("surety_wait_durable", &[Type::PG_LSN], Type::VOID, |cx, args| wait_durable(cx, Lsn(args[0].unsigned()))),
+    Function::new("surety_wait_durable", &[], Type::VOID, |cx, _| {
+        wait_durable(cx, cx.engine.last_commit_lsn().unwrap_or_default())
+    }),
+    Function::new("surety_wait_durable", &[Type::PG_LSN], Type::VOID, |cx, args| {
+        wait_durable(cx, Lsn(args[0].unsigned()))
+    }),
 ];
 
 fn lsn(position: Lsn) -> Value {
@@ -113,7 +122,13 @@ pub static VIEWS: &[View] = &[
 
 fn identity(cx: &Context, prepared: &PreparedInfo) -> Vec<Value> {
     let time = timestamp(datetime::from_unix_micros(prepared.prepared_unix_micros));
-    vec![xid(prepared.txn), prepared.gid.as_str().into(), time, name_of(cx, prepared.owner), name_of(cx, prepared.database)]
+    vec![
+        xid(prepared.txn),
+        prepared.gid.as_str().into(),
+        time,
+        name_of(cx, prepared.owner),
+        name_of(cx, prepared.database),
+    ]
 }
 
 fn in_doubt(cx: &mut Context) -> Result<Rows> {
@@ -126,7 +141,10 @@ fn in_doubt(cx: &mut Context) -> Result<Rows> {
     let row = |prepared: &PreparedInfo| {
         let age = (now() - datetime::from_unix_micros(prepared.prepared_unix_micros)).max(0);
         let age = Interval { months: 0, days: (age / DAY_MICROS) as i32, micros: age % DAY_MICROS };
-        let locks = prepared.locks.iter().filter_map(|&(tag, mode)| Some(format!("{} on {}", mode_name(mode), subject(cx, tag)?).into()));
+        let locks = prepared
+            .locks
+            .iter()
+            .filter_map(|&(tag, mode)| Some(format!("{} on {}", mode_name(mode), subject(cx, tag)?).into()));
         let pids = blocked.get(&prepared.gid).into_iter().flatten().map(|&pid| pid.into());
         let rest = [age.into(), Value::list(locks.collect()), count(prepared.locked_rows), Value::list(pids.collect())];
         identity(cx, prepared).into_iter().chain(rest).collect()
@@ -142,7 +160,9 @@ fn subject(cx: &Context, tag: LockTag) -> Option<String> {
             Some(if name.is_empty() { format!("object {id}") } else { name })
         }
         LockTag::Advisory { key, pair: false, .. } => Some(format!("advisory key {}", key.cast_signed())),
-        LockTag::Advisory { key, pair: true, .. } => Some(format!("advisory key ({}, {})", (key >> 32) as i32, key as i32)),
+        LockTag::Advisory { key, pair: true, .. } => {
+            Some(format!("advisory key ({}, {})", (key >> 32) as i32, key as i32))
+        }
         LockTag::Row(..) | LockTag::Transaction(_) => None,
     }
 }

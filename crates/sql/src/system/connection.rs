@@ -16,12 +16,15 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),
     Function::new("pg_backend_pid", &[], Type::INT4, |cx, _| Ok(cx.pid().into())).stable(),
-    Function::new("pg_client_encoding", &[], Type::NAME, |cx, _| cx.show_setting("client_encoding").map(Value::from)).stable(),
+    Function::new("pg_client_encoding", &[], Type::NAME, |cx, _| cx.show_setting("client_encoding").map(Value::from))
+        .stable(),
     Function::new("current_setting", &[Type::TEXT], Type::TEXT, current_setting).stable(),
     Function::new("current_setting", &[Type::TEXT, Type::BOOL], Type::TEXT, current_setting).stable(),
     Function::new("set_config", &[Type::TEXT, Type::TEXT, Type::BOOL], Type::TEXT, set_config).takes_null(),
     Function::new("pg_sleep", &[Type::FLOAT8], Type::VOID, |cx, args| sleep(cx, args[0].float())),
-    Function::new("pg_sleep_for", &[Type::INTERVAL], Type::VOID, |cx, args| sleep(cx, args[0].interval().span() as f64 / 1e6)),
+    Function::new("pg_sleep_for", &[Type::INTERVAL], Type::VOID, |cx, args| {
+        sleep(cx, args[0].interval().span() as f64 / 1e6)
+    }),
     Function::new("pg_sleep_until", &[Type::TIMESTAMPTZ], Type::VOID, |cx, args| {
         sleep(cx, args[0].timestamp().saturating_sub(now()) as f64 / 1e6)
     }),
@@ -162,7 +165,10 @@ fn prepared_statements(cx: &mut Context) -> Result<Rows> {
     let rows = named.into_iter().map(|(name, named)| {
         let statement = &named.statement;
         let parameters = Value::list(statement.parameters.iter().map(|ty| ty.oid().into()).collect());
-        let results = statement.columns.as_ref().map(|columns| Value::list(columns.iter().map(|column| column.ty.oid().into()).collect()));
+        let results = statement
+            .columns
+            .as_ref()
+            .map(|columns| Value::list(columns.iter().map(|column| column.ty.oid().into()).collect()));
         let [reused, made] = statement.plan_uses().map(super::count);
         let (name, text, time) = (Value::text(name), Value::text(&statement.text), timestamp(named.prepared_at));
         vec![name, text, time, parameters, results.into(), named.from_sql.into(), reused, made]
@@ -172,7 +178,8 @@ fn prepared_statements(cx: &mut Context) -> Result<Rows> {
 
 fn cursors(cx: &mut Context) -> Result<Rows> {
     let rows = cx.portals.iter().map(|(name, portal)| {
-        let (name, text, binary) = (Value::text(name), Value::text(&portal.statement.text), portal.binary == Binary::All);
+        let (name, text, binary) =
+            (Value::text(name), Value::text(&portal.statement.text), portal.binary == Binary::All);
         vec![name, text, portal.hold.into(), binary.into(), portal.scroll.into(), timestamp(portal.created_at)]
     });
     Ok(rows.collect())

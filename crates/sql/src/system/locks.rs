@@ -51,7 +51,9 @@ pub static FUNCTIONS: &[Function] = with_advisory! {
 fn tag(cx: &Context, key: &[Value]) -> LockTag {
     let database = cx.catalog.database().0;
     match key {
-        [high, low] => LockTag::Advisory { database, key: (high.int() as u64) << 32 | u64::from(low.int() as u32), pair: true },
+        [high, low] => {
+            LockTag::Advisory { database, key: (high.int() as u64) << 32 | u64::from(low.int() as u32), pair: true }
+        }
         _ => LockTag::Advisory { database, key: key[0].int().cast_unsigned(), pair: false },
     }
 }
@@ -85,7 +87,9 @@ fn blockers(cx: &Context, pid: i64) -> BTreeSet<i64> {
 pub(super) fn lock_type(cx: &Context, tag: LockTag) -> &'static str {
     match tag {
         // One that is not in sight is being created, or is dropped: nearly always a relation.
-        LockTag::Object(id) if cx.catalog.row(Oid(id as u32)).is_none_or(|object| object.into_relation().is_some()) => "relation",
+        LockTag::Object(id) if cx.catalog.row(Oid(id as u32)).is_none_or(|object| object.into_relation().is_some()) => {
+            "relation"
+        }
         LockTag::Object(_) => "object",
         LockTag::Advisory { .. } => "advisory",
         LockTag::Row(..) => "tuple",

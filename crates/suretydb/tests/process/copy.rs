@@ -27,11 +27,25 @@ fn every_format_reads_back_what_it_wrote_however_the_data_is_split() {
     let server = Server::start(&[]);
     let mut client = server.connect();
     rows(&mut client, "create table t (n serial, s text); create table u (like t)");
-    rows(&mut client, r#"insert into t (s) values (null), (''), ('\N'), ('\.'), (e'a\tb\r\nc\\'), ('"é",|'), ('NULL')"#);
-    let options = ["format text", "delimiter '|', null 'NULL'", "format csv, header", r"format csv, escape '\'", "format binary", "encoding 'win1252'"];
+    rows(
+        &mut client,
+        r#"insert into t (s) values (null), (''), ('\N'), ('\.'), (e'a\tb\r\nc\\'), ('"é",|'), ('NULL')"#,
+    );
+    let options = [
+        "format text",
+        "delimiter '|', null 'NULL'",
+        "format csv, header",
+        r"format csv, escape '\'",
+        "format binary",
+        "encoding 'win1252'",
+    ];
     for (options, piece) in options.into_iter().flat_map(|options| [(options, 1), (options, 4096)]) {
         let data = copy_out(&mut client, &format!("copy t to stdout ({options})"));
-        assert_eq!(copy_in(&mut client, &format!("copy u from stdin ({options})"), &data, piece).unwrap(), 7, "{options}");
+        assert_eq!(
+            copy_in(&mut client, &format!("copy u from stdin ({options})"), &data, piece).unwrap(),
+            7,
+            "{options}"
+        );
         assert_eq!(rows(&mut client, "delete from u returning *"), rows(&mut client, "table t"), "{options}");
     }
     let csv = copy_out(&mut client, "copy (select s from t where n < 5) to stdout csv");

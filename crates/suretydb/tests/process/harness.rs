@@ -30,7 +30,8 @@ pub fn refusal(folder: &Path, settings: &[&str]) -> String {
 
 fn launch(folder: &Path, settings: &[&str]) -> (Child, u16) {
     let mut process = command(folder, settings).spawn().unwrap();
-    let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap).inspect(|line| eprintln!("{line}"));
+    let mut log =
+        BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap).inspect(|line| eprintln!("{line}"));
     let port = log.find_map(|line| Some(line.split_once("listening on 127.0.0.1:")?.1.parse().unwrap()));
     std::thread::spawn(move || log.count());
     (process, port.expect("the server must start"))
@@ -75,7 +76,9 @@ impl Drop for Server {
 pub fn rows(client: &mut Client, sql: &str) -> String {
     let messages = client.simple_query(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}"));
     let line = |message: &SimpleQueryMessage| match message {
-        SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|i| row.get(i).unwrap_or("NULL")).collect::<Vec<_>>().join("|")),
+        SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|i| row.get(i).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
+        }
         _ => None,
     };
     messages.iter().filter_map(line).collect::<Vec<_>>().join("\n")

@@ -71,7 +71,10 @@ fn each_source_of_settings_overrides_the_one_before() {
 #[test]
 fn a_bad_setting_stops_the_start_and_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(refusal(folder.path(), &["shared_bufers=1GB"]).contains("unrecognized configuration parameter \"shared_bufers\""));
+    assert!(
+        refusal(folder.path(), &["shared_bufers=1GB"])
+            .contains("unrecognized configuration parameter \"shared_bufers\"")
+    );
     assert!(refusal(folder.path(), &["work_mem=1mb"]).contains("Valid units"));
     assert!(refusal(folder.path(), &["listen_addresses=*"]).contains("not a loopback address"));
     std::fs::write(folder.path().join("postgresql.conf"), "# tuning\nfsync = perhaps\n").unwrap();

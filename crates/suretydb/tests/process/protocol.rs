@@ -61,7 +61,10 @@ fn a_portal_pauses_at_its_row_limit_and_keeps_its_snapshot() {
 fn a_changed_setting_is_reported_and_so_is_its_undoing() {
     let server = Server::start(&[]);
     let mut raw = Raw::connect(&server);
-    assert_eq!(raw.exchange(&[query("begin; set timezone = 'asia/tokyo'")]), "C(BEGIN) C(SET) S(TimeZone=Asia/Tokyo) Z(T)");
+    assert_eq!(
+        raw.exchange(&[query("begin; set timezone = 'asia/tokyo'")]),
+        "C(BEGIN) C(SET) S(TimeZone=Asia/Tokyo) Z(T)"
+    );
     assert_eq!(raw.exchange(&[query("rollback")]), "C(ROLLBACK) S(TimeZone=UTC) Z(I)");
 }
 

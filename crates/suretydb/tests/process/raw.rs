@@ -78,8 +78,14 @@ impl Raw {
             b'S' => format!("{}={}", strings[0], strings[1]),
             b'D' => String::from_utf8_lossy(body.get(6..).unwrap_or_default()).into_owned(),
             b'v' => format!("{}.{} {}", body[1], body[3], String::from_utf8_lossy(&body[8..]).trim_end_matches('\0')),
-            b't' => body[2..].chunks(4).map(|oid| u32::from_be_bytes(oid.try_into().unwrap()).to_string()).collect::<Vec<_>>().join(","),
-            b'E' | b'N' => strings.iter().filter_map(|field| field.strip_prefix(['S', 'C', 'P'])).collect::<Vec<_>>().join(" "),
+            b't' => body[2..]
+                .chunks(4)
+                .map(|oid| u32::from_be_bytes(oid.try_into().unwrap()).to_string())
+                .collect::<Vec<_>>()
+                .join(","),
+            b'E' | b'N' => {
+                strings.iter().filter_map(|field| field.strip_prefix(['S', 'C', 'P'])).collect::<Vec<_>>().join(" ")
+            }
             kind => return char::from(kind).to_string(),
         };
         format!("{}({detail})", char::from(header[0]))
