@@ -62,7 +62,7 @@ impl Random {
 
     pub(crate) fn next(&self) -> u64 {
         if self.0.load(Relaxed) == 0 {
-            self.restart(crate::functions::entropy());
+            self.restart(surety_os::random::u64());
         }
         let mut generator = fastrand::Rng::with_seed(self.0.load(Relaxed));
         let number = generator.u64(..);
@@ -114,6 +114,11 @@ pub trait Context {
     /// The printed form of a `regclass` or other such value, if the object exists. Types never get here.
     fn reg_name(&self, _kind: Kind, _oid: Oid) -> Option<String> {
         None
+    }
+
+    /// Reads a type as SQL spells it, with its modifier: "varchar(4)[]".
+    fn parse_type(&self, name: &str) -> Result<Type> {
+        Type::from_name(name)?.ok_or_else(|| crate::error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"))
     }
 
     /// Any type, built in or not.

@@ -126,6 +126,7 @@ pub enum Body {
     Aggregate(AggregateFn),
 }
 
+#[derive(Clone)]
 pub struct Function {
     /// An identifier, or an operator's symbol.
     pub name: &'static str,
@@ -219,31 +220,37 @@ impl fmt::Debug for Function {
     }
 }
 
-/// Collects the table. An entry is strict and immutable unless it says otherwise.
+/// Collects the table. An entry is strict and immutable unless it says otherwise, and may have several names with
+/// blanks between them: `"^ pow power"`.
 #[derive(Default)]
-pub(crate) struct Registry {
-    by_name: BTreeMap<&'static str, Vec<Function>>,
-    count: u32,
-}
+pub(crate) struct Registry(Vec<Function>);
 
 impl Registry {
     /// Built-in objects have OIDs below 16384, and PostgreSQL's types stay below this.
     const FIRST_OID: u32 = 10_000;
 
     fn add(&mut self, name: &'static str, args: &[Type], result: Type, body: Body) -> &mut Function {
-        let function = Function {
+        self.0.push_mut(Function {
             name,
-            is_operator: !name.starts_with(|c: char| c.is_ascii_alphabetic()),
+            is_operator: false,
             signature: Signature::new(args, result),
             strict: true,
             volatility: Volatility::Immutable,
             comparison: None,
             columns: None,
-            oid: Oid(Registry::FIRST_OID + self.count),
+            oid: Oid::default(),
             body,
-        };
-        self.count += 1;
-        self.by_name.entry(name).or_default().push_mut(function)
+        })
+    }
+
+    fn by_name(self) -> BTreeMap<&'static str, Vec<Function>> {
+        let mut table = BTreeMap::<_, Vec<Function>>::new();
+        let entries = self.0.iter().flat_map(|entry| entry.name.split(' ').map(move |name| (name, entry)));
+        for ((name, entry), oid) in entries.zip(Registry::FIRST_OID..) {
+            let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
+            table.entry(name).or_default().push(Function { name, is_operator, oid: Oid(oid), ..entry.clone() });
+        }
+        table
     }
 
     /// A function, or an operator if the name is a symbol.
@@ -260,20 +267,20 @@ impl Registry {
     }
 }
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+static REGISTRY: LazyLock<BTreeMap<&str, Vec<Function>>> = LazyLock::new(|| {
     let mut registry = Registry::default();
     crate::functions::register(&mut registry);
-    registry
+    registry.by_name()
 });
 
 /// Every function, operator and aggregate, by name.
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    REGISTRY.by_name.values().flatten()
+    REGISTRY.values().flatten()
 }
 
 /// The overloads of a function's name or an operator's symbol. `count(*)` is the `count` without arguments.
 pub fn named(name: &str) -> &'static [Function] {
-    REGISTRY.by_name.get(name).map_or(&[], Vec::as_slice)
+    REGISTRY.get(name).map_or(&[], Vec::as_slice)
 }
 
 /// The overload that is declared with exactly these argument types.

@@ -28,6 +28,14 @@ use crate::{Error, Result, Type, bail, error};
 /// The longest text or bytea, as in PostgreSQL.
 pub(crate) const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 
+/// To be called before a text or bytea of this many bytes is built.
+pub(crate) fn check_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_VALUE_BYTES {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
+    }
+    Ok(())
+}
+
 /// Checks a client's bytes: UTF-8 without NUL, or 22021.
 pub fn check_utf8(bytes: &[u8]) -> Result<&str> {
     let at = match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {

@@ -159,6 +159,12 @@ impl Value {
         row -> &Record: Value::Record(value) => value;
     }
 
+    /// The bytes of a `bytea` or of a string.
+    #[inline]
+    pub(crate) fn octets(&self) -> &[u8] {
+        if let Value::Text(text) = self { text.as_bytes() } else { self.bytes() }
+    }
+
     #[cold]
     #[track_caller]
     fn mistyped(&self, wanted: &str) -> ! {

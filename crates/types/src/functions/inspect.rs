@@ -1,0 +1,91 @@
+//! Questions about values and types, and sizes as people read them.
+
+use super::{ok, rows, ty::*};
+use crate::cast::numeric_to_int;
+use crate::codec::{self, float, trim_space};
+use crate::numeric::Rounding;
+use crate::registry::Registry;
+use crate::{Call, Error, Numeric, Result, RowShape, Rows, SqlState, Type, Value, error};
+
+const ERROR_COLUMNS: [(&str, Type); 4] =
+    [("message", TEXT), ("detail", TEXT), ("hint", TEXT), ("sql_error_code", TEXT)];
+
+/// What is wrong with `args[0]` as the text of a value of the type that `args[1]` names.
+fn input_fault(call: &Call, args: &[Value]) -> Result<Option<Error>> {
+    match codec::parse_text(args[0].str(), call.cx.parse_type(args[1].str())?, call.cx) {
+        Err(error) if [SqlState::STATEMENT_TOO_COMPLEX, SqlState::QUERY_CANCELED].contains(&error.state) => Err(error),
+        outcome => Ok(outcome.err()),
+    }
+}
+
+fn input_error_info(call: &Call, args: &[Value]) -> Result<Value> {
+    let fields = input_fault(call, args)?.map_or([const { None }; 4], |error| {
+        [Some(error.message.clone()), error.detail.clone(), error.hint.clone(), Some(error.state.to_string())]
+    });
+    Ok(Value::record(RowShape::named(&ERROR_COLUMNS), fields.map(Value::from).into()))
+}
+
+/// The bytes of the value in a row, before any compression.
+fn column_size(call: &Call, args: &[Value]) -> Result<Value> {
+    let mut stored = Vec::new();
+    codec::write_stored(&args[0], call.arg_types[0], &mut stored);
+    ok(stored.len())
+}
+
+const UNITS: [&str; 6] = ["bytes", "kB", "MB", "GB", "TB", "PB"];
+
+fn size_pretty(bytes: &Numeric) -> Result<Value> {
+    let divided = |number: &Numeric, divisor: i64, rounding| number.divide(&divisor.into(), 0, rounding);
+    if bytes.abs() < (10 * 1024i64).into() {
+        return ok(format!("{bytes} bytes"));
+    }
+    // One bit is kept for rounding.
+    let (mut halves, mut unit) = (divided(bytes, 512, Rounding::Down)?, 1);
+    while unit + 1 < UNITS.len() && halves.abs() >= (20 * 1024i64 - 1).into() {
+        (halves, unit) = (divided(&halves, 1024, Rounding::Down)?, unit + 1);
+    }
+    ok(format!("{} {}", divided(&halves, 2, Rounding::Nearest)?, UNITS[unit]))
+}
+
+fn size_bytes(_: &Call, args: &[Value]) -> Result<Value> {
+    let invalid = || error!(INVALID_PARAMETER_VALUE, "invalid size: \"{}\"", args[0].str());
+    let text = trim_space(args[0].str());
+    let (number, unit) = text.split_at(float::prefix_length(text));
+    if !number.bytes().take_while(|b| !b"eE".contains(b)).any(|b| b.is_ascii_digit()) {
+        return Err(invalid());
+    }
+    let (number, unit) = (Numeric::parse(number)?, trim_space(unit));
+    let known = UNITS.iter().position(|name| name.eq_ignore_ascii_case(unit));
+    let power = known.or(matches!(unit, "" | "b" | "B").then_some(0)).ok_or_else(|| {
+        invalid()
+            .with_detail(format!("Invalid size unit: \"{unit}\"."))
+            .with_hint("Valid units are \"bytes\", \"B\", \"kB\", \"MB\", \"GB\", \"TB\", and \"PB\".")
+    })?;
+    numeric_to_int(&number.times(&(1i64 << (10 * power)).into())?, INT8)
+}
+
+/// Splits each `name=value` of a table's options.
+fn options_to_table(_: &Call, args: &[Value]) -> Result<Rows> {
+    let shape = RowShape::named(&OPTION_COLUMNS);
+    let row = |option: &str| {
+        let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+        Value::record(shape.clone(), vec![name.into(), value.into()])
+    };
+    rows(args[0].array().items().iter().filter_map(Value::non_null).map(|option| row(option.str())).collect())
+}
+
+const OPTION_COLUMNS: [(&str, Type); 2] = [("option_name", TEXT), ("option_value", TEXT)];
+
+pub(super) fn register(r: &mut Registry) {
+    r.scalar("pg_typeof", &[ANY], Type::REGTYPE, |call, _| ok(call.arg_types[0].oid())).takes_null().stable();
+    r.scalar("pg_column_size", &[ANY], INT4, column_size).stable();
+    r.scalar("pg_input_is_valid", &[TEXT, TEXT], BOOL, |call, a| ok(input_fault(call, a)?.is_none())).stable();
+    r.scalar("pg_input_error_info", &[TEXT, TEXT], RECORD, input_error_info)
+        .named(&["value", "type_name"])
+        .returning(&ERROR_COLUMNS)
+        .stable();
+    r.scalar("pg_size_pretty", &[INT8], TEXT, |_, a| size_pretty(&a[0].int().into()));
+    r.scalar("pg_size_pretty", &[NUMERIC], TEXT, |_, a| size_pretty(a[0].numeric()));
+    r.scalar("pg_size_bytes", &[TEXT], INT8, size_bytes);
+    r.set("pg_options_to_table", &[TEXTS], RECORD, options_to_table).returning(&OPTION_COLUMNS).stable();
+}
