@@ -35,7 +35,7 @@ impl Binder<'_> {
             ast::JoinKind::Right => (JoinKind::Right, true, false),
             ast::JoinKind::Full => (JoinKind::Full, true, true),
         };
-        let mut side = |binder: &mut Self, item, nullable: bool| {
+        let side = |binder: &mut Self, item, nullable: bool| {
             binder.behind_barrier(nullable.then_some("an outer join"), |binder| binder.table_reference(item))
         };
         let left = side(self, &written.left, left_nullable)?;

@@ -168,7 +168,7 @@ impl Binder<'_> {
 
     /// The columns that are used without being grouped, which is allowed where a grouped primary key decides them.
     fn dependent_columns(&self, query: &ir::Query, grouping: &Grouping) -> Result<BTreeSet<ColumnId>> {
-        let mut ungrouped = BTreeSet::new();
+        let mut ungrouped = BTreeSet::<ColumnId>::new();
         for relation in query.from.iter().flat_map(relations) {
             ungrouped.extend(&relation.columns);
             if let Source::Table(table) = &relation.source {

@@ -29,7 +29,7 @@ impl Binder<'_> {
         }
         // More rows on such a side can mean fewer in the result, so recursion through it would not converge.
         let counts_rows = all && operator != SetOperator::Union;
-        let mut side = |binder: &mut Self, query, is_barrier: bool| {
+        let side = |binder: &mut Self, query, is_barrier: bool| {
             binder.behind_barrier(is_barrier.then_some(keyword), |binder| binder.query(query, Unknowns::Keep))
         };
         let left = side(self, left, counts_rows)?;
