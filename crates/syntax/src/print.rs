@@ -342,9 +342,27 @@ fn with(f: &mut Formatter, with: &With) -> Result {
         clause(f, "(", &cte.columns, ")", identifier)?;
         f.write_str(cte.materialized.map_or(" AS", |is| if is { " AS MATERIALIZED" } else { " AS NOT MATERIALIZED" }))?;
         match &cte.statement {
-            Statement::Query(query) => write!(f, " ({query})"),
-            _ => f.write_str(" (...)"),
+            Statement::Query(query) => write!(f, " ({query})")?,
+            _ => f.write_str(" (...)")?,
         }
+        if let Some(search) = &cte.traversal.search {
+            f.write_str(if search.breadth_first { " SEARCH BREADTH" } else { " SEARCH DEPTH" })?;
+            clause(f, " FIRST BY ", &search.columns, " SET ", identifier)?;
+            identifier(f, &search.set)?;
+        }
+        clause(f, " CYCLE ", cte.traversal.cycle.as_slice(), "", |f, cycle| {
+            clause(f, "", &cycle.columns, " SET ", identifier)?;
+            identifier(f, &cycle.set)?;
+            for (keyword, mark) in [" TO ", " DEFAULT "].into_iter().zip(&cycle.marks) {
+                // The grammar takes only constants here, so a cast must be spelled as a typed one.
+                match &mark.kind {
+                    ExprKind::Cast { operand, to } => write!(f, "{keyword}{to} {operand}")?,
+                    _ => write!(f, "{keyword}{mark}")?,
+                }
+            }
+            f.write_str(" USING ")?;
+            identifier(f, &cycle.path)
+        })
     })
 }
 

@@ -49,6 +49,8 @@ pub(super) struct ItemColumn {
     pub stored: Option<(Oid, usize)>,
     /// Like `stored`, but seen through subqueries.
     pub origin: Option<(Oid, usize)>,
+    /// False for what SEARCH and CYCLE add, as the recursive term sees it.
+    pub in_star: bool,
 }
 
 /// What the item's bare name means as a value.
@@ -199,7 +201,7 @@ impl Item {
 
 impl ItemColumn {
     pub fn new(name: &str, expr: Expr) -> ItemColumn {
-        ItemColumn { name: name.to_owned(), expr, stored: None, origin: None }
+        ItemColumn { name: name.to_owned(), expr, stored: None, origin: None, in_star: true }
     }
 }
 

@@ -162,6 +162,32 @@ pub struct Cte {
     pub materialized: Option<bool>,
     /// A query, `INSERT`, `UPDATE` or `DELETE`.
     pub statement: Statement,
+    pub traversal: Traversal,
+    pub pos: Pos,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traversal {
+    pub search: Option<Search>,
+    pub cycle: Option<Cycle>,
+}
+
+/// `SEARCH DEPTH FIRST BY columns SET set`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Search {
+    pub breadth_first: bool,
+    pub columns: Vec<String>,
+    pub set: String,
+    pub pos: Pos,
+}
+
+/// `CYCLE columns SET set TO marks[0] DEFAULT marks[1] USING path`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cycle {
+    pub columns: Vec<String>,
+    pub set: String,
+    pub marks: [Expr; 2],
+    pub path: String,
     pub pos: Pos,
 }
 

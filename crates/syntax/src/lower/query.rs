@@ -6,12 +6,13 @@ use surety_types::Result;
 use super::expr::{expr, exprs, optional_expr, window};
 use super::table::column_def;
 use super::{
-    check_depth, dml, each, list, malformed, node_as, optional_text, pos, qualified_name, refuse_if, relation_name,
-    relations, required, strings, syntax_error, text, unsupported,
+    check_depth, dml, each, list, malformed, node_as, optional_text, pos, qualified_name, relation_name, relations,
+    required, strings, syntax_error, text, unsupported,
 };
 use crate::ast::{
-    Alias, Cte, Direction, Distinct, Expr, FromFunction, FromItem, GroupItem, Join, JoinCondition, JoinKind,
-    LockStrength, LockWait, LockingClause, OrderItem, Query, QueryBody, Select, SelectItem, SetOperator, With,
+    Alias, Cte, Cycle, Direction, Distinct, Expr, FromFunction, FromItem, GroupItem, Join, JoinCondition, JoinKind,
+    LockStrength, LockWait, LockingClause, OrderItem, Query, QueryBody, Search, Select, SelectItem, SetOperator,
+    Traversal, With,
 };
 
 pub(super) fn subquery(node: &Node) -> Result<Box<Query>> {
@@ -143,8 +144,6 @@ pub(super) fn with(clause: &Option<Box<raw::WithClause>>) -> Result<Option<With>
     let Some(clause) = clause else { return Ok(None) };
     let ctes = each(&clause.ctes, |node| {
         let cte: &raw::CommonTableExpr = node_as(node)?;
-        refuse_if(cte.search_clause.is_some(), "the SEARCH clause", cte.location)?;
-        refuse_if(cte.cycle_clause.is_some(), "the CYCLE clause", cte.location)?;
         let materialized = (cte.ctematerialized != raw::CTEMaterialize::CTEMaterializeDefault)
             .then_some(cte.ctematerialized == raw::CTEMaterialize::CTEMaterializeAlways);
         Ok(Cte {
@@ -152,10 +151,33 @@ pub(super) fn with(clause: &Option<Box<raw::WithClause>>) -> Result<Option<With>
             columns: strings(&cte.aliascolnames)?,
             materialized,
             statement: dml::row_statement(required(&cte.ctequery)?)?,
+            traversal: Traversal {
+                search: cte.search_clause.as_deref().map(search).transpose()?,
+                cycle: cte.cycle_clause.as_deref().map(cycle).transpose()?,
+            },
             pos: pos(cte.location),
         })
     })?;
     Ok(Some(With { recursive: clause.recursive, ctes, pos: pos(clause.location) }))
+}
+
+fn search(clause: &raw::CTESearchClause) -> Result<Search> {
+    Ok(Search {
+        breadth_first: clause.search_breadth_first,
+        columns: strings(&clause.search_col_list)?,
+        set: text(&clause.search_seq_column)?,
+        pos: pos(clause.location),
+    })
+}
+
+fn cycle(clause: &raw::CTECycleClause) -> Result<Cycle> {
+    Ok(Cycle {
+        columns: strings(&clause.cycle_col_list)?,
+        set: text(&clause.cycle_mark_column)?,
+        marks: [expr(required(&clause.cycle_mark_value)?)?, expr(required(&clause.cycle_mark_default)?)?],
+        path: text(&clause.cycle_path_column)?,
+        pos: pos(clause.location),
+    })
 }
 
 fn alias(alias: &Option<Box<raw::Alias>>) -> Result<Option<Alias>> {

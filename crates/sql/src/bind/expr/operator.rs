@@ -314,7 +314,14 @@ impl Binder<'_> {
         self.quantified(self.symbol(name)?, left, array, quantifier == Quantifier::All, pos)
     }
 
-    fn quantified(&mut self, symbol: &str, left: Typed, array: Typed, all: bool, pos: Pos) -> Result<Expr> {
+    pub(in crate::bind) fn quantified(
+        &mut self,
+        symbol: &str,
+        left: Typed,
+        array: Typed,
+        all: bool,
+        pos: Pos,
+    ) -> Result<Expr> {
         let Some(element) = array.ty().element().or((array.ty() == Type::UNKNOWN).then_some(Type::UNKNOWN)) else {
             fail!(pos, WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
         };

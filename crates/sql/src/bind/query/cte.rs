@@ -8,16 +8,20 @@ use std::rc::Rc;
 use surety_syntax::ast::{self, Pos, QueryBody, Statement};
 use surety_types::{Error, Result, Type, error};
 
+use super::traversal::Traversal;
 use super::{BoundQuery, Unknowns};
 use crate::bind::ids::Role;
 use crate::bind::scope::ItemColumn;
 use crate::bind::{Binder, Heading};
-use crate::ir::{self, Body, CteId, Expr, Source};
+use crate::ir::{self, Body, ColumnId, CteId, Expr, Source};
 
 pub(in crate::bind) struct CteEntry {
     id: CteId,
     name: String,
     column_names: Vec<String>,
+    written_traversal: ast::Traversal,
+    /// Bound when the recursive term begins.
+    traversal: Option<Traversal>,
     pos: Pos,
     state: State,
     /// Known from the recursive term on. Each use makes its own ids after the pattern of these.
@@ -71,7 +75,16 @@ impl Binder<'_> {
             }
             let state = if with.recursive && index > 0 { State::Waiting(Rc::new(cte.clone())) } else { State::Later };
             let (id, name, column_names) = (self.ids.new_cte(), cte.name.clone(), cte.columns.clone());
-            self.level().ctes.push(CteEntry { id, name, column_names, pos: cte.pos, state, columns: Vec::new() });
+            self.level().ctes.push(CteEntry {
+                id,
+                name,
+                column_names,
+                written_traversal: cte.traversal.clone(),
+                traversal: None,
+                pos: cte.pos,
+                state,
+                columns: Vec::new(),
+            });
         }
         for (index, cte) in with.ctes.iter().enumerate() {
             if !matches!(self.level().ctes[index].state, State::Bound { .. }) {
@@ -110,6 +123,11 @@ impl Binder<'_> {
         };
         self.level().ctes_in_progress.pop();
         let (outputs, returns_rows) = crate::bind::outputs(&body);
+        if written.traversal != ast::Traversal::default()
+            && !matches!(self.entry(place).state, State::RecursiveTerm { .. })
+        {
+            fail!(written.pos, SYNTAX_ERROR, "WITH query is not recursive");
+        }
         self.describe(place, &headings, outputs)?;
         let entry = self.entry(place);
         entry.state = State::Bound { returns_rows };
@@ -146,6 +164,13 @@ impl Binder<'_> {
 
     pub(super) fn begin_recursive_term(&mut self, place: CtePlace, first: &BoundQuery) -> Result<()> {
         self.describe(place, &first.headings, &first.query.targets)?;
+        let entry = self.entry(place);
+        if entry.written_traversal != ast::Traversal::default() {
+            let (written, columns) = (entry.written_traversal.clone(), entry.columns.clone());
+            let traversal = self.traversal(&written, &columns)?;
+            self.entry(place).columns.extend(traversal.added.iter().cloned());
+            self.entry(place).traversal = Some(traversal);
+        }
         self.entry(place).state = State::RecursiveTerm { barriers: self.recursion_barriers.len(), is_used: false };
         Ok(())
     }
@@ -185,6 +210,24 @@ impl Binder<'_> {
             }
         }
         Ok(Some(entry.id))
+    }
+
+    /// Adds the columns of SEARCH and CYCLE to both terms of a recursive query, and to its `outputs`.
+    pub(super) fn add_traversal(
+        &mut self,
+        place: CtePlace,
+        [base, step]: [Box<ir::Query>; 2],
+        outputs: &mut Vec<(ColumnId, Heading)>,
+    ) -> Result<[Box<ir::Query>; 2]> {
+        let Some(traversal) = self.entry(place).traversal.take() else { return Ok([base, step]) };
+        let names: Vec<String> =
+            self.entry(place).columns[..base.width].iter().map(|column| column.name.clone()).collect();
+        let terms = [self.traverse(&traversal, &names, base, true)?, self.traverse(&traversal, &names, step, false)?];
+        for (column, value) in traversal.added.into_iter().zip(&terms[0].targets[names.len()..]) {
+            let id = self.id_for(Role::Column, &column.name, value);
+            outputs.push((id, Heading { name: column.name, origin: None, pos: Pos::NONE }));
+        }
+        Ok(terms)
     }
 
     fn find_cte(&self, name: &str, is_later: bool) -> Option<CtePlace> {

@@ -7,17 +7,17 @@ use crate::bind::from::relations;
 use crate::bind::{Binder, check_depth};
 use crate::ir::{self, Distinct, FromItem, JoinKind, RowLock, Source};
 
-fn describe(strength: LockStrength) -> (ir::LockStrength, &'static str) {
+fn bound_strength(strength: LockStrength) -> ir::LockStrength {
     match strength {
-        LockStrength::KeyShare => (ir::LockStrength::KeyShare, "FOR KEY SHARE"),
-        LockStrength::Share => (ir::LockStrength::Share, "FOR SHARE"),
-        LockStrength::NoKeyUpdate => (ir::LockStrength::NoKeyUpdate, "FOR NO KEY UPDATE"),
-        LockStrength::Update => (ir::LockStrength::Update, "FOR UPDATE"),
+        LockStrength::KeyShare => ir::LockStrength::KeyShare,
+        LockStrength::Share => ir::LockStrength::Share,
+        LockStrength::NoKeyUpdate => ir::LockStrength::NoKeyUpdate,
+        LockStrength::Update => ir::LockStrength::Update,
     }
 }
 
 pub(super) fn not_allowed(strength: LockStrength, construct: &str) -> Error {
-    error!(FEATURE_NOT_SUPPORTED, "{} is not allowed with {construct}", describe(strength).1)
+    error!(FEATURE_NOT_SUPPORTED, "{} is not allowed with {construct}", strength.keywords())
 }
 
 /// What the query does that makes a row of its result something else than a row of each of its tables.
@@ -46,7 +46,7 @@ fn mark(
     if let Some(construct) = obstacle(query) {
         return Err(not_allowed(clause.strength, construct));
     }
-    let (strength, keyword) = describe(clause.strength);
+    let (strength, keyword) = (bound_strength(clause.strength), clause.strength.keywords());
     let wait = match clause.wait {
         ast::LockWait::Wait => ir::LockWait::Block,
         ast::LockWait::SkipLocked => ir::LockWait::SkipLocked,
@@ -91,7 +91,7 @@ impl Binder<'_> {
         clause: &ast::LockingClause,
         query: &mut ir::Query,
     ) -> Result<()> {
-        let keyword = describe(clause.strength).1;
+        let keyword = clause.strength.keywords();
         if let QueryBody::Values(_) = written.body {
             bail!(FEATURE_NOT_SUPPORTED, "{keyword} cannot be applied to VALUES");
         }

@@ -5,6 +5,7 @@ mod grouping;
 mod locking;
 mod set_operation;
 mod targets;
+mod traversal;
 
 pub(super) use cte::CteEntry;
 pub(super) use targets::Targets;

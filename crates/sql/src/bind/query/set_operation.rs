@@ -19,10 +19,11 @@ impl Binder<'_> {
         let &QueryBody::SetOperation { operator, all, ref left, ref right } = &written.body else {
             return Err(Error::internal("the query is not a set operation"));
         };
-        let (operator, keyword) = match operator {
-            ast::SetOperator::Union => (SetOperator::Union, "UNION"),
-            ast::SetOperator::Intersect => (SetOperator::Intersect, "INTERSECT"),
-            ast::SetOperator::Except => (SetOperator::Except, "EXCEPT"),
+        let keyword = operator.keyword();
+        let operator = match operator {
+            ast::SetOperator::Union => SetOperator::Union,
+            ast::SetOperator::Intersect => SetOperator::Intersect,
+            ast::SetOperator::Except => SetOperator::Except,
         };
         if let Some(clause) = [written, left, right].into_iter().find_map(|query| query.locking.first()) {
             return Err(super::locking::not_allowed(clause.strength, "UNION/INTERSECT/EXCEPT"));
@@ -70,8 +71,11 @@ impl Binder<'_> {
         let recursive = recursion.map(|place| self.end_recursive_term(place, written, &types)).transpose()?.flatten();
         let (left, right) =
             (self.convert_outputs(left, &types, keyword)?, self.convert_outputs(right, &types, keyword)?);
-        let source = match recursive {
-            Some(id) => Source::Recursive { id, all, base: left, step: right },
+        let source = match recursive.zip(recursion) {
+            Some((id, place)) => {
+                let [base, step] = self.add_traversal(place, [left, right], &mut outputs)?;
+                Source::Recursive { id, all, base, step }
+            }
             None => Source::SetOperation { operator, all, left, right },
         };
         let targets = self.select_all(written, source, "", outputs, query)?;
