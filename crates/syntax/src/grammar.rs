@@ -12,7 +12,8 @@ use surety_types::{Error, Result, SqlState};
 const SHORT_TEXT_BYTES: usize = 256;
 /// Above this length, counting tokens is worth its time: most of such a text is data that cannot nest.
 const LONG_TEXT_BYTES: usize = 1 << 20;
-const BASE_STACK_BYTES: usize = 2 << 20;
+/// Unoptimised, as in the debug build of a program that embeds Surety, one frame of the parser takes over 2 MiB.
+const BASE_STACK_BYTES: usize = 4 << 20;
 const STACK_BYTES_PER_TOKEN: usize = 256;
 
 /// Parses `text` and hands the tree to `lower`.
@@ -21,7 +22,7 @@ pub(crate) fn with_tree<Tree, T>(
     parse: fn(&str) -> Result<Tree, rupg_sql::Error>,
     lower: impl FnOnce(&Tree) -> Result<T>,
 ) -> Result<T> {
-    if text.len() <= SHORT_TEXT_BYTES {
+    if text.len() <= SHORT_TEXT_BYTES && !cfg!(debug_assertions) {
         return lower(&parse(text).map_err(convert)?);
     }
     let tokens = if text.len() > LONG_TEXT_BYTES { tokens_that_may_nest(text) } else { text.len() };

@@ -168,7 +168,12 @@ impl Binder<'_> {
         if items.is_empty() {
             fail!(pos, SYNTAX_ERROR, "SELECT * with no tables specified is not valid");
         }
-        Ok(items.iter().flat_map(|item| &item.columns).map(|column| self.use_column(column.clone(), pos)).collect())
+        Ok(items
+            .iter()
+            .flat_map(|item| &item.columns)
+            .filter(|column| column.in_star)
+            .map(|column| self.use_column(column.clone(), pos))
+            .collect())
     }
 
     pub(super) fn whole_row(&mut self, visible: &Visible, pos: Pos) -> Expr {
