@@ -1,0 +1,166 @@
+//! The catalogs of features that Surety lacks. They have their columns and no rows, so that clients can query them.
+
+use super::column_type;
+use crate::ir::SystemView;
+
+macro_rules! empty_relations {
+    ($($schema:ident.$name:ident { $($column:ident $ty:ident),* })*) => {
+        pub(super) static VIEWS: &[SystemView] = &[$(SystemView {
+            schema: stringify!($schema),
+            name: stringify!($name),
+            columns: &[$((stringify!($column), column_type::$ty)),*],
+            rows: |_| Ok(Vec::new()),
+        }),*];
+    };
+}
+
+empty_relations! {
+    pg_catalog.pg_aggregate {
+        aggfnoid REGPROC, aggkind CHAR, aggnumdirectargs INT2, aggtransfn REGPROC, aggfinalfn REGPROC,
+        aggcombinefn REGPROC, aggserialfn REGPROC, aggdeserialfn REGPROC, aggmtransfn REGPROC, aggminvtransfn REGPROC,
+        aggmfinalfn REGPROC, aggfinalextra BOOL, aggmfinalextra BOOL, aggfinalmodify CHAR, aggmfinalmodify CHAR,
+        aggsortop OID, aggtranstype OID, aggtransspace INT4, aggmtranstype OID, aggmtransspace INT4, agginitval TEXT,
+        aggminitval TEXT
+    }
+    pg_catalog.pg_amop {
+        oid OID, amopfamily OID, amoplefttype OID, amoprighttype OID, amopstrategy INT2, amoppurpose CHAR, amopopr OID,
+        amopmethod OID, amopsortfamily OID
+    }
+    pg_catalog.pg_amproc {
+        oid OID, amprocfamily OID, amproclefttype OID, amprocrighttype OID, amprocnum INT2, amproc REGPROC
+    }
+    pg_catalog.pg_auth_members {
+        oid OID, roleid OID, member OID, grantor OID, admin_option BOOL, inherit_option BOOL, set_option BOOL
+    }
+    pg_catalog.pg_available_extensions { name NAME, default_version TEXT, installed_version TEXT, comment TEXT }
+    pg_catalog.pg_conversion {
+        oid OID, conname NAME, connamespace OID, conowner OID, conforencoding INT4, contoencoding INT4, conproc REGPROC,
+        condefault BOOL
+    }
+    pg_catalog.pg_default_acl { oid OID, defaclrole OID, defaclnamespace OID, defaclobjtype CHAR, defaclacl ACLS }
+    pg_catalog.pg_event_trigger {
+        oid OID, evtname NAME, evtevent NAME, evtowner OID, evtfoid OID, evtenabled CHAR, evttags TEXTS
+    }
+    pg_catalog.pg_extension {
+        oid OID, extname NAME, extowner OID, extnamespace OID, extrelocatable BOOL, extversion TEXT, extconfig OIDS,
+        extcondition TEXTS
+    }
+    pg_catalog.pg_foreign_data_wrapper {
+        oid OID, fdwname NAME, fdwowner OID, fdwhandler OID, fdwvalidator OID, fdwacl ACLS, fdwoptions TEXTS
+    }
+    pg_catalog.pg_foreign_server {
+        oid OID, srvname NAME, srvowner OID, srvfdw OID, srvtype TEXT, srvversion TEXT, srvacl ACLS, srvoptions TEXTS
+    }
+    pg_catalog.pg_foreign_table { ftrelid OID, ftserver OID, ftoptions TEXTS }
+    pg_catalog.pg_group { groname NAME, grosysid OID, grolist OIDS }
+    pg_catalog.pg_inherits { inhrelid OID, inhparent OID, inhseqno INT4, inhdetachpending BOOL }
+    pg_catalog.pg_init_privs { objoid OID, classoid OID, objsubid INT4, privtype CHAR, initprivs ACLS }
+    pg_catalog.pg_largeobject { loid OID, pageno INT4, data BYTEA }
+    pg_catalog.pg_largeobject_metadata { oid OID, lomowner OID, lomacl ACLS }
+    pg_catalog.pg_matviews {
+        schemaname NAME, matviewname NAME, matviewowner NAME, tablespace NAME, hasindexes BOOL, ispopulated BOOL,
+        definition TEXT
+    }
+    pg_catalog.pg_opfamily { oid OID, opfmethod OID, opfname NAME, opfnamespace OID, opfowner OID }
+    pg_catalog.pg_parameter_acl { oid OID, parname TEXT, paracl ACLS }
+    pg_catalog.pg_partitioned_table {
+        partrelid OID, partstrat CHAR, partnatts INT2, partdefid OID, partattrs INT2VECTOR, partclass OIDVECTOR,
+        partcollation OIDVECTOR, partexprs NODE_TREE
+    }
+    pg_catalog.pg_policies {
+        schemaname NAME, tablename NAME, policyname NAME, permissive TEXT, roles NAMES, cmd TEXT, qual TEXT,
+        with_check TEXT
+    }
+    pg_catalog.pg_policy {
+        oid OID, polname NAME, polrelid OID, polcmd CHAR, polpermissive BOOL, polroles OIDS, polqual NODE_TREE,
+        polwithcheck NODE_TREE
+    }
+    pg_catalog.pg_publication {
+        oid OID, pubname NAME, pubowner OID, puballtables BOOL, pubinsert BOOL, pubupdate BOOL, pubdelete BOOL,
+        pubtruncate BOOL, pubviaroot BOOL, pubgencols CHAR
+    }
+    pg_catalog.pg_publication_namespace { oid OID, pnpubid OID, pnnspid OID }
+    pg_catalog.pg_publication_rel { oid OID, prpubid OID, prrelid OID, prqual NODE_TREE, prattrs INT2VECTOR }
+    pg_catalog.pg_publication_tables { pubname NAME, schemaname NAME, tablename NAME, attnames NAMES, rowfilter TEXT }
+    pg_catalog.pg_range {
+        rngtypid OID, rngsubtype OID, rngmultitypid OID, rngcollation OID, rngsubopc OID, rngcanonical REGPROC,
+        rngsubdiff REGPROC
+    }
+    pg_catalog.pg_replication_origin { roident OID, roname TEXT }
+    pg_catalog.pg_rules { schemaname NAME, tablename NAME, rulename NAME, definition TEXT }
+    pg_catalog.pg_seclabel { objoid OID, classoid OID, objsubid INT4, provider TEXT, label TEXT }
+    pg_catalog.pg_seclabels {
+        objoid OID, classoid OID, objsubid INT4, objtype TEXT, objnamespace OID, objname TEXT, provider TEXT, label TEXT
+    }
+    pg_catalog.pg_shdepend {
+        dbid OID, classid OID, objid OID, objsubid INT4, refclassid OID, refobjid OID, deptype CHAR
+    }
+    pg_catalog.pg_shseclabel { objoid OID, classoid OID, provider TEXT, label TEXT }
+    pg_catalog.pg_statistic_ext {
+        oid OID, stxrelid OID, stxname NAME, stxnamespace OID, stxowner OID, stxkeys INT2VECTOR, stxstattarget INT2,
+        stxkind CHARS, stxexprs NODE_TREE
+    }
+    pg_catalog.pg_subscription {
+        oid OID, subdbid OID, subskiplsn PG_LSN, subname NAME, subowner OID, subenabled BOOL, subbinary BOOL,
+        substream CHAR, subtwophasestate CHAR, subdisableonerr BOOL, subpasswordrequired BOOL, subrunasowner BOOL,
+        subfailover BOOL, subconninfo TEXT, subslotname NAME, subsynccommit TEXT, subpublications TEXTS, suborigin TEXT
+    }
+    pg_catalog.pg_subscription_rel { srsubid OID, srrelid OID, srsubstate CHAR, srsublsn PG_LSN }
+    pg_catalog.pg_transform { oid OID, trftype OID, trflang OID, trffromsql REGPROC, trftosql REGPROC }
+    pg_catalog.pg_trigger {
+        oid OID, tgrelid OID, tgparentid OID, tgname NAME, tgfoid OID, tgtype INT2, tgenabled CHAR, tgisinternal BOOL,
+        tgconstrrelid OID, tgconstrindid OID, tgconstraint OID, tgdeferrable BOOL, tginitdeferred BOOL, tgnargs INT2,
+        tgattr INT2VECTOR, tgargs BYTEA, tgqual NODE_TREE, tgoldtable NAME, tgnewtable NAME
+    }
+    pg_catalog.pg_ts_config { oid OID, cfgname NAME, cfgnamespace OID, cfgowner OID, cfgparser OID }
+    pg_catalog.pg_ts_config_map { mapcfg OID, maptokentype INT4, mapseqno INT4, mapdict OID }
+    pg_catalog.pg_ts_dict {
+        oid OID, dictname NAME, dictnamespace OID, dictowner OID, dicttemplate OID, dictinitoption TEXT
+    }
+    pg_catalog.pg_ts_parser {
+        oid OID, prsname NAME, prsnamespace OID, prsstart REGPROC, prstoken REGPROC, prsend REGPROC,
+        prsheadline REGPROC, prslextype REGPROC
+    }
+    pg_catalog.pg_ts_template { oid OID, tmplname NAME, tmplnamespace OID, tmplinit REGPROC, tmpllexize REGPROC }
+    pg_catalog.pg_user_mapping { oid OID, umuser OID, umserver OID, umoptions TEXTS }
+    pg_catalog.pg_user_mappings { umid OID, srvid OID, srvname NAME, umuser OID, usename NAME, umoptions TEXTS }
+    information_schema.domains {
+        domain_catalog NAME, domain_schema NAME, domain_name NAME, data_type VARCHAR, character_maximum_length INT4,
+        character_octet_length INT4, character_set_catalog NAME, character_set_schema NAME, character_set_name NAME,
+        collation_catalog NAME, collation_schema NAME, collation_name NAME, numeric_precision INT4,
+        numeric_precision_radix INT4, numeric_scale INT4, datetime_precision INT4, interval_type VARCHAR,
+        interval_precision INT4, domain_default VARCHAR, udt_catalog NAME, udt_schema NAME, udt_name NAME,
+        scope_catalog NAME, scope_schema NAME, scope_name NAME, maximum_cardinality INT4, dtd_identifier NAME
+    }
+    information_schema.routines {
+        specific_catalog NAME, specific_schema NAME, specific_name NAME, routine_catalog NAME, routine_schema NAME,
+        routine_name NAME, routine_type VARCHAR, module_catalog NAME, module_schema NAME, module_name NAME,
+        udt_catalog NAME, udt_schema NAME, udt_name NAME, data_type VARCHAR, character_maximum_length INT4,
+        character_octet_length INT4, character_set_catalog NAME, character_set_schema NAME, character_set_name NAME,
+        collation_catalog NAME, collation_schema NAME, collation_name NAME, numeric_precision INT4,
+        numeric_precision_radix INT4, numeric_scale INT4, datetime_precision INT4, interval_type VARCHAR,
+        interval_precision INT4, type_udt_catalog NAME, type_udt_schema NAME, type_udt_name NAME, scope_catalog NAME,
+        scope_schema NAME, scope_name NAME, maximum_cardinality INT4, dtd_identifier NAME, routine_body VARCHAR,
+        routine_definition VARCHAR, external_name VARCHAR, external_language VARCHAR, parameter_style VARCHAR,
+        is_deterministic VARCHAR, sql_data_access VARCHAR, is_null_call VARCHAR, sql_path VARCHAR,
+        schema_level_routine VARCHAR, max_dynamic_result_sets INT4, is_user_defined_cast VARCHAR,
+        is_implicitly_invocable VARCHAR, security_type VARCHAR, to_sql_specific_catalog NAME,
+        to_sql_specific_schema NAME, to_sql_specific_name NAME, as_locator VARCHAR, created TIMESTAMPTZ,
+        last_altered TIMESTAMPTZ, new_savepoint_level VARCHAR, is_udt_dependent VARCHAR,
+        result_cast_from_data_type VARCHAR, result_cast_as_locator VARCHAR, result_cast_char_max_length INT4,
+        result_cast_char_octet_length INT4, result_cast_char_set_catalog NAME, result_cast_char_set_schema NAME,
+        result_cast_char_set_name NAME, result_cast_collation_catalog NAME, result_cast_collation_schema NAME,
+        result_cast_collation_name NAME, result_cast_numeric_precision INT4, result_cast_numeric_precision_radix INT4,
+        result_cast_numeric_scale INT4, result_cast_datetime_precision INT4, result_cast_interval_type VARCHAR,
+        result_cast_interval_precision INT4, result_cast_type_udt_catalog NAME, result_cast_type_udt_schema NAME,
+        result_cast_type_udt_name NAME, result_cast_scope_catalog NAME, result_cast_scope_schema NAME,
+        result_cast_scope_name NAME, result_cast_maximum_cardinality INT4, result_cast_dtd_identifier NAME
+    }
+    information_schema.triggers {
+        trigger_catalog NAME, trigger_schema NAME, trigger_name NAME, event_manipulation VARCHAR,
+        event_object_catalog NAME, event_object_schema NAME, event_object_table NAME, action_order INT4,
+        action_condition VARCHAR, action_statement VARCHAR, action_orientation VARCHAR, action_timing VARCHAR,
+        action_reference_old_table NAME, action_reference_new_table NAME, action_reference_old_row NAME,
+        action_reference_new_row NAME, created TIMESTAMPTZ
+    }
+}

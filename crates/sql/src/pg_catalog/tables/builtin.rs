@@ -1,0 +1,182 @@
+//! What every database has and no statement changes: functions, operators, collations and access methods.
+
+use surety_types::{Kind, Type, Volatility, registry};
+
+use super::types::{C_COLLATION, DEFAULT_COLLATION};
+use super::*;
+use crate::catalog::{BOOTSTRAP_ROLE, INFORMATION_SCHEMA, IndexColumn, PG_CATALOG};
+use crate::pg_catalog::identity::ROUTINES;
+
+pub(super) const HEAP: Oid = Oid(2);
+pub(super) const BTREE: Oid = Oid(403);
+const INTERNAL_LANGUAGE: Oid = Oid(12);
+
+/// Name, OID, family, type, and whether it is the type's default.
+const OPERATOR_CLASSES: &[(&str, u32, u32, Type, bool)] = &[
+    ("array_ops", 10000, 397, Type::ANYARRAY, true),
+    ("bool_ops", 10003, 424, Type::BOOL, true),
+    ("bpchar_ops", 10004, 426, Type::BPCHAR, true),
+    ("bpchar_pattern_ops", 4219, 2097, Type::BPCHAR, false),
+    ("bytea_ops", 10006, 428, Type::BYTEA, true),
+    ("char_ops", 10007, 429, Type::CHAR, true),
+    ("date_ops", 3122, 434, Type::DATE, true),
+    ("enum_ops", 10069, 3522, Type::ANYENUM, true),
+    ("float4_ops", 10012, 1970, Type::FLOAT4, true),
+    ("float8_ops", 3123, 1970, Type::FLOAT8, true),
+    ("int2_ops", 1979, 1976, Type::INT2, true),
+    ("int4_ops", 1978, 1976, Type::INT4, true),
+    ("int8_ops", 3124, 1976, Type::INT8, true),
+    ("interval_ops", 10022, 1982, Type::INTERVAL, true),
+    ("jsonb_ops", 10088, 4033, Type::JSONB, true),
+    ("name_ops", 10028, 1994, Type::NAME, true),
+    ("numeric_ops", 3125, 1988, Type::NUMERIC, true),
+    ("oid_ops", 1981, 1989, Type::OID, true),
+    ("oidvector_ops", 10032, 1991, Type::OIDVECTOR, true),
+    ("pg_lsn_ops", 10067, 3253, Type::PG_LSN, true),
+    ("record_ops", 10034, 2994, Type::RECORD, true),
+    ("text_ops", 3126, 1994, Type::TEXT, true),
+    ("text_pattern_ops", 4217, 2095, Type::TEXT, false),
+    ("tid_ops", 10050, 2789, Type::TID, true),
+    ("time_ops", 10038, 1996, Type::TIME, true),
+    ("timestamp_ops", 3128, 434, Type::TIMESTAMP, true),
+    ("timestamptz_ops", 3127, 434, Type::TIMESTAMPTZ, true),
+    ("timetz_ops", 10041, 2000, Type::TIMETZ, true),
+    ("uuid_ops", 10065, 2968, Type::UUID, true),
+    ("varchar_ops", 10044, 1994, Type::TEXT, false),
+    ("varchar_pattern_ops", 4218, 2095, Type::TEXT, false),
+    ("xid8_ops", 10053, 5067, Type::XID8, true),
+];
+
+/// The key's operator class, unless it is the default for its type.
+pub(in crate::pg_catalog) fn special_operator_class(key: &IndexColumn) -> Option<&str> {
+    let is_default = |written: &&str| OPERATOR_CLASSES.iter().any(|&(name, .., default)| default && name == *written);
+    key.operator_class.as_deref().filter(|written| !is_default(written))
+}
+
+pub(super) fn operator_class(key: &IndexColumn) -> u32 {
+    let indexed = match key.ty.kind() {
+        Kind::Array | Kind::Int2Vector => Type::ANYARRAY,
+        Kind::Enum => Type::ANYENUM,
+        Kind::Composite => Type::RECORD,
+        Kind::Varchar => Type::TEXT,
+        kind if kind.is_reg() => Type::OID,
+        _ => key.ty,
+    };
+    let found = OPERATOR_CLASSES.iter().find(|&&(name, _, _, ty, default)| match &key.operator_class {
+        Some(written) => written == name,
+        None => default && ty.is(indexed),
+    });
+    found.map_or(0, |&(_, oid, ..)| oid)
+}
+
+/// OID, name and provider.
+const COLLATIONS: [(Oid, &str, char); 5] = [
+    (DEFAULT_COLLATION, "default", 'd'),
+    (Oid(811), "pg_c_utf8", 'b'),
+    (C_COLLATION, "C", 'c'),
+    (Oid(951), "POSIX", 'c'),
+    (Oid(962), "ucs_basic", 'b'),
+];
+
+relations! { "pg_catalog";
+    pg_am(_) for (oid, name, kind) in [(HEAP, "heap", 't'), (BTREE, "btree", 'i')] => {
+        oid: OID = oid,
+        amname: NAME = name,
+        amhandler: REGPROC = 0,
+        amtype: CHAR = kind,
+    }
+
+    pg_opclass(_) for &(name, oid, family, ty, default) in OPERATOR_CLASSES => {
+        oid: OID = oid,
+        opcmethod: OID = BTREE,
+        opcname: NAME = name,
+        opcnamespace: OID = PG_CATALOG,
+        opcowner: OID = BOOTSTRAP_ROLE,
+        opcfamily: OID = family,
+        opcintype: OID = ty.oid(),
+        opcdefault: BOOL = default,
+        opckeytype: OID = 0,
+    }
+
+    pg_collation(_) for (oid, name, provider) in COLLATIONS => {
+        oid: OID = oid,
+        collname: NAME = name,
+        collnamespace: OID = PG_CATALOG,
+        collowner: OID = BOOTSTRAP_ROLE,
+        collprovider: CHAR = provider,
+        collisdeterministic: BOOL = true,
+        collencoding: INT4 = if provider == 'b' { 6 } else { -1 },
+        collcollate: TEXT = (provider == 'c').then_some(name),
+        collctype: TEXT = (provider == 'c').then_some(name),
+        colllocale: TEXT = (provider == 'b').then_some(if name == "ucs_basic" { "C" } else { "C.UTF-8" }),
+        collicurules: TEXT,
+        collversion: TEXT,
+    }
+
+    pg_language(_) for (oid, name) in [(INTERNAL_LANGUAGE, "internal")] => {
+        oid: OID = oid,
+        lanname: NAME = name,
+        lanowner: OID = BOOTSTRAP_ROLE,
+        lanispl: BOOL = false,
+        lanpltrusted: BOOL = false,
+        lanplcallfoid: OID = 0,
+        laninline: OID = 0,
+        lanvalidator: OID = 0,
+        lanacl: ACLS,
+    }
+
+    pg_proc(_) for routine in ROUTINES.iter() => {
+        oid: OID = routine.oid,
+        proname: NAME = routine.name,
+        pronamespace: OID = if routine.name.starts_with("_pg_") { INFORMATION_SCHEMA } else { PG_CATALOG },
+        proowner: OID = BOOTSTRAP_ROLE,
+        prolang: OID = INTERNAL_LANGUAGE,
+        procost: FLOAT4 = 1.0,
+        prorows: FLOAT4 = if routine.returns_set { 1000.0 } else { 0.0 },
+        provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.oid()),
+        prosupport: REGPROC = 0,
+        prokind: CHAR = if routine.is_aggregate { 'a' } else { 'f' },
+        prosecdef: BOOL = false,
+        proleakproof: BOOL = false,
+        proisstrict: BOOL = routine.strict,
+        proretset: BOOL = routine.returns_set,
+        provolatile: CHAR = match routine.volatility {
+            Volatility::Immutable => 'i',
+            Volatility::Stable => 's',
+            Volatility::Volatile => 'v',
+        },
+        proparallel: CHAR = 'u',
+        pronargs: INT2 = routine.args.len(),
+        pronargdefaults: INT2 = 0,
+        prorettype: OID = routine.result.oid(),
+        proargtypes: OIDVECTOR = vector(routine.args.iter().map(|ty| ty.oid())),
+        proallargtypes: OIDS,
+        proargmodes: CHARS,
+        proargnames: TEXTS,
+        proargdefaults: NODE_TREE,
+        protrftypes: OIDS,
+        prosrc: TEXT = routine.name,
+        probin: TEXT,
+        prosqlbody: NODE_TREE,
+        proconfig: TEXTS,
+        proacl: ACLS,
+    }
+
+    pg_operator(_) for operator in registry::all().filter(|function| function.is_operator) => {
+        oid: OID = operator.oid,
+        oprname: NAME = operator.name,
+        oprnamespace: OID = PG_CATALOG,
+        oprowner: OID = BOOTSTRAP_ROLE,
+        oprkind: CHAR = if operator.signature.args.len() == 2 { 'b' } else { 'l' },
+        oprcanmerge: BOOL = operator.name == "=" && operator.comparison.is_some(),
+        oprcanhash: BOOL = operator.name == "=" && operator.comparison.is_some(),
+        oprleft: OID = if let [left, _] = operator.signature.args[..] { left.oid() } else { Oid(0) },
+        oprright: OID = operator.signature.args.last().map(|ty| ty.oid()),
+        oprresult: OID = operator.signature.result.oid(),
+        oprcom: OID = 0,
+        oprnegate: OID = 0,
+        oprcode: REGPROC = operator.oid,
+        oprrest: REGPROC = 0,
+        oprjoin: REGPROC = 0,
+    }
+}

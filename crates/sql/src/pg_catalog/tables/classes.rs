@@ -1,0 +1,329 @@
+//! Relations and their parts: columns, defaults, indexes and constraints.
+
+use surety_types::{Kind, Type};
+
+use super::builtin::{BTREE, HEAP, operator_class};
+use super::types::{alignment, collation, is_by_value, storage};
+use super::*;
+use crate::catalog::{self, BOOTSTRAP_ROLE, ColumnDefault, ConstraintKind, Persistence, ReferentialAction};
+use crate::catalog::{Relation, Timing};
+use crate::ddl;
+use crate::pg_catalog::deparse::NodeTree;
+use crate::pg_catalog::identity::{SYSTEM_RELATIONS, SystemRelation};
+
+/// A row of `pg_class`.
+#[derive(Clone)]
+pub(super) enum Class {
+    System(SystemRelation),
+    Stored(Relation),
+}
+
+pub(super) fn classes(cx: &Context) -> Vec<Class> {
+    let stored = cx.catalog.contents().into_iter().filter_map(Object::into_relation).map(Class::Stored);
+    stored.chain(SYSTEM_RELATIONS.iter().copied().map(Class::System)).collect()
+}
+
+impl Class {
+    pub fn oid(&self) -> Oid {
+        match self {
+            Class::System(relation) => relation.oid,
+            Class::Stored(relation) => relation.oid(),
+        }
+    }
+
+    pub fn schema(&self) -> Oid {
+        match self {
+            Class::System(relation) => relation.schema(),
+            Class::Stored(relation) => relation.schema(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Class::System(relation) => relation.view.name,
+            Class::Stored(relation) => relation.name(),
+        }
+    }
+
+    /// `relkind`.
+    pub fn kind(&self) -> char {
+        match self {
+            Class::System(relation) if relation.is_table() => 'r',
+            Class::Stored(Relation::Table(_)) => 'r',
+            Class::System(_) | Class::Stored(Relation::View(_)) => 'v',
+            Class::Stored(Relation::Sequence(_)) => 'S',
+            Class::Stored(Relation::Index(_)) => 'i',
+        }
+    }
+
+    pub fn table(&self) -> Option<&TableDef> {
+        if let Class::Stored(Relation::Table(table)) = self { Some(table) } else { None }
+    }
+
+    /// The table itself, or the table of an index.
+    fn base_table(&self, cx: &Context) -> Option<Arc<TableDef>> {
+        match self {
+            Class::Stored(Relation::Table(table)) => Some(table.clone()),
+            Class::Stored(Relation::Index(index)) => cx.catalog.table(index.table),
+            _ => None,
+        }
+    }
+
+    pub fn owner(&self, cx: &Context) -> Oid {
+        match self {
+            Class::Stored(Relation::View(view)) => view.owner,
+            Class::Stored(Relation::Sequence(sequence)) => sequence.owner,
+            _ => self.base_table(cx).map_or(BOOTSTRAP_ROLE, |table| table.owner),
+        }
+    }
+
+    /// `relpersistence`.
+    pub fn persistence(&self, cx: &Context) -> char {
+        let persistence = match self {
+            Class::Stored(Relation::View(view)) if view.temporary => return 't',
+            Class::Stored(Relation::Sequence(sequence)) => Some(sequence.persistence),
+            _ => self.base_table(cx).map(|table| table.persistence),
+        };
+        match persistence {
+            None | Some(Persistence::Permanent) => 'p',
+            Some(Persistence::Unlogged) => 'u',
+            Some(Persistence::Temporary(_)) => 't',
+        }
+    }
+
+    fn options(&self) -> Value {
+        match self {
+            Class::Stored(Relation::Table(table)) => assignments(&table.options.0),
+            Class::Stored(Relation::View(view)) => assignments(&view.options.0),
+            Class::Stored(Relation::Index(index)) => assignments(&index.options.0),
+            _ => Value::Null,
+        }
+    }
+
+    pub fn columns(&self, cx: &Context) -> Vec<ColumnDef> {
+        let plain = |&(name, ty): &(&str, Type)| ColumnDef::new(name, ty);
+        match self {
+            Class::System(relation) => relation.view.columns.iter().map(plain).collect(),
+            Class::Stored(Relation::Sequence(_)) => {
+                catalog::SEQUENCE_COLUMNS.iter().map(|column| ColumnDef { not_null: true, ..plain(column) }).collect()
+            }
+            Class::Stored(Relation::Index(index)) => self.base_table(cx).map_or(vec![], |table| {
+                let included = index.include.iter().map(|&column| table.columns[column].ty);
+                let types = index.columns.iter().map(|column| column.ty).chain(included);
+                ddl::index_column_names(&table, index).into_iter().zip(types).map(|(name, ty)| ColumnDef::new(name, ty)).collect()
+            }),
+            Class::Stored(relation) => relation.columns().to_vec(),
+        }
+    }
+
+    fn width(&self) -> usize {
+        match self {
+            Class::System(relation) => relation.view.columns.len(),
+            Class::Stored(Relation::Sequence(_)) => catalog::SEQUENCE_COLUMNS.len(),
+            Class::Stored(Relation::Index(index)) => index.columns.len() + index.include.len(),
+            Class::Stored(relation) => relation.columns().len(),
+        }
+    }
+
+    /// The columns with their `attnum`, the system's first.
+    fn attributes(&self, cx: &Context) -> Vec<(i32, ColumnDef)> {
+        const SYSTEM: [(&str, Type); 6] = [
+            ("tableoid", Type::OID),
+            ("cmax", Type::CID),
+            ("xmax", Type::XID),
+            ("cmin", Type::CID),
+            ("xmin", Type::XID),
+            ("ctid", Type::TID),
+        ];
+        let system = SYSTEM.iter().filter(|_| self.table().is_some());
+        let system = (-6..).zip(system.map(|&(name, ty)| ColumnDef { not_null: true, ..ColumnDef::new(name, ty) }));
+        system.chain((1..).zip(self.columns(cx))).collect()
+    }
+}
+
+fn action_letter(action: ReferentialAction) -> char {
+    match action {
+        ReferentialAction::NoAction => 'a',
+        ReferentialAction::Restrict => 'r',
+        ReferentialAction::Cascade => 'c',
+        ReferentialAction::SetNull => 'n',
+        ReferentialAction::SetDefault => 'd',
+    }
+}
+
+fn numbers(positions: &[usize]) -> Value {
+    list(positions.iter().map(|position| position + 1))
+}
+
+fn dimensions(ty: Type) -> i32 {
+    (ty.kind() == Kind::Array).into()
+}
+
+relations! { "pg_catalog";
+    pg_class(cx) for class in classes(cx) => {
+        oid: OID = class.oid(),
+        relname: NAME = class.name(),
+        relnamespace: OID = class.schema(),
+        reltype: OID = if matches!(class, Class::Stored(Relation::Table(_) | Relation::View(_))) { class.oid() } else { Oid(0) },
+        reloftype: OID = 0,
+        relowner: OID = class.owner(cx),
+        relam: OID = match class.kind() { 'r' => HEAP, 'i' => BTREE, _ => Oid(0) },
+        relfilenode: OID = if let Class::Stored(relation) = &class { relation.file().map_or(0, |file| file.0 as u32) } else { 0 },
+        reltablespace: OID = 0,
+        relpages: INT4 = class.table().and_then(|table| table.statistics.as_ref()).map_or(0, |found| found.pages as i32),
+        reltuples: FLOAT4 = class.base_table(cx).and_then(|table| Some(table.statistics.as_ref()?.rows as f32)).unwrap_or(-1.0),
+        relallvisible: INT4 = 0,
+        relallfrozen: INT4 = 0,
+        reltoastrelid: OID = 0,
+        relhasindex: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
+        relisshared: BOOL = false,
+        relpersistence: CHAR = class.persistence(cx),
+        relkind: CHAR = class.kind(),
+        relnatts: INT2 = class.width(),
+        relchecks: INT2 = class.table().map_or(0, |table| {
+            table.constraints.iter().filter(|rule| matches!(rule.kind, ConstraintKind::Check(_))).count()
+        }),
+        relhasrules: BOOL = class.kind() == 'v',
+        // Clients look for foreign keys only where there are triggers, which is how PostgreSQL enforces them.
+        relhastriggers: BOOL = class.table().is_some_and(TableDef::has_foreign_keys),
+        relhassubclass: BOOL = false,
+        relrowsecurity: BOOL = false,
+        relforcerowsecurity: BOOL = false,
+        relispopulated: BOOL = true,
+        relreplident: CHAR = if class.table().is_some() { 'd' } else { 'n' },
+        relispartition: BOOL = false,
+        relrewrite: OID = 0,
+        relfrozenxid: XID = 0,
+        relminmxid: XID = 0,
+        relacl: ACLS,
+        reloptions: TEXTS = class.options(),
+        relpartbound: NODE_TREE,
+    }
+
+    pg_attribute(cx) for (class, (number, column)) in with_parts(classes(cx), |class| class.attributes(cx)) => {
+        attrelid: OID = class.oid(),
+        attname: NAME = &column.name,
+        atttypid: OID = if column.dropped { Oid(0) } else { column.ty.oid() },
+        attlen: INT2 = column.ty.length(),
+        attnum: INT2 = number,
+        atttypmod: INT4 = column.ty.modifier(),
+        attndims: INT2 = dimensions(column.ty),
+        attbyval: BOOL = is_by_value(column.ty),
+        attalign: CHAR = alignment(column.ty),
+        attstorage: CHAR = storage(column.ty),
+        attcompression: CHAR = '\0',
+        attnotnull: BOOL = column.not_null,
+        atthasdef: BOOL = column.default.expression().is_some(),
+        atthasmissing: BOOL = column.missing.is_some(),
+        attidentity: CHAR = match column.default {
+            ColumnDefault::Identity { always, .. } => if always { 'a' } else { 'd' },
+            _ => '\0',
+        },
+        attgenerated: CHAR = match column.default {
+            ColumnDefault::Generated { stored, .. } => if stored { 's' } else { 'v' },
+            _ => '\0',
+        },
+        attisdropped: BOOL = column.dropped,
+        attislocal: BOOL = true,
+        attinhcount: INT2 = 0,
+        attcollation: OID = collation(column.ty),
+        attstattarget: INT2 = column.statistics_target,
+        attacl: ACLS,
+        attoptions: TEXTS,
+        attfdwoptions: TEXTS,
+        attmissingval: TEXTS,
+    }
+
+    pg_attrdef(cx) for (table, column) in columns_with_defaults(cx) => {
+        oid: OID = part_oid(table.oid, column),
+        adrelid: OID = table.oid,
+        adnum: INT2 = column + 1,
+        adbin: NODE_TREE = NodeTree::Default(table.oid, column).to_string(),
+    }
+
+    pg_index(cx) for (table, index) in indexes(cx) => {
+        indexrelid: OID = index.oid,
+        indrelid: OID = table.oid,
+        indnatts: INT2 = index.columns.len() + index.include.len(),
+        indnkeyatts: INT2 = index.columns.len(),
+        indisunique: BOOL = index.unique,
+        indnullsnotdistinct: BOOL = index.nulls_not_distinct,
+        indisprimary: BOOL = index.primary,
+        indisexclusion: BOOL = false,
+        indimmediate: BOOL = !index.deferrable,
+        indisclustered: BOOL = false,
+        indisvalid: BOOL = true,
+        indcheckxmin: BOOL = false,
+        indisready: BOOL = true,
+        indislive: BOOL = true,
+        indisreplident: BOOL = false,
+        indkey: INT2VECTOR = {
+            let keys = index.columns.iter().map(|key| key.column().map_or(0, |column| column + 1));
+            vector(keys.chain(index.include.iter().map(|column| column + 1)))
+        },
+        indcollation: OIDVECTOR = vector(index.columns.iter().map(|key| collation(key.ty))),
+        indclass: OIDVECTOR = vector(index.columns.iter().map(operator_class)),
+        indoption: INT2VECTOR = vector(index.columns.iter().map(|key| i32::from(key.descending) | i32::from(key.nulls_first) << 1)),
+        indexprs: NODE_TREE = index.plain_columns().is_none().then(|| NodeTree::IndexKeys(index.oid).to_string()),
+        indpred: NODE_TREE = index.predicate.as_ref().map(|_| NodeTree::IndexPredicate(index.oid).to_string()),
+    }
+
+    pg_constraint(cx) for (table, rule) in constraints(cx) => {
+        oid: OID = rule.oid,
+        conname: NAME = &rule.name,
+        connamespace: OID = table.schema,
+        contype: CHAR = match rule.kind {
+            ConstraintKind::NotNull { .. } => 'n',
+            ConstraintKind::Check(_) => 'c',
+            ConstraintKind::PrimaryKey { .. } => 'p',
+            ConstraintKind::Unique { .. } => 'u',
+            ConstraintKind::ForeignKey(_) => 'f',
+        },
+        condeferrable: BOOL = rule.timing != Timing::NotDeferrable,
+        condeferred: BOOL = rule.timing == Timing::InitiallyDeferred,
+        conenforced: BOOL = true,
+        convalidated: BOOL = rule.validated,
+        conrelid: OID = table.oid,
+        contypid: OID = 0,
+        conindid: OID = rule.index().unwrap_or_default(),
+        conparentid: OID = 0,
+        confrelid: OID = rule.foreign_key().map_or(Oid(0), |key| key.parent),
+        confupdtype: CHAR = rule.foreign_key().map_or(' ', |key| action_letter(key.on_update)),
+        confdeltype: CHAR = rule.foreign_key().map_or(' ', |key| action_letter(key.on_delete)),
+        confmatchtype: CHAR = rule.foreign_key().map_or(' ', |key| if key.match_full { 'f' } else { 's' }),
+        conislocal: BOOL = true,
+        coninhcount: INT2 = 0,
+        connoinherit: BOOL = rule.index().is_some(),
+        conperiod: BOOL = false,
+        conkey: INT2S = numbers(&constrained_columns(&table, &rule)),
+        confkey: INT2S = rule.foreign_key().map(|key| numbers(&key.parent_columns)),
+        conpfeqop: OIDS,
+        conppeqop: OIDS,
+        conffeqop: OIDS,
+        confdelsetcols: INT2S = rule.foreign_key().map(|key| numbers(&key.on_delete_columns)),
+        conexclop: OIDS,
+        conbin: NODE_TREE = matches!(rule.kind, ConstraintKind::Check(_)).then(|| NodeTree::Check(rule.oid).to_string()),
+    }
+
+    pg_sequence(cx) for sequence in sequences(cx) => {
+        seqrelid: OID = sequence.oid,
+        seqtypid: OID = sequence.ty.oid(),
+        seqstart: INT8 = sequence.start,
+        seqincrement: INT8 = sequence.increment,
+        seqmax: INT8 = sequence.max,
+        seqmin: INT8 = sequence.min,
+        seqcache: INT8 = sequence.cache,
+        seqcycle: BOOL = sequence.cycle,
+    }
+
+    pg_rewrite(cx) for view in stored_views(cx) => {
+        oid: OID = part_oid(view.oid, 0),
+        rulename: NAME = "_RETURN",
+        ev_class: OID = view.oid,
+        ev_type: CHAR = '1',
+        ev_enabled: CHAR = 'O',
+        is_instead: BOOL = true,
+        ev_qual: NODE_TREE = "<>",
+        ev_action: NODE_TREE = view.query.text(),
+    }
+}

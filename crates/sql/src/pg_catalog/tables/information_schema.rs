@@ -1,0 +1,287 @@
+//! The SQL standard's views of the catalog. Columns have the base types of the standard's domains.
+
+use surety_types::{Kind, Result, Type};
+
+use super::classes::{Class, classes};
+use super::cluster::schemas;
+use super::types::name_and_schema;
+use super::*;
+use crate::catalog::{ColumnDefault, ConstraintKind, ForeignKey, Relation, Timing};
+use crate::pg_catalog::deparse;
+
+/// The most bytes that a character takes, and that a value takes.
+const CHARACTER_BYTES: usize = 4;
+const VALUE_BYTES: usize = 1 << 30;
+
+fn yes_no(answer: bool) -> &'static str {
+    if answer { "YES" } else { "NO" }
+}
+
+fn tables_and_views(cx: &Context) -> Vec<Class> {
+    classes(cx).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
+}
+
+fn columns(cx: &Context) -> Vec<(Class, (usize, ColumnDef))> {
+    let live = |class: &Class| class.columns(cx).into_iter().enumerate().filter(|(_, column)| !column.dropped);
+    with_parts(tables_and_views(cx), live).collect()
+}
+
+fn data_type(cx: &Context, ty: Type) -> String {
+    match ty.kind() {
+        Kind::Array => "ARRAY".into(),
+        Kind::Enum | Kind::Composite => "USER-DEFINED".into(),
+        _ => ty.name(cx),
+    }
+}
+
+/// A numeric type's precision, the radix that it is counted in, and its scale.
+fn numeric_facts(ty: Type) -> (Option<i32>, Option<i32>, Option<i32>) {
+    match ty.kind() {
+        Kind::Int2 | Kind::Int4 | Kind::Int8 => (Some(i32::from(ty.length()) * 8), Some(2), Some(0)),
+        Kind::Float4 => (Some(24), Some(2), None),
+        Kind::Float8 => (Some(53), Some(2), None),
+        Kind::Numeric => {
+            let (precision, scale) = ty.precision_and_scale().unzip();
+            (precision, Some(10), scale)
+        }
+        _ => (None, None, None),
+    }
+}
+
+fn datetime_precision(ty: Type) -> Option<u32> {
+    match ty.kind() {
+        Kind::Date => Some(0),
+        Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz | Kind::Interval => ty.second_digits().or(Some(6)),
+        _ => None,
+    }
+}
+
+fn identity(cx: &Context, column: &ColumnDef) -> Option<Arc<SequenceDef>> {
+    if let ColumnDefault::Identity { sequence, .. } = column.default { cx.catalog.sequence(sequence) } else { None }
+}
+
+/// The text of a column's default, or of its `generated` expression.
+fn expression(cx: &mut Context, class: &Class, position: usize, generated: bool) -> Result<Option<String>> {
+    match class.table().filter(|table| table.columns[position].is_generated() == generated) {
+        Some(table) => deparse::default(cx, table, position, false),
+        None => Ok(None),
+    }
+}
+
+type Constraint = (Arc<TableDef>, Arc<ConstraintDef>);
+
+fn foreign_keys(cx: &Context) -> Vec<(Constraint, ForeignKey)> {
+    with_parts(constraints(cx).collect(), |(_, rule)| rule.foreign_key().cloned()).collect()
+}
+
+/// Each column of each key, with its place in the key.
+fn key_columns(cx: &Context) -> Vec<(Constraint, (usize, usize))> {
+    let keys = constraints(cx).filter(|(_, rule)| rule.index().is_some()).collect();
+    with_parts(keys, |(table, rule)| constrained_columns(table, rule).into_iter().enumerate()).collect()
+}
+
+/// The table and columns that a constraint is about. For a foreign key, those that it points at.
+fn subject(cx: &Context, (table, rule): &Constraint) -> Option<(Arc<TableDef>, Vec<usize>)> {
+    match rule.foreign_key() {
+        Some(key) => Some((cx.catalog.table(key.parent)?, key.parent_columns.clone())),
+        None => Some((table.clone(), constrained_columns(table, rule))),
+    }
+}
+
+fn used_columns(cx: &Context) -> Vec<(Constraint, (Arc<TableDef>, usize))> {
+    let used = |constraint: &Constraint| with_parts(Vec::from_iter(subject(cx, constraint)), |(_, columns)| columns.clone());
+    let each = with_parts(constraints(cx).collect(), used);
+    each.map(|(constraint, ((table, _), column))| (constraint, (table, column))).collect()
+}
+
+fn place_in_parent_key(cx: &Context, key: &ForeignKey, place: usize) -> Option<usize> {
+    let columns = cx.catalog.table(key.parent)?.index(key.parent_index)?.plain_columns()?;
+    columns.iter().position(|&column| column == key.parent_columns[place]).map(|found| found + 1)
+}
+
+fn parent_key(cx: &Context, key: &ForeignKey) -> Option<Constraint> {
+    let parent = cx.catalog.table(key.parent)?;
+    parent.constraint_of_index(key.parent_index).cloned().map(|rule| (parent, rule))
+}
+
+fn check_clause(cx: &mut Context, table: &TableDef, rule: &ConstraintDef) -> Result<String> {
+    match &rule.kind {
+        ConstraintKind::Check(expr) => deparse::condition(cx, table, expr, false),
+        _ => Ok(format!("{} IS NOT NULL", deparse::column_list(table, &constrained_columns(table, rule)))),
+    }
+}
+
+relations! { "information_schema";
+    schemata(cx) for (schema, owner) in schemas(cx) => {
+        catalog_name: NAME = cx.database_name(),
+        schema_name: NAME = cx.catalog.name(schema),
+        schema_owner: NAME = cx.catalog.name(owner),
+        default_character_set_catalog: NAME, default_character_set_schema: NAME, default_character_set_name: NAME,
+        sql_path: VARCHAR,
+    }
+
+    tables(cx) for class in tables_and_views(cx) => {
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(class.schema()),
+        table_name: NAME = class.name(),
+        table_type: VARCHAR = match (class.persistence(cx), class.kind()) {
+            ('t', _) => "LOCAL TEMPORARY",
+            (_, 'r') => "BASE TABLE",
+            _ => "VIEW",
+        },
+        self_referencing_column_name: NAME, reference_generation: VARCHAR,
+        user_defined_type_catalog: NAME, user_defined_type_schema: NAME, user_defined_type_name: NAME,
+        is_insertable_into: VARCHAR = yes_no(class.table().is_some()),
+        is_typed: VARCHAR = "NO",
+        commit_action: VARCHAR,
+    }
+
+    columns(cx) for (class, (position, column)) in columns(cx) => {
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(class.schema()),
+        table_name: NAME = class.name(),
+        column_name: NAME = &column.name,
+        ordinal_position: INT4 = position + 1,
+        column_default: VARCHAR = expression(cx, &class, position, false)?,
+        is_nullable: VARCHAR = yes_no(!column.not_null),
+        data_type: VARCHAR = data_type(cx, column.ty),
+        character_maximum_length: INT4 = column.ty.max_characters().filter(|_| !column.ty.is_array()),
+        character_octet_length: INT4 = matches!(column.ty.kind(), Kind::Text | Kind::Varchar | Kind::Bpchar)
+            .then(|| column.ty.max_characters().map_or(VALUE_BYTES, |length| length * CHARACTER_BYTES)),
+        numeric_precision: INT4 = numeric_facts(column.ty).0,
+        numeric_precision_radix: INT4 = numeric_facts(column.ty).1,
+        numeric_scale: INT4 = numeric_facts(column.ty).2,
+        datetime_precision: INT4 = datetime_precision(column.ty),
+        interval_type: VARCHAR = column.ty.is(Type::INTERVAL).then(|| column.ty.full_name(cx))
+            .and_then(|name| Some(name.split_once(' ')?.1.to_uppercase())),
+        interval_precision: INT4,
+        character_set_catalog: NAME, character_set_schema: NAME, character_set_name: NAME,
+        collation_catalog: NAME, collation_schema: NAME, collation_name: NAME,
+        domain_catalog: NAME, domain_schema: NAME, domain_name: NAME,
+        udt_catalog: NAME = cx.database_name(),
+        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, column.ty).1),
+        udt_name: NAME = name_and_schema(cx, column.ty).0,
+        scope_catalog: NAME, scope_schema: NAME, scope_name: NAME,
+        maximum_cardinality: INT4,
+        dtd_identifier: NAME = (position + 1).to_string(),
+        is_self_referencing: VARCHAR = "NO",
+        is_identity: VARCHAR = yes_no(identity(cx, &column).is_some()),
+        identity_generation: VARCHAR = match column.default {
+            ColumnDefault::Identity { always, .. } => Some(if always { "ALWAYS" } else { "BY DEFAULT" }),
+            _ => None,
+        },
+        identity_start: VARCHAR = identity(cx, &column).map(|sequence| sequence.start.to_string()),
+        identity_increment: VARCHAR = identity(cx, &column).map(|sequence| sequence.increment.to_string()),
+        identity_maximum: VARCHAR = identity(cx, &column).map(|sequence| sequence.max.to_string()),
+        identity_minimum: VARCHAR = identity(cx, &column).map(|sequence| sequence.min.to_string()),
+        identity_cycle: VARCHAR = yes_no(identity(cx, &column).is_some_and(|sequence| sequence.cycle)),
+        is_generated: VARCHAR = if column.is_generated() { "ALWAYS" } else { "NEVER" },
+        generation_expression: VARCHAR = expression(cx, &class, position, true)?,
+        is_updatable: VARCHAR = yes_no(class.table().is_some()),
+    }
+
+    views(cx) for class in classes(cx).iter().filter(|class| class.kind() == 'v') => {
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(class.schema()),
+        table_name: NAME = class.name(),
+        view_definition: VARCHAR = match class {
+            Class::Stored(Relation::View(view)) => deparse::view(cx, view.oid, false)?,
+            _ => None,
+        },
+        check_option: VARCHAR = "NONE",
+        is_updatable: VARCHAR = "NO",
+        is_insertable_into: VARCHAR = "NO",
+        is_trigger_updatable: VARCHAR = "NO",
+        is_trigger_deletable: VARCHAR = "NO",
+        is_trigger_insertable_into: VARCHAR = "NO",
+    }
+
+    sequences(cx) for sequence in sequences(cx).iter().filter(|found| !crate::ddl::is_identity_sequence(cx, found)) => {
+        sequence_catalog: NAME = cx.database_name(),
+        sequence_schema: NAME = cx.catalog.name(sequence.schema),
+        sequence_name: NAME = &sequence.name,
+        data_type: VARCHAR = data_type(cx, sequence.ty),
+        numeric_precision: INT4 = numeric_facts(sequence.ty).0,
+        numeric_precision_radix: INT4 = 2,
+        numeric_scale: INT4 = 0,
+        start_value: VARCHAR = sequence.start.to_string(),
+        minimum_value: VARCHAR = sequence.min.to_string(),
+        maximum_value: VARCHAR = sequence.max.to_string(),
+        increment: VARCHAR = sequence.increment.to_string(),
+        cycle_option: VARCHAR = yes_no(sequence.cycle),
+    }
+
+    table_constraints(cx) for (table, rule) in constraints(cx) => {
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(table.schema),
+        constraint_name: NAME = &rule.name,
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(table.schema),
+        table_name: NAME = &table.name,
+        constraint_type: VARCHAR = match rule.kind {
+            ConstraintKind::NotNull { .. } | ConstraintKind::Check(_) => "CHECK",
+            ConstraintKind::PrimaryKey { .. } => "PRIMARY KEY",
+            ConstraintKind::Unique { .. } => "UNIQUE",
+            ConstraintKind::ForeignKey(_) => "FOREIGN KEY",
+        },
+        is_deferrable: VARCHAR = yes_no(rule.timing != Timing::NotDeferrable),
+        initially_deferred: VARCHAR = yes_no(rule.timing == Timing::InitiallyDeferred),
+        enforced: VARCHAR = "YES",
+        nulls_distinct: VARCHAR = match rule.kind {
+            ConstraintKind::Unique { index } => table.index(index).map(|index| yes_no(!index.nulls_not_distinct)),
+            _ => None,
+        },
+    }
+
+    key_column_usage(cx) for ((table, rule), (place, column)) in key_columns(cx) => {
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(table.schema),
+        constraint_name: NAME = &rule.name,
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(table.schema),
+        table_name: NAME = &table.name,
+        column_name: NAME = &table.columns[column].name,
+        ordinal_position: INT4 = place + 1,
+        position_in_unique_constraint: INT4 = rule.foreign_key().and_then(|key| place_in_parent_key(cx, key, place)),
+    }
+
+    constraint_column_usage(cx) for ((owner, rule), (table, column)) in used_columns(cx) => {
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(table.schema),
+        table_name: NAME = &table.name,
+        column_name: NAME = &table.columns[column].name,
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(owner.schema),
+        constraint_name: NAME = &rule.name,
+    }
+
+    constraint_table_usage(cx) for ((owner, rule), (table, _)) in with_parts(constraints(cx).collect(), |found| {
+        subject(cx, found).filter(|_| found.1.index().is_some())
+    }) => {
+        table_catalog: NAME = cx.database_name(),
+        table_schema: NAME = cx.catalog.name(table.schema),
+        table_name: NAME = &table.name,
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(owner.schema),
+        constraint_name: NAME = &rule.name,
+    }
+
+    referential_constraints(cx) for ((table, rule), key) in foreign_keys(cx) => {
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(table.schema),
+        constraint_name: NAME = &rule.name,
+        unique_constraint_catalog: NAME = parent_key(cx, &key).map(|_| cx.database_name()),
+        unique_constraint_schema: NAME = parent_key(cx, &key).map(|(parent, _)| cx.catalog.name(parent.schema)),
+        unique_constraint_name: NAME = parent_key(cx, &key).map(|(_, unique)| unique.name.clone()),
+        match_option: VARCHAR = if key.match_full { "FULL" } else { "NONE" },
+        update_rule: VARCHAR = deparse::action(key.on_update),
+        delete_rule: VARCHAR = deparse::action(key.on_delete),
+    }
+
+    check_constraints(cx) for (table, rule) in constraints(cx).filter(|(_, rule)| rule.index().is_none()) => {
+        constraint_catalog: NAME = cx.database_name(),
+        constraint_schema: NAME = cx.catalog.name(table.schema),
+        constraint_name: NAME = &rule.name,
+        check_clause: VARCHAR = check_clause(cx, &table, &rule)?,
+    }
+}

@@ -1,0 +1,100 @@
+//! The views of `pg_catalog` that are meant for people: objects by name, and their statistics.
+
+use surety_types::{Result, Type, codec};
+
+use super::classes::{Class, classes};
+use super::*;
+use crate::catalog::ColumnStatistics;
+use crate::pg_catalog::deparse;
+use crate::store;
+
+fn of_kind(cx: &Context, kind: char) -> impl Iterator<Item = Class> + use<> {
+    classes(cx).into_iter().filter(move |class| class.kind() == kind)
+}
+
+fn column_statistics(cx: &Context) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
+    with_parts(tables(cx), |table| {
+        table.live_columns().filter_map(|(i, _)| Some((i, table.column_statistics(i)?.clone()))).collect::<Vec<_>>()
+    })
+}
+
+fn texts<'a>(cx: &Context, values: impl Iterator<Item = &'a Value>, ty: Type) -> Result<Value> {
+    Ok(list(values.map(|value| codec::to_text(value, ty, cx)).collect::<Result<Vec<_>>>()?))
+}
+
+relations! { "pg_catalog";
+    pg_tables(cx) for class in of_kind(cx, 'r') => {
+        schemaname: NAME = cx.catalog.name(class.schema()),
+        tablename: NAME = class.name(),
+        tableowner: NAME = cx.catalog.name(class.owner(cx)),
+        tablespace: NAME,
+        hasindexes: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
+        hasrules: BOOL = false,
+        hastriggers: BOOL = class.table().is_some_and(TableDef::has_foreign_keys),
+        rowsecurity: BOOL = false,
+    }
+
+    pg_views(cx) for class in of_kind(cx, 'v') => {
+        schemaname: NAME = cx.catalog.name(class.schema()),
+        viewname: NAME = class.name(),
+        viewowner: NAME = cx.catalog.name(class.owner(cx)),
+        definition: TEXT = deparse::view(cx, class.oid(), false)?,
+    }
+
+    pg_indexes(cx) for (table, index) in indexes(cx) => {
+        schemaname: NAME = cx.catalog.name(table.schema),
+        tablename: NAME = &table.name,
+        indexname: NAME = &index.name,
+        tablespace: NAME,
+        indexdef: TEXT = deparse::index(cx, &table, &index, false)?,
+    }
+
+    pg_sequences(cx) for sequence in sequences(cx) => {
+        schemaname: NAME = cx.catalog.name(sequence.schema),
+        sequencename: NAME = &sequence.name,
+        sequenceowner: NAME = cx.catalog.name(sequence.owner),
+        data_type: REGTYPE = sequence.ty.oid(),
+        start_value: INT8 = sequence.start,
+        min_value: INT8 = sequence.min,
+        max_value: INT8 = sequence.max,
+        increment_by: INT8 = sequence.increment,
+        cycle: BOOL = sequence.cycle,
+        cache_size: INT8 = sequence.cache,
+        last_value: INT8 = store::sequence::inspect(cx, sequence.oid)?.filter(|state| state.is_called).map(|state| state.value),
+    }
+
+    pg_stats(cx) for (table, (column, found)) in column_statistics(cx) => {
+        schemaname: NAME = cx.catalog.name(table.schema),
+        tablename: NAME = &table.name,
+        attname: NAME = &table.columns[column].name,
+        inherited: BOOL = false,
+        null_frac: FLOAT4 = found.null_fraction,
+        avg_width: INT4 = found.average_width,
+        n_distinct: FLOAT4 = found.distinct,
+        most_common_vals: TEXTS = texts(cx, found.most_common.iter().map(|(value, _)| value), found.ty)?,
+        most_common_freqs: FLOAT4S = list(found.most_common.iter().map(|&(_, share)| share)),
+        histogram_bounds: TEXTS = texts(cx, found.histogram.iter(), found.ty)?,
+        correlation: FLOAT4 = found.correlation,
+        most_common_elems: TEXTS,
+        most_common_elem_freqs: FLOAT4S,
+        elem_count_histogram: FLOAT4S,
+        range_length_histogram: TEXTS,
+        range_empty_frac: FLOAT4,
+        range_bounds_histogram: TEXTS,
+    }
+
+    // No activity is counted for each table, so those columns are NULL.
+    pg_stat_user_tables(cx) for table in tables(cx) => {
+        relid: OID = table.oid,
+        schemaname: NAME = cx.catalog.name(table.schema),
+        relname: NAME = &table.name,
+        seq_scan: INT8, last_seq_scan: TIMESTAMPTZ, seq_tup_read: INT8,
+        idx_scan: INT8, last_idx_scan: TIMESTAMPTZ, idx_tup_fetch: INT8,
+        n_tup_ins: INT8, n_tup_upd: INT8, n_tup_del: INT8, n_tup_hot_upd: INT8, n_tup_newpage_upd: INT8,
+        n_live_tup: INT8 = table.statistics.as_ref().map(|found| found.rows as i64),
+        n_dead_tup: INT8, n_mod_since_analyze: INT8, n_ins_since_vacuum: INT8,
+        last_vacuum: TIMESTAMPTZ, last_autovacuum: TIMESTAMPTZ, last_analyze: TIMESTAMPTZ, last_autoanalyze: TIMESTAMPTZ,
+        vacuum_count: INT8, autovacuum_count: INT8, analyze_count: INT8, autoanalyze_count: INT8,
+        total_vacuum_time: FLOAT8, total_autovacuum_time: FLOAT8, total_analyze_time: FLOAT8, total_autoanalyze_time: FLOAT8,
+    }
+}

@@ -1,0 +1,148 @@
+//! Types and enum labels.
+
+use surety_types::{Cast, CastContext, Kind, Type};
+
+use super::*;
+use crate::catalog::{BOOTSTRAP_ROLE, EnumDef, PG_CATALOG};
+use crate::pg_catalog::identity::TYPE_SUPPORT;
+
+pub(super) const DEFAULT_COLLATION: Oid = Oid(100);
+pub(super) const C_COLLATION: Oid = Oid(950);
+
+pub(super) fn collation(ty: Type) -> Oid {
+    match ty.element().unwrap_or(ty) {
+        scalar if scalar.is(Type::NAME) => C_COLLATION,
+        scalar if scalar.is_collatable() => DEFAULT_COLLATION,
+        _ => Oid(0),
+    }
+}
+
+pub(super) fn is_by_value(ty: Type) -> bool {
+    matches!(ty.length(), 1 | 2 | 4 | 8)
+}
+
+pub(super) fn alignment(ty: Type) -> char {
+    let scalar = if ty.is_array() { ty.element().unwrap_or(ty) } else { ty };
+    match (scalar.kind(), scalar.length()) {
+        (Kind::Composite | Kind::Record | Kind::Interval | Kind::TimeTz | Kind::AclItem, _) | (_, 8) => 'd',
+        _ if ty.is_array() => 'i',
+        (Kind::Name | Kind::Uuid, _) | (_, 1 | -2) => 'c',
+        (_, 2 | 6) => 's',
+        _ => 'i',
+    }
+}
+
+pub(super) fn storage(ty: Type) -> char {
+    match ty.kind() {
+        Kind::Numeric => 'm',
+        Kind::Int2Vector | Kind::OidVector => 'p',
+        _ if ty.length() == -1 => 'x',
+        _ => 'p',
+    }
+}
+
+/// A type's `typname` and schema.
+pub(super) fn name_and_schema(cx: &Context, ty: Type) -> (String, Oid) {
+    match crate::catalog::type_owner(ty).and_then(|owner| cx.catalog.row(owner)) {
+        Some(owner) => (format!("{}{}", if ty.is_array() { "_" } else { "" }, owner.name()), owner.namespace()),
+        None => (ty.catalog_name(), PG_CATALOG),
+    }
+}
+
+/// Each type with its name, schema and owner.
+fn all_types(cx: &Context) -> Vec<(Type, (String, Oid), Oid)> {
+    let own = cx.catalog.contents().into_iter().filter_map(|object| match object {
+        Object::Enum(definition) => Some((Type::enumeration(definition.oid), definition.owner)),
+        Object::Table(table) => Some((Type::composite(table.oid), table.owner)),
+        Object::View(view) => Some((Type::composite(view.oid), view.owner)),
+        _ => None,
+    });
+    let own = own.flat_map(|(ty, owner)| [(ty, owner), (ty.array(), owner)]);
+    let all = Type::builtins().map(|ty| (ty, BOOTSTRAP_ROLE)).chain(own);
+    all.map(|(ty, owner)| (ty, name_and_schema(cx, ty), owner)).collect()
+}
+
+/// The OID of the input function, or of the one for the `binary` form.
+fn reader(ty: Type, binary: bool) -> u32 {
+    let first = match ty.kind() {
+        Kind::Array => 0,
+        Kind::Enum => 2,
+        Kind::Composite | Kind::Record => 4,
+        _ => return 0,
+    };
+    TYPE_SUPPORT[first + usize::from(binary)].1
+}
+
+fn enums(cx: &Context) -> Vec<Arc<EnumDef>> {
+    let pick = |object| if let Object::Enum(found) = object { Some(found) } else { None };
+    cx.catalog.contents().into_iter().filter_map(pick).collect()
+}
+
+/// The casts between different built-in scalar types, other than those that go through text.
+fn casts() -> impl Iterator<Item = Cast> {
+    let scalars = || Type::builtins().filter(|ty| !ty.is_array() && !ty.is_pseudo());
+    let pairs = scalars().flat_map(move |from| scalars().filter(move |&to| to != from).map(move |to| (from, to)));
+    let found = pairs.filter_map(|(from, to)| Cast::find(from, to, CastContext::Explicit));
+    found.filter(|cast| cast.from.is_collatable() == cast.to.is_collatable())
+}
+
+relations! { "pg_catalog";
+    pg_type(cx) for (ty, (name, schema), owner) in all_types(cx) => {
+        oid: OID = ty.oid(),
+        typname: NAME = name,
+        typnamespace: OID = schema,
+        typowner: OID = owner,
+        typlen: INT2 = ty.length(),
+        typbyval: BOOL = is_by_value(ty),
+        typtype: CHAR = match ty.kind() {
+            Kind::Enum => 'e',
+            Kind::Composite => 'c',
+            _ if ty.is_pseudo() => 'p',
+            _ => 'b',
+        },
+        typcategory: CHAR = char::from(ty.category() as u8),
+        typispreferred: BOOL = ty.is_preferred(),
+        typisdefined: BOOL = true,
+        typdelim: CHAR = ',',
+        typrelid: OID = if ty.kind() == Kind::Composite { ty.oid() } else { Oid(0) },
+        typsubscript: REGPROC = 0,
+        typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().map_or(Oid(0), Type::oid) },
+        typarray: OID = ty.array_type().map_or(Oid(0), Type::oid),
+        typinput: REGPROC = reader(ty, false),
+        typoutput: REGPROC = 0,
+        typreceive: REGPROC = reader(ty, true),
+        typsend: REGPROC = 0,
+        typmodin: REGPROC = 0,
+        typmodout: REGPROC = 0,
+        typanalyze: REGPROC = 0,
+        typalign: CHAR = alignment(ty),
+        typstorage: CHAR = storage(ty),
+        typnotnull: BOOL = false,
+        typbasetype: OID = 0,
+        typtypmod: INT4 = -1,
+        typndims: INT4 = 0,
+        typcollation: OID = collation(ty),
+        typdefaultbin: NODE_TREE,
+        typdefault: TEXT,
+        typacl: ACLS,
+    }
+
+    pg_enum(cx) for (definition, position) in with_parts(enums(cx), |definition| 0..definition.labels.len()) => {
+        oid: OID = part_oid(definition.oid, position),
+        enumtypid: OID = definition.oid,
+        enumsortorder: FLOAT4 = (position + 1) as f32,
+        enumlabel: NAME = &definition.labels[position].name,
+    }
+
+    pg_cast(_) for (cast, oid) in casts().zip(10_000..) => {
+        oid: OID = oid,
+        castsource: OID = cast.from.oid(),
+        casttarget: OID = cast.to.oid(),
+        castfunc: OID = 0,
+        castcontext: CHAR = [(CastContext::Implicit, 'i'), (CastContext::Assignment, 'a')]
+            .into_iter()
+            .find(|&(context, _)| Cast::find(cast.from, cast.to, context).is_some())
+            .map_or('e', |(_, letter)| letter),
+        castmethod: CHAR = if cast.is_noop() { 'b' } else { 'f' },
+    }
+}
