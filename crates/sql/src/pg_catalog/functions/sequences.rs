@@ -1,0 +1,42 @@
+//! `nextval` and its kin.
+
+use surety_types::{Result, RowShape, Type, Value, error};
+
+use crate::catalog::{self, Object};
+use crate::ir::SystemFunction as F;
+use crate::session::Context;
+use crate::store::sequence;
+
+const REGCLASS: Type = Type::REGCLASS;
+const INT8: Type = Type::INT8;
+const STATE: &[(&str, Type)] = &[("last_value", INT8), ("is_called", Type::BOOL)];
+
+pub(super) static FUNCTIONS: &[F] = &[
+    F::new("nextval", &[REGCLASS], INT8, |cx, args| sequence::next_value(cx, args[0].oid()).map(Value::Int)),
+    F::new("currval", &[REGCLASS], INT8, |cx, args| sequence::current_value(cx, args[0].oid()).map(Value::Int)),
+    F::new("lastval", &[], INT8, |cx, _| sequence::last_value(cx).map(Value::Int)),
+    F::new("setval", &[REGCLASS, INT8], INT8, set_value),
+    F::new("setval", &[REGCLASS, INT8, Type::BOOL], INT8, set_value),
+    F::new("pg_get_serial_sequence", &[Type::TEXT, Type::TEXT], Type::TEXT, serial_sequence).stable(),
+    F::new("pg_sequence_last_value", &[REGCLASS], INT8, |cx, args| {
+        Ok(sequence::inspect(cx, args[0].oid())?.filter(|state| state.is_called).map(|state| state.value).into())
+    }),
+    F::new("pg_get_sequence_data", &[REGCLASS], Type::RECORD, |cx, args| {
+        let (value, is_called) = sequence::inspect(cx, args[0].oid())?.map(|state| (state.value, state.is_called)).unzip();
+        Ok(Value::record(RowShape::named(STATE), vec![value.into(), is_called.into()]))
+    })
+    .returning(STATE),
+];
+
+fn set_value(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    sequence::set_value(cx, args[0].oid(), args[1].int(), args.get(2).is_none_or(Value::bool)).map(Value::Int)
+}
+
+fn serial_sequence(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    let (table, name) = (catalog::reg_oid(cx, REGCLASS.kind(), args[0].str())?, args[1].str());
+    let position = cx.catalog.relation(table).and_then(|found| found.column(name)).ok_or_else(|| {
+        error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", cx.catalog.name(table))
+    })?;
+    let is_owned = |object: &Object| matches!(object, Object::Sequence(found) if found.owned_by == Some((table, position)));
+    Ok(cx.catalog.referrers(table).into_iter().find(is_owned).map(|found| catalog::qualified_name(cx, &found)).into())
+}
