@@ -9,6 +9,7 @@ mod copy;
 mod ddl;
 mod exec;
 mod ir;
+mod pg_catalog;
 mod plan;
 pub mod session;
 pub mod settings;

@@ -8,7 +8,7 @@ use surety_types::{Error, Field, Result, RowShape, Type, Value, error};
 
 use super::clause::{Clause, ExprUse};
 use super::ids::{Role, ids_in};
-use super::scope::{Item, ItemColumn, SYSTEM_COLUMNS, Schema, Visible, WholeRow, is_system_column};
+use super::scope::{Item, ItemColumn, SYSTEM_COLUMNS, RelationName, Schema, Visible, WholeRow, is_system_column};
 use super::{Binder, check_database};
 use crate::catalog;
 use crate::ir::{Expr, ExprKind};
@@ -72,6 +72,12 @@ impl Binder<'_> {
         let system = SYSTEM_COLUMNS.iter().position(|column| column.0 == name);
         if !is_system_column(name) {
             return Ok(None);
+        }
+        if let Some(RelationName { schema: Schema::System(schema), name: view }) = &item.relation
+            && let Some(view) = crate::system::view(Some(schema), view).filter(|_| name == "tableoid")
+        {
+            let oid = crate::pg_catalog::relation_oid(view);
+            return Ok(Some(ItemColumn::new(name, Expr::constant(oid.into(), Type::OID))));
         }
         match (system.and_then(|index| item.system_columns.get(index)), self.clause()) {
             (Some(&(_, id)), _) => Ok(Some(ItemColumn::new(name, self.ids.expr(id)))),

@@ -26,6 +26,7 @@ mod scope;
 mod types;
 
 pub use clause::ExprUse;
+pub use expr::{ORDERED_SET_AGGREGATES, output_shape};
 pub use parameters::{HiddenLiteral, Parameters};
 pub use types::{check_collation, check_database, type_name};
 
@@ -46,6 +47,8 @@ pub struct Bound {
     pub outputs: Vec<Output>,
     /// False for a write without RETURNING. A query returns rows even if they have no columns.
     pub returns_rows: bool,
+    /// The views that it reads, each by the id of its first column.
+    pub views: Vec<(ir::ColumnId, std::sync::Arc<crate::catalog::ViewDef>)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -233,7 +236,7 @@ impl<'a> Binder<'a> {
         let outputs = headings.into_iter().zip(exprs);
         let outputs =
             outputs.map(|(Heading { name, origin, .. }, expr)| Output { name, ty: expr.ty, origin }).collect();
-        Ok(Bound { statement: ir::Statement { body, columns: self.ids.columns }, outputs, returns_rows })
+        Ok(Bound { statement: ir::Statement { body, columns: self.ids.columns }, outputs, returns_rows, views: self.ids.views.into_iter().collect() })
     }
 
     fn standalone(

@@ -53,7 +53,8 @@ pub fn reserve_name(cx: &mut Context, class: NameClass, namespace: Oid, name: &s
 /// FNV-1a, with the top bit set to keep it apart from OIDs. Prepared transactions store it, so it must not change.
 fn name_lock(namespace: Oid, name: &str) -> u64 {
     let bytes = namespace.0.to_le_bytes().into_iter().chain(name.bytes());
-    bytes.fold(0xCBF2_9CE4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3)) | 1 << 63
+    bytes.fold(0xCBF2_9CE4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
+        | 1 << 63
 }
 
 /// Stores a definition, new or changed. It reserves a new name, and locks against DROP what it newly refers to.

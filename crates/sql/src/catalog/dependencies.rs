@@ -89,7 +89,8 @@ impl Dependencies {
     }
 
     fn definitions_hold(&self, catalog: &Catalog) -> bool {
-        catalog.read(|layers| self.objects.iter().all(|old| layers.object(old.oid()).is_some_and(|new| new.is_same(old))))
+        catalog
+            .read(|layers| self.objects.iter().all(|old| layers.object(old.oid()).is_some_and(|new| new.is_same(old))))
     }
 }
 

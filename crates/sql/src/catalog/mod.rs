@@ -134,6 +134,16 @@ impl Catalog {
         })
     }
 
+    /// The comments on an object and on its columns.
+    pub fn comments(&self, oid: Oid) -> Vec<(Option<usize>, Arc<String>)> {
+        self.read(|layers| {
+            let comment = |key: Key| {
+                if let Object::Comment(text) = layers.row(key)? { Some((key.column(), text.clone())) } else { None }
+            };
+            layers.keys_of(oid).into_iter().filter_map(comment).collect()
+        })
+    }
+
     /// The namespace of a database or a role is 0.
     pub fn find(&self, class: NameClass, namespace: Oid, name: &str) -> Option<Oid> {
         self.read(|layers| layers.find(class, namespace, name))
@@ -193,7 +203,9 @@ impl Catalog {
     }
 
     pub fn is_temporary_schema(&self, schema: Oid) -> bool {
-        self.read(|layers| matches!(layers.row(Key::definition(schema)), Some(Object::Schema(found)) if found.temporary))
+        self.read(
+            |layers| matches!(layers.row(Key::definition(schema)), Some(Object::Schema(found)) if found.temporary),
+        )
     }
 
     pub fn used_temporary(&self) -> bool {

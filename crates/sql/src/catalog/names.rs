@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use surety_syntax::ast;
 use surety_types::codec::quote_identifier;
 use surety_types::{EnumLabel, Error, Field, Kind, Oid, Result, RowShape, Type, bail, error};
 
 use super::*;
+use crate::pg_catalog;
 use crate::session::Context;
 
 /// An enum, a row type, or the array type of either.
@@ -45,8 +47,59 @@ pub fn row_shape(cx: &Context, oid: Oid) -> Option<Arc<RowShape>> {
     Some(Arc::new(RowShape { ty: Type::composite(oid), fields }))
 }
 
-/// Reads a `regclass`, `regnamespace` or `regrole`.
+/// Reads a type's name, with its modifier.
+pub fn parse_type(cx: &Context, text: &str) -> Result<Type> {
+    let unlocated = |mut error: Error| {
+        error.position = None;
+        error
+    };
+    let ast::TypeName { name, modifiers, is_array } = surety_syntax::parse_type_name(text).map_err(unlocated)?;
+    let qualifier = name.schema.as_deref();
+    let builtin = match qualifier.map(|qualifier| schema(cx, qualifier)).transpose()? {
+        None | Some(PG_CATALOG) => Type::from_name(&name.name),
+        Some(_) => Ok(None),
+    };
+    let own = |name: &str| type_of(cx, resolve_type(cx, qualifier, name)?);
+    let found = match builtin {
+        Ok(Some(ty)) => Some(ty),
+        other => own(&name.name)
+            .or_else(|| own(name.name.strip_prefix('_')?)?.array_type())
+            .map_or(other, |ty| Ok(Some(ty)))?,
+    };
+    let undefined = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if is_array { "[]" } else { "" });
+    let number = |modifier: &ast::Expr| {
+        let number = modifier.to_string().trim_matches(['(', ')']).replace(' ', "").parse();
+        number.map_err(|_| error!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers"))
+    };
+    let mut ty = found.ok_or_else(undefined)?;
+    if !modifiers.is_empty() {
+        ty = ty.with_arguments(&modifiers.iter().map(number).collect::<Result<Vec<i32>>>()?, cx)?.0;
+    }
+    if is_array && !ty.is_array() { ty.array_type().ok_or_else(undefined) } else { Ok(ty) }
+}
+
+fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
+    let (name, args) = match text.trim_end().strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+        Some((name, list)) if with_args => {
+            let types = list.split(',').filter(|ty| !ty.trim().is_empty()).map(|ty| parse_type(cx, ty).map(Type::base));
+            (name, Some(types.collect::<Result<Vec<_>>>()?))
+        }
+        None if with_args => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
+        _ => (text, None),
+    };
+    match relation_name(cx, &split_name(name)?)? {
+        (None | Some("pg_catalog"), name) => pg_catalog::find_function(text, name, args.as_deref()),
+        _ => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
+    }
+}
+
+/// Reads a `regclass` or another such name.
 pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
+    match kind {
+        Kind::RegType => return parse_type(cx, text).map(Type::oid),
+        Kind::RegProc | Kind::RegProcedure => return function_oid(cx, text, kind == Kind::RegProcedure),
+        _ => {}
+    }
     let parts = split_name(text)?;
     match (kind, parts.as_slice()) {
         (Kind::RegClass, _) => {
@@ -54,21 +107,25 @@ pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
             if let Some(schema) = schema.filter(|&schema| schema != "pg_temp") {
                 super::schema(cx, schema)?;
             }
+            if let Some(oid) = pg_catalog::find_relation(cx, schema, name) {
+                return Ok(oid);
+            }
             let oid = resolve(cx, NameClass::Relation, schema, name).ok_or_else(|| undefined_relation(schema, name))?;
             cx.catalog.note_name(NameClass::Relation, schema, name, oid);
             Ok(oid)
         }
         (Kind::RegNamespace, [name]) => schema(cx, name),
         (Kind::RegRole, [name]) => role(cx, name),
-        (Kind::RegNamespace | Kind::RegRole, _) => Err(invalid_name()),
-        _ => Err(Error::unsupported(format_args!("looking up a name of kind {kind:?}"))),
+        _ => Err(invalid_name()),
     }
 }
 
-/// Prints a `regclass`, `regnamespace` or `regrole`.
+/// Prints a `regclass` or another such value, other than a `regtype`.
 pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
     match (kind, cx.catalog.object(oid)) {
         (Kind::RegClass, Some(object)) => visible_name(cx, object.into_relation()?.oid()),
+        (Kind::RegClass, None) => pg_catalog::relation_name(cx, oid),
+        (Kind::RegProc | Kind::RegProcedure, _) => pg_catalog::function_name(cx, oid, kind == Kind::RegProcedure),
         (Kind::RegNamespace, None) if oid == PG_CATALOG || oid == INFORMATION_SCHEMA => Some(cx.catalog.name(oid)),
         (Kind::RegNamespace, Some(object @ Object::Schema(_))) | (Kind::RegRole, Some(object @ Object::Role(_))) => {
             Some(quote_identifier(object.name()).into_owned())

@@ -83,6 +83,10 @@ pub struct SequenceDef {
     pub counter: FileId,
 }
 
+/// What a query sees of a sequence.
+pub const SEQUENCE_COLUMNS: [(&str, Type); 3] =
+    [("last_value", Type::INT8), ("log_cnt", Type::INT8), ("is_called", Type::BOOL)];
+
 /// An enum. The OID after its own is that of its array type.
 #[derive(Clone, Debug)]
 pub struct EnumDef {
@@ -150,7 +154,15 @@ pub(super) struct NameKey {
 impl DatabaseDef {
     pub fn new(oid: Oid, name: &str, owner: Oid) -> DatabaseDef {
         let name = name.to_owned();
-        DatabaseDef { oid, name, owner, is_template: false, allow_connections: true, connection_limit: -1, settings: vec![] }
+        DatabaseDef {
+            oid,
+            name,
+            owner,
+            is_template: false,
+            allow_connections: true,
+            connection_limit: -1,
+            settings: vec![],
+        }
     }
 
     /// The schema that a new database starts with.
@@ -172,6 +184,11 @@ impl Key {
 
     pub fn comment(oid: Oid, column: Option<usize>) -> Key {
         Key { oid, aspect: column.map_or(2, |column| Key::COLUMN_COMMENTS + column as u32) }
+    }
+
+    /// The column that a comment is on, if it is on one.
+    pub(super) fn column(self) -> Option<usize> {
+        self.aspect.checked_sub(Key::COLUMN_COMMENTS).map(|column| column as usize)
     }
 
     /// The keys of everything about one object.
@@ -353,6 +370,20 @@ impl Relation {
     pub fn unfit(&self, error: Error) -> Error {
         let plural = if matches!(self, Relation::Index(_)) { "es" } else { "s" };
         error.with_detail(format!("This operation is not supported for {}{plural}.", self.kind_name()))
+    }
+
+    pub fn file(&self) -> Option<FileId> {
+        match self {
+            Relation::Table(table) => Some(table.file),
+            Relation::Index(index) => Some(index.file),
+            Relation::Sequence(sequence) => Some(sequence.counter),
+            Relation::View(_) => None,
+        }
+    }
+
+    /// The position of the column with this name.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns().iter().position(|column| !column.dropped && column.name == name)
     }
 
     /// The columns of a table or a view.

@@ -85,7 +85,10 @@ pub(super) fn read_all(session: &mut Session) -> Result<Option<Vec<(Key, Object)
             "the data folder has catalog format {version}, but this version of Surety reads format {FORMAT_VERSION}"
         );
     }
-    rows.iter().map(|(key, content)| Ok((Key::from_number(*key), decode(*key, content)?))).collect::<Result<_>>().map(Some)
+    rows.iter()
+        .map(|(key, content)| Ok((Key::from_number(*key), decode(*key, content)?)))
+        .collect::<Result<_>>()
+        .map(Some)
 }
 
 pub(super) fn write_version(session: &mut Session) -> Result<()> {

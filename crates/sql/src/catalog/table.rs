@@ -74,9 +74,15 @@ pub struct ColumnDef {
 pub enum ColumnDefault {
     None,
     Expr(StoredExpr),
-    Identity { always: bool, sequence: Oid },
+    Identity {
+        always: bool,
+        sequence: Oid,
+    },
     /// Computed by the table's writer. A column declared VIRTUAL is kept in the row as well.
-    Generated { expr: StoredExpr, stored: bool },
+    Generated {
+        expr: StoredExpr,
+        stored: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -217,6 +223,11 @@ impl TableDef {
         matches!(self.persistence, Persistence::Temporary(_))
     }
 
+    /// Whether it has a foreign key, or one points at it.
+    pub fn has_foreign_keys(&self) -> bool {
+        !self.referenced_by.is_empty() || self.constraints.iter().any(|rule| rule.foreign_key().is_some())
+    }
+
     pub fn index(&self, oid: Oid) -> Option<&Arc<IndexDef>> {
         self.indexes.iter().find(|index| index.oid == oid)
     }
@@ -256,7 +267,15 @@ impl TableOptions {
 impl ColumnDef {
     /// A nullable column without a default.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, not_null: false, dropped: false, default: ColumnDefault::None, missing: None, statistics_target: None }
+        Self {
+            name: name.into(),
+            ty,
+            not_null: false,
+            dropped: false,
+            default: ColumnDefault::None,
+            missing: None,
+            statistics_target: None,
+        }
     }
 
     pub fn is_generated(&self) -> bool {
@@ -315,6 +334,11 @@ impl ConstraintDef {
             ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index } => Some(index),
             _ => None,
         }
+    }
+
+    /// The index that enforces it: its own, or the one that a foreign key points at.
+    pub fn index(&self) -> Option<Oid> {
+        self.own_index().or_else(|| Some(self.foreign_key()?.parent_index))
     }
 
     pub fn foreign_key(&self) -> Option<&ForeignKey> {

@@ -16,7 +16,8 @@ pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange)
     let table = catalog::table(cx, oid)?;
     let position = names::column_to("alter", &table, name)?;
     let old = &table.columns[position];
-    let fault = |state, what: &str| Error::new(state, format!("column \"{name}\" of relation \"{}\" {what}", table.name));
+    let fault =
+        |state, what: &str| Error::new(state, format!("column \"{name}\" of relation \"{}\" {what}", table.name));
     let unready = |what: &str| fault(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, what);
     let skip = |cx: &mut Context, if_exists: bool, what: &str| {
         if !if_exists {
@@ -48,18 +49,23 @@ pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange)
             set_expression(cx, &table, position, expr, *stored)
         }
         (ColumnChange::SetExpression(_), _) => Err(unready("is not a generated column")),
-        (ColumnChange::DropExpression { .. }, ColumnDefault::Generated { stored: false, .. }) => {
-            Err(error!(FEATURE_NOT_SUPPORTED, "ALTER TABLE / DROP EXPRESSION is not supported for virtual generated columns")
-                .with_detail(format!("Column \"{name}\" of relation \"{}\" is a virtual generated column.", table.name)))
+        (ColumnChange::DropExpression { .. }, ColumnDefault::Generated { stored: false, .. }) => Err(error!(
+            FEATURE_NOT_SUPPORTED,
+            "ALTER TABLE / DROP EXPRESSION is not supported for virtual generated columns"
+        )
+        .with_detail(format!("Column \"{name}\" of relation \"{}\" is a virtual generated column.", table.name))),
+        (ColumnChange::DropExpression { .. }, ColumnDefault::Generated { .. }) => {
+            set_source(cx, &table, position, &Source::None)
         }
-        (ColumnChange::DropExpression { .. }, ColumnDefault::Generated { .. }) => set_source(cx, &table, position, &Source::None),
         (ColumnChange::DropExpression { if_exists }, _) => skip(cx, *if_exists, "is not a generated column"),
 
         (ColumnChange::AddIdentity { .. }, _) if !old.not_null => {
             column::check_identity_type(old.ty)?;
             Err(unready("must be declared NOT NULL before identity can be added"))
         }
-        (ColumnChange::AddIdentity { .. }, ColumnDefault::Identity { .. }) => Err(unready("is already an identity column")),
+        (ColumnChange::AddIdentity { .. }, ColumnDefault::Identity { .. }) => {
+            Err(unready("is already an identity column"))
+        }
         (ColumnChange::AddIdentity { always, options }, ColumnDefault::None) => {
             set_source(cx, &table, position, &Source::Identity { always: *always, options: options.clone() })
         }

@@ -92,11 +92,14 @@ fn action_name(action: &AlterAction) -> &'static str {
 
 fn check_applies(relation: &Relation, action: &AlterAction) -> Result<()> {
     match (relation, action) {
-        (Relation::Table(_), _) | (_, AlterAction::Owner(_)) | (Relation::Sequence(_), AlterAction::SetLogged(_)) => Ok(()),
-        (Relation::View(_) | Relation::Index(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_)) => Ok(()),
-        (Relation::View(_), AlterAction::AlterColumn { change: ColumnChange::SetDefault(_) | ColumnChange::DropDefault, .. }) => {
-            Err(Error::unsupported("a default for a view's column"))
+        (Relation::Table(_), _) | (_, AlterAction::Owner(_)) | (Relation::Sequence(_), AlterAction::SetLogged(_)) => {
+            Ok(())
         }
+        (Relation::View(_) | Relation::Index(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_)) => Ok(()),
+        (
+            Relation::View(_),
+            AlterAction::AlterColumn { change: ColumnChange::SetDefault(_) | ColumnChange::DropDefault, .. },
+        ) => Err(Error::unsupported("a default for a view's column")),
         _ => {
             let (action, name) = (action_name(action), relation.name());
             let error = error!(WRONG_OBJECT_TYPE, "ALTER action {action} cannot be performed on relation \"{name}\"");
@@ -140,7 +143,9 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
         AlterAction::DropColumn { name, if_exists, cascade } => drop_column(cx, oid, name, *if_exists, *cascade),
         AlterAction::AlterColumn { name, change } => alter_column::run(cx, oid, name, change),
         AlterAction::AddConstraint(constraint) => constraint::add(cx, oid, constraint),
-        AlterAction::DropConstraint { name, if_exists, cascade } => constraint::remove(cx, oid, name, *if_exists, *cascade),
+        AlterAction::DropConstraint { name, if_exists, cascade } => {
+            constraint::remove(cx, oid, name, *if_exists, *cascade)
+        }
         AlterAction::ValidateConstraint(name) => constraint::validate(cx, oid, name),
         AlterAction::AlterConstraint { name, deferrable, initially_deferred } => {
             constraint::set_timing(cx, oid, name, constraint::timing(*deferrable, *initially_deferred))
@@ -153,7 +158,12 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
     Ok(vec![])
 }
 
-fn add_column(cx: &mut Context, oid: Oid, written: &ast::ColumnDef, if_not_exists: bool) -> Result<Vec<ast::Constraint>> {
+fn add_column(
+    cx: &mut Context,
+    oid: Oid,
+    written: &ast::ColumnDef,
+    if_not_exists: bool,
+) -> Result<Vec<ast::Constraint>> {
     let old = catalog::table(cx, oid)?;
     if old.column(&written.name).is_some() {
         let message = format!("column \"{}\" of relation \"{}\" already exists", written.name, old.name);
@@ -246,7 +256,10 @@ fn set_logged(cx: &mut Context, oid: Oid, logged: bool) -> Result<()> {
     if let Some(other) = linked.find(|other| other.persistence != persistence) {
         let (to, theirs) = if logged { ("logged", "unlogged") } else { ("unlogged", "logged") };
         let other = &other.name;
-        bail!(INVALID_TABLE_DEFINITION, "could not change table \"{name}\" to {to} because it references {theirs} table \"{other}\"");
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "could not change table \"{name}\" to {to} because it references {theirs} table \"{other}\""
+        );
     }
     for owned in sequence::owned_by(cx, oid) {
         catalog::lock(cx, owned.oid, LockMode::AccessExclusive)?;

@@ -46,7 +46,11 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
     let name = &column.name;
     let (ty, mut source) = match serial_type(&column.type_name) {
         Some(_) if column.type_name.is_array => {
-            return Err(column.type_name.name.pos.locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
+            return Err(column
+                .type_name
+                .name
+                .pos
+                .locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
         }
         Some(ty) => (ty, Source::Serial),
         None => (bind::type_name(cx, &column.type_name)?, Source::None),
@@ -57,7 +61,9 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
     for constraint in &column.constraints {
         let given = match &constraint.kind {
             ConstraintKind::Default(expr) => Source::Default(expr.clone()),
-            ConstraintKind::Identity { always, options } => Source::Identity { always: *always, options: options.clone() },
+            ConstraintKind::Identity { always, options } => {
+                Source::Identity { always: *always, options: options.clone() }
+            }
             ConstraintKind::Generated { expr, stored } => Source::Generated { expr: expr.clone(), stored: *stored },
             ConstraintKind::Null => {
                 declared_null = Some(constraint.pos);

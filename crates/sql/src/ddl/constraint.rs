@@ -10,8 +10,8 @@ use super::removal::{self, Target};
 use super::{column, expressions, foreign_key, index, options};
 use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, LockMode, NameClass, Relation};
 use crate::catalog::{TableDef, TableOptions, Timing};
-use crate::session::Context;
 use crate::exec;
+use crate::session::Context;
 
 pub(super) fn timing(deferrable: bool, initially_deferred: bool) -> Timing {
     match (deferrable, initially_deferred) {
@@ -50,7 +50,12 @@ pub(super) fn add_to_new_table(cx: &mut Context, oid: Oid, constraints: &[ast::C
     let mut not_null: Vec<(usize, Option<String>)> = Vec::new();
     for constraint in constraints {
         match &constraint.kind {
-            Written::Check(_) if constraint.name.as_ref().is_some_and(|name| cx.catalog.find(NameClass::Constraint, oid, name).is_some()) => {
+            Written::Check(_)
+                if constraint
+                    .name
+                    .as_ref()
+                    .is_some_and(|name| cx.catalog.find(NameClass::Constraint, oid, name).is_some()) =>
+            {
                 let name = constraint.name.as_deref().unwrap_or_default();
                 bail!(DUPLICATE_OBJECT, "check constraint \"{name}\" already exists");
             }
@@ -77,7 +82,8 @@ pub(super) fn add_to_new_table(cx: &mut Context, oid: Oid, constraints: &[ast::C
         if std::mem::replace(&mut table.columns[*column].not_null, true) {
             continue;
         }
-        let mut given = not_null[position..].iter().filter(|(other, _)| other == column).filter_map(|(_, name)| name.as_ref());
+        let mut given =
+            not_null[position..].iter().filter(|(other, _)| other == column).filter_map(|(_, name)| name.as_ref());
         let name = name.as_ref().or_else(|| given.next());
         if let (Some(first), Some(second)) = (name, given.find(|other| Some(*other) != name)) {
             return Err(Error::internal(format!("conflicting not-null constraint names \"{first}\" and \"{second}\"")));
@@ -177,7 +183,12 @@ fn second_primary_key(table: &TableDef) -> Error {
 }
 
 /// The index that a primary key or unique constraint calls for. Its name is empty if the constraint has none.
-fn key_index(cx: &Context, table: &TableDef, constraint: &ast::Constraint, key: &ast::KeyConstraint) -> Result<IndexDef> {
+fn key_index(
+    cx: &Context,
+    table: &TableDef,
+    constraint: &ast::Constraint,
+    key: &ast::KeyConstraint,
+) -> Result<IndexDef> {
     let primary = matches!(constraint.kind, Written::PrimaryKey(_));
     let position = |name: &String| {
         table.column(name).ok_or_else(|| match names::is_system_column(name) {
@@ -226,9 +237,16 @@ fn record_key(cx: &mut Context, index: &IndexDef, timing: Timing) -> Result<()> 
 }
 
 /// `ADD PRIMARY KEY USING INDEX`, or `ADD UNIQUE USING INDEX`.
-fn adopt_index(cx: &mut Context, table: &TableDef, constraint: &ast::Constraint, name: &str, timing: Timing) -> Result<IndexDef> {
+fn adopt_index(
+    cx: &mut Context,
+    table: &TableDef,
+    constraint: &ast::Constraint,
+    name: &str,
+    timing: Timing,
+) -> Result<IndexDef> {
     let fail = |error| Err(constraint.pos.locate(error));
-    let unfit = |error: Error| fail(error.with_detail("Cannot create a primary key or unique constraint using such an index."));
+    let unfit =
+        |error: Error| fail(error.with_detail("Cannot create a primary key or unique constraint using such an index."));
     let found = cx.catalog.find(NameClass::Relation, table.schema, name);
     let old = match found.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
         Some(Relation::Index(index)) => index,
@@ -239,7 +257,10 @@ fn adopt_index(cx: &mut Context, table: &TableDef, constraint: &ast::Constraint,
         let table = &table.name;
         return fail(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{name}\" does not belong to table \"{table}\""));
     } else if table.constraint_of_index(old.oid).is_some() {
-        return fail(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{name}\" is already associated with a constraint"));
+        return fail(error!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "index \"{name}\" is already associated with a constraint"
+        ));
     } else if !old.unique {
         return unfit(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a unique index"));
     } else if old.plain_columns().is_none() {
@@ -296,7 +317,11 @@ pub(super) fn set_timing(cx: &mut Context, oid: Oid, name: &str, timing: Timing)
     let table = catalog::table(cx, oid)?;
     let constraint = existing(&table, name)?;
     if constraint.foreign_key().is_none() {
-        bail!(WRONG_OBJECT_TYPE, "constraint \"{name}\" of relation \"{}\" is not a foreign key constraint", table.name);
+        bail!(
+            WRONG_OBJECT_TYPE,
+            "constraint \"{name}\" of relation \"{}\" is not a foreign key constraint",
+            table.name
+        );
     }
     catalog::put(cx, ConstraintDef { timing, ..ConstraintDef::clone(constraint) })
 }

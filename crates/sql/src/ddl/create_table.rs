@@ -20,7 +20,8 @@ fn place(cx: &mut Context, new: &ast::NewTable) -> Result<Option<(Oid, Persisten
     let (schema, temporary) = names::creation_schema(cx, &new.name, new.persistence == ast::Persistence::Temporary)?;
     let persistence = match (temporary, new.persistence, new.on_commit) {
         (true, ast::Persistence::Unlogged, _) => {
-            let error = error!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas");
+            let error =
+                error!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas");
             return Err(new.name.pos.locate(error));
         }
         (true, _, None | Some(ast::OnCommit::PreserveRows)) => Persistence::Temporary(OnCommit::PreserveRows),

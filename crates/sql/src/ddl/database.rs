@@ -35,7 +35,9 @@ fn check_template(cx: &Context, name: &str) -> Result<()> {
             || (schema.name() == "public" && cx.catalog.referrers(schema.oid()).is_empty())
     };
     if !cx.catalog.referrers(template).iter().all(is_bare) {
-        return Err(Error::unsupported("copying a template database that is not empty").with_hint("Use TEMPLATE template0."));
+        return Err(
+            Error::unsupported("copying a template database that is not empty").with_hint("Use TEMPLATE template0.")
+        );
     }
     Ok(())
 }
@@ -60,7 +62,8 @@ pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Res
                 Ok(limit @ -1..) => database.connection_limit = limit,
                 _ => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {value}"),
             },
-            "encoding" if ["UTF8", "UNICODE", "6"].contains(&value.to_uppercase().replace(['-', '_'], "").as_str()) => {}
+            "encoding" if ["UTF8", "UNICODE", "6"].contains(&value.to_uppercase().replace(['-', '_'], "").as_str()) => {
+            }
             "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" if is_plain_locale(&value) => {}
             "locale_provider" if ["libc", "builtin"].contains(&value.to_lowercase().as_str()) => {}
             "strategy" if ["wal_log", "file_copy"].contains(&value.to_lowercase().as_str()) => {}
@@ -82,7 +85,8 @@ pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Res
 
 fn check_no_prepared(cx: &Context, name: &str) -> Result<()> {
     let database = cx.catalog.find(NameClass::Database, Oid(0), name);
-    let detail = match cx.engine.engine().prepared().iter().filter(|info| Some(Oid(info.database)) == database).count() {
+    let detail = match cx.engine.engine().prepared().iter().filter(|info| Some(Oid(info.database)) == database).count()
+    {
         0 => return Ok(()),
         1 => "There is 1 prepared transaction using the database.".to_owned(),
         count => format!("There are {count} prepared transactions using the database."),

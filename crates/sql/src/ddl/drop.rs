@@ -14,7 +14,10 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
         ObjectKind::Database => Err(Error::internal("DROP DATABASE is a statement of its own")),
         ObjectKind::Schema => match catalog::find_schema(cx, &name.name) {
             Some(catalog::PG_CATALOG | catalog::INFORMATION_SCHEMA) => {
-                bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop schema {name} because it is required by the database system")
+                bail!(
+                    DEPENDENT_OBJECTS_STILL_EXIST,
+                    "cannot drop schema {name} because it is required by the database system"
+                )
             }
             _ => Ok(schema::find(cx, &name.name, MODE)?.map(|schema| schema.oid)),
         },

@@ -68,7 +68,10 @@ pub(super) fn undefined_type(cx: &Context, name: &QualifiedName) -> Error {
     match (schema.map(|schema| catalog::schema(cx, schema)), Type::from_name(&name.name)) {
         (Some(Err(error)), _) => error,
         (None | Some(Ok(catalog::PG_CATALOG)), Ok(Some(ty))) => {
-            error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot change type {ty} because it is required by the database system")
+            error!(
+                DEPENDENT_OBJECTS_STILL_EXIST,
+                "cannot change type {ty} because it is required by the database system"
+            )
         }
         _ => error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"),
     }
@@ -87,8 +90,9 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, change: &EnumChange)
     let old = open(cx, name)?;
     let mut labels = old.labels.to_vec();
     let find = |name: &str| old.labels.iter().position(|label| label.name == name);
-    let existing =
-        |name: &str| find(name).ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "\"{name}\" is not an existing enum label"));
+    let existing = |name: &str| {
+        find(name).ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "\"{name}\" is not an existing enum label"))
+    };
     match change {
         EnumChange::Add { label, if_not_exists, before, after } => {
             check_label(label)?;

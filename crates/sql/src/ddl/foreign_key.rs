@@ -7,8 +7,8 @@ use super::constraint;
 use super::names::{self, Avoid};
 use crate::catalog::{self, ConstraintKind, ForeignKey, LockMode, MAX_INDEX_COLUMNS, Persistence, ReferentialAction};
 use crate::catalog::{Relation, TableDef};
-use crate::session::Context;
 use crate::exec;
+use crate::session::Context;
 
 fn action(written: ast::ReferentialAction) -> ReferentialAction {
     match written {
@@ -41,7 +41,10 @@ fn target(parent: &TableDef, columns: &[String]) -> Result<(Vec<usize>, Oid)> {
             bail!(UNDEFINED_OBJECT, "there is no primary key for referenced table \"{name}\"");
         };
         if key.deferrable {
-            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot use a deferrable primary key for referenced table \"{name}\"");
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "cannot use a deferrable primary key for referenced table \"{name}\""
+            );
         }
         return Ok((key.plain_columns().unwrap_or_default(), key.oid));
     }
@@ -57,7 +60,10 @@ fn target(parent: &TableDef, columns: &[String]) -> Result<(Vec<usize>, Oid)> {
             "cannot use a deferrable unique constraint for referenced table \"{name}\""
         ),
         Some(index) => Ok((columns, index.oid)),
-        None => bail!(INVALID_FOREIGN_KEY, "there is no unique constraint matching given keys for referenced table \"{name}\""),
+        None => bail!(
+            INVALID_FOREIGN_KEY,
+            "there is no unique constraint matching given keys for referenced table \"{name}\""
+        ),
     }
 }
 
@@ -66,7 +72,9 @@ fn check_persistence(table: &TableDef, parent: &TableDef) -> Result<()> {
         (Persistence::Permanent, Persistence::Unlogged | Persistence::Temporary(_)) => {
             "permanent tables may reference only permanent"
         }
-        (Persistence::Unlogged, Persistence::Temporary(_)) => "unlogged tables may reference only permanent or unlogged",
+        (Persistence::Unlogged, Persistence::Temporary(_)) => {
+            "unlogged tables may reference only permanent or unlogged"
+        }
         (Persistence::Temporary(_), Persistence::Permanent | Persistence::Unlogged) => {
             "temporary tables may reference only temporary"
         }
@@ -76,20 +84,25 @@ fn check_persistence(table: &TableDef, parent: &TableDef) -> Result<()> {
 }
 
 /// Refuses a key whose columns cannot be compared with those that they point at.
-pub(super) fn check_types(cx: &Context, name: &str, table: &TableDef, parent: &TableDef, key: &ForeignKey) -> Result<()> {
+pub(super) fn check_types(
+    cx: &Context,
+    name: &str,
+    table: &TableDef,
+    parent: &TableDef,
+    key: &ForeignKey,
+) -> Result<()> {
     for (&from, &to) in key.columns.iter().zip(&key.parent_columns) {
         let (from, to) = (&table.columns[from], &parent.columns[to]);
         if !exec::can_reference(from.ty, to.ty) {
-            return Err(error!(DATATYPE_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented").with_detail(
-                format!(
+            return Err(error!(DATATYPE_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented")
+                .with_detail(format!(
                     "Key columns \"{}\" of the referencing table and \"{}\" of the referenced table are of \
                      incompatible types: {} and {}.",
                     from.name,
                     to.name,
                     from.ty.name(cx),
                     to.ty.name(cx)
-                ),
-            ));
+                )));
         }
     }
     Ok(())
@@ -120,7 +133,10 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
     for column in positions(&table, &written.on_delete_columns)? {
         if !columns.contains(&column) {
             let name = &table.columns[column].name;
-            bail!(INVALID_COLUMN_REFERENCE, "column \"{name}\" referenced in ON DELETE SET action must be part of foreign key");
+            bail!(
+                INVALID_COLUMN_REFERENCE,
+                "column \"{name}\" referenced in ON DELETE SET action must be part of foreign key"
+            );
         }
         on_delete_columns.extend((!on_delete_columns.contains(&column)).then_some(column));
     }

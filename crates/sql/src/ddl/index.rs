@@ -74,7 +74,8 @@ pub(super) fn check_operator_class(cx: &Context, name: &str, ty: Type) -> Result
         "bpchar_pattern" => ty.kind() == Kind::Bpchar,
         _ => {
             let class = Type::from_name(stem)?.ok_or_else(undefined)?;
-            ty.is(class) || (class.is(Type::OID) && Cast::find(ty, class, CastContext::Implicit).is_some_and(Cast::is_noop))
+            ty.is(class)
+                || (class.is(Type::OID) && Cast::find(ty, class, CastContext::Implicit).is_some_and(Cast::is_noop))
         }
     };
     if !accepted {
@@ -186,7 +187,11 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateIndex) -> Result<(
     super::check_not_in_use(cx, table.oid, "CREATE INDEX")?;
     let index = IndexDef {
         name: statement.name.clone().unwrap_or_default(),
-        predicate: statement.predicate.as_ref().map(|expr| expressions::index_predicate(cx, &table, expr)).transpose()?,
+        predicate: statement
+            .predicate
+            .as_ref()
+            .map(|expr| expressions::index_predicate(cx, &table, expr))
+            .transpose()?,
         columns: statement.elements.iter().map(|written| element(cx, &table, written)).collect::<Result<_>>()?,
         include: statement.include.iter().map(|name| position(&table, name)).collect::<Result<_>>()?,
         unique: statement.unique,

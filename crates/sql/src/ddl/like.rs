@@ -5,7 +5,9 @@ use surety_types::{Oid, Result, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, index, names};
-use crate::catalog::{self, ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, IndexKey, Key, LockMode};
+use crate::catalog::{
+    self, ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, IndexKey, Key, LockMode,
+};
 use crate::catalog::{Object, Relation, SequenceDef, StoredExpr, TableDef};
 use crate::session::Context;
 
@@ -21,7 +23,8 @@ fn sequence_options(sequence: &SequenceDef) -> Vec<NamedOption> {
     let SequenceDef { start, increment, min, max, cache, cycle, .. } = *sequence;
     let numbers = [("start", start), ("increment", increment), ("minvalue", min), ("maxvalue", max), ("cache", cache)];
     let values = numbers.map(|(name, number)| (name, OptionValue::Number(number.to_string())));
-    let option = |(name, value): (&str, _)| NamedOption { namespace: None, name: name.into(), value, pos: ast::Pos::NONE };
+    let option =
+        |(name, value): (&str, _)| NamedOption { namespace: None, name: name.into(), value, pos: ast::Pos::NONE };
     values.into_iter().chain([("cycle", OptionValue::Bool(cycle))]).map(option).collect()
 }
 
@@ -57,8 +60,12 @@ impl Model {
                 }
                 _ => Source::None,
             };
-            let not_null = if let Relation::Table(table) = &self.relation { table.not_null_constraint(i) } else { None };
-            let named = |old_rule: &ConstraintDef| ast::Constraint { name: Some(old_rule.name.clone()), ..column::not_null(&old.name) };
+            let not_null =
+                if let Relation::Table(table) = &self.relation { table.not_null_constraint(i) } else { None };
+            let named = |old_rule: &ConstraintDef| ast::Constraint {
+                name: Some(old_rule.name.clone()),
+                ..column::not_null(&old.name)
+            };
             let constraints = not_null.map(|old_rule| named(old_rule)).into_iter().collect();
             NewColumn { definition: ColumnDef::new(&old.name, old.ty), source, constraints }
         };

@@ -109,7 +109,9 @@ pub fn transaction_rule(statement: &Ddl) -> Option<&'static str> {
         Ddl::DropDatabase { .. } => "DROP DATABASE",
         Ddl::CreateIndex(create) if create.concurrently => "CREATE INDEX CONCURRENTLY",
         Ddl::Drop { concurrently: true, .. } => "DROP INDEX CONCURRENTLY",
-        Ddl::Reindex { options, .. } if options.iter().any(|option| option.name == "concurrently") => "REINDEX CONCURRENTLY",
+        Ddl::Reindex { options, .. } if options.iter().any(|option| option.name == "concurrently") => {
+            "REINDEX CONCURRENTLY"
+        }
         Ddl::Reindex { kind: ObjectKind::Schema, .. } => "REINDEX SCHEMA",
         Ddl::Reindex { kind: ObjectKind::Database, .. } => "REINDEX DATABASE",
         _ => return None,

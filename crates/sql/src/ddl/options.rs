@@ -32,7 +32,9 @@ fn allowed(kind: ObjectKind, name: &str) -> Option<Allowed> {
             Allowed::Integer(0, 2_000_000_000)
         }
         (Table, "autovacuum_vacuum_scale_factor" | "autovacuum_analyze_scale_factor")
-        | (Table, "autovacuum_vacuum_insert_scale_factor" | "autovacuum_vacuum_cost_delay") => Allowed::Real(0.0, 100.0),
+        | (Table, "autovacuum_vacuum_insert_scale_factor" | "autovacuum_vacuum_cost_delay") => {
+            Allowed::Real(0.0, 100.0)
+        }
         (Table, "vacuum_index_cleanup") => Allowed::Word(&["on", "off", "auto", "true", "false"]),
         (Index, "deduplicate_items") | (View, "security_barrier" | "security_invoker") => Allowed::Bool,
         (View, "check_option") => Allowed::Word(&["local", "cascaded"]),

@@ -41,7 +41,9 @@ struct Reason {
 pub(super) fn describe(cx: &Context, target: Target) -> String {
     let oid = match target {
         Target::Object(oid) => oid,
-        Target::Default(table, column) => return format!("default value for {}", describe(cx, Target::Column(table, column))),
+        Target::Default(table, column) => {
+            return format!("default value for {}", describe(cx, Target::Column(table, column)));
+        }
         Target::Column(oid, column) => {
             let name = cx.catalog.relation(oid).map(|relation| relation.columns()[column].name.clone());
             return format!("column {} of {}", name.unwrap_or_default(), describe(cx, Target::Object(oid)));
@@ -49,10 +51,14 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
     };
     let name = catalog::visible_name(cx, oid).unwrap_or_default();
     match cx.catalog.object(oid) {
-        Some(Object::Constraint(rule)) => format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table))),
+        Some(Object::Constraint(rule)) => {
+            format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
+        }
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
         Some(Object::Enum(_)) => format!("type {name}"),
-        other => format!("{} {name}", other.and_then(Object::into_relation).map_or("object", |found| found.kind_name())),
+        other => {
+            format!("{} {name}", other.and_then(Object::into_relation).map_or("object", |found| found.kind_name()))
+        }
     }
 }
 
@@ -69,7 +75,8 @@ pub(super) fn uses_column(table: &TableDef, constraint: &ConstraintDef, column: 
 
 fn dependents_of_column(cx: &Context, table: &TableDef, column: usize) -> Vec<(Target, Bond)> {
     let generated = table.live_columns().filter(|(_, other)| {
-        other.is_generated() && other.default.expression().is_some_and(|expr| expr.columns_of(table.oid).any(|i| i == column))
+        other.is_generated()
+            && other.default.expression().is_some_and(|expr| expr.columns_of(table.oid).any(|i| i == column))
     });
     let mut found: Vec<_> = generated.map(|(i, _)| (Target::Column(table.oid, i), Bond::Use)).collect();
     for referrer in cx.catalog.referrers(table.oid) {
@@ -171,7 +178,9 @@ fn gather(cx: &mut Context, targets: &[Target]) -> Result<Vec<(Target, Reason)>>
         };
         reasons.insert(target, Reason { depends_on });
         steps.push(Step::Finish(target));
-        steps.extend(dependents.into_iter().map(|(next, bond)| Step::Visit(next, (bond == Bond::Use).then_some(target))));
+        steps.extend(
+            dependents.into_iter().map(|(next, bond)| Step::Visit(next, (bond == Bond::Use).then_some(target))),
+        );
     }
     order.retain(|&target| match target {
         Target::Object(_) => true,
@@ -224,7 +233,9 @@ fn report(cx: &mut Context, targets: &[Target], all: &[(Target, Reason)], cascad
         (0, _) => {}
         (1, true) => cx.notice(error!(SUCCESSFUL_COMPLETION, "{}", lines[0])),
         (count, true) => {
-            cx.notice(error!(SUCCESSFUL_COMPLETION, "drop cascades to {count} other objects").with_detail(lines.join("\n")));
+            cx.notice(
+                error!(SUCCESSFUL_COMPLETION, "drop cascades to {count} other objects").with_detail(lines.join("\n")),
+            );
         }
         (_, false) => {
             let message = match targets {

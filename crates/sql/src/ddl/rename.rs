@@ -57,7 +57,9 @@ pub(super) fn relation_of_kind(
 pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exists: bool) -> Result<()> {
     const MODE: LockMode = LockMode::AccessExclusive;
     let renamed = match object {
-        ast::Object::Named(ObjectKind::Database, name) => Object::Database(database::open_to_rename(cx, &name.name, new)?),
+        ast::Object::Named(ObjectKind::Database, name) => {
+            Object::Database(database::open_to_rename(cx, &name.name, new)?)
+        }
         ast::Object::Named(ObjectKind::Schema, name) => {
             let schema = schema::open(cx, &name.name, LockMode::Exclusive)?;
             schema::check_name_is_free(cx, new)?;
@@ -101,7 +103,9 @@ fn is_index(cx: &Context, name: &QualifiedName) -> bool {
 
 fn constraint_of(relation: &Relation, name: &str) -> Result<Arc<ConstraintDef>> {
     let found = if let Relation::Table(table) = relation { table.constraint(name).cloned() } else { None };
-    found.ok_or_else(|| error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", relation.name()))
+    found.ok_or_else(|| {
+        error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", relation.name())
+    })
 }
 
 fn rename_relation(cx: &mut Context, relation: &Relation, new: &str) -> Result<()> {
@@ -176,7 +180,9 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
         },
     };
     let from = moved[0].namespace();
-    if schema == "pg_temp" || [from, catalog::schema(cx, schema)?].into_iter().any(|oid| cx.catalog.is_temporary_schema(oid)) {
+    if schema == "pg_temp"
+        || [from, catalog::schema(cx, schema)?].into_iter().any(|oid| cx.catalog.is_temporary_schema(oid))
+    {
         bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
     }
     let to = catalog::schema(cx, schema)?;
@@ -214,11 +220,12 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
             relation if names::kind_of(&relation) == *kind => relation.to_object(),
             other => return Err(names::wrong_kind(&other, *kind)),
         },
-        ast::Object::Constraint { table, name } => Object::Constraint(constraint_of(&names::relation(cx, table, MODE)?, name)?),
+        ast::Object::Constraint { table, name } => {
+            Object::Constraint(constraint_of(&names::relation(cx, table, MODE)?, name)?)
+        }
         ast::Object::Column { relation, name } => {
             let relation = names::relation(cx, relation, MODE)?;
-            let position = relation.columns().iter().position(|column| !column.dropped && column.name == *name);
-            let position = position.ok_or_else(|| names::undefined_column(relation.name(), name))?;
+            let position = relation.column(name).ok_or_else(|| names::undefined_column(relation.name(), name))?;
             return Ok((relation.to_object(), Some(position)));
         }
     };

@@ -9,19 +9,26 @@ use surety_types::{Cast, CastContext, Kind, Oid, Result, SqlState, Type, bail, e
 use super::removal::{self, Target};
 use super::{alter_table, column, expressions, foreign_key, index, names, sequence};
 use crate::bind::{self, ExprUse};
-use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, IndexKey, LockMode, Object, StoredExpr, TableDef};
+use crate::catalog::{
+    self, ColumnDefault, ConstraintDef, ConstraintKind, IndexKey, LockMode, Object, StoredExpr, TableDef,
+};
+use crate::exec;
 use crate::exec::RowExpr;
 use crate::ir::{self, ExprKind};
 use crate::session::Context;
-use crate::exec;
 
 /// A stored row value does not say which columns it had, so a row type must keep its shape while a column has it.
 pub(super) fn check_row_type_unused(cx: &Context, table: &TableDef) -> Result<()> {
     for referrer in cx.catalog.referrers(table.oid) {
         let Object::Table(user) = referrer else { continue };
-        if let Some((_, column)) = user.live_columns().find(|(_, column)| catalog::type_owner(column.ty) == Some(table.oid)) {
+        if let Some((_, column)) =
+            user.live_columns().find(|(_, column)| catalog::type_owner(column.ty) == Some(table.oid))
+        {
             let (name, user, column) = (&table.name, &user.name, &column.name);
-            bail!(FEATURE_NOT_SUPPORTED, "cannot alter table \"{name}\" because column \"{user}.{column}\" uses its row type");
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot alter table \"{name}\" because column \"{user}.{column}\" uses its row type"
+            );
         }
     }
     Ok(())
@@ -60,7 +67,13 @@ fn keeps_bytes(from: Type, to: Type) -> bool {
 }
 
 /// The column's new value, from the old row.
-fn conversion(cx: &mut Context, table: &TableDef, position: usize, ty: Type, using: Option<&ast::Expr>) -> Result<ir::TableExpr> {
+fn conversion(
+    cx: &mut Context,
+    table: &TableDef,
+    position: usize,
+    ty: Type,
+    using: Option<&ast::Expr>,
+) -> Result<ir::TableExpr> {
     let old = &table.columns[position];
     let name = &old.name;
     if using.is_some() && old.is_generated() {
@@ -99,7 +112,8 @@ fn converted_default(cx: &mut Context, old: &TableDef, new: &TableDef, position:
     let (from, column) = (old.columns[position].ty, &new.columns[position]);
     let what = if column.is_generated() { "generation expression" } else { "default" };
     let (name, to) = (&column.name, column.ty.name(cx));
-    let uncastable = || error!(DATATYPE_MISMATCH, "{what} for column \"{name}\" cannot be cast automatically to type {to}");
+    let uncastable =
+        || error!(DATATYPE_MISMATCH, "{what} for column \"{name}\" cannot be cast automatically to type {to}");
     let mut default = column.default.clone();
     let (stored, usage) = match &mut default {
         ColumnDefault::None => return Ok(default),
@@ -112,7 +126,8 @@ fn converted_default(cx: &mut Context, old: &TableDef, new: &TableDef, position:
         ColumnDefault::Generated { expr, .. } => (expr, ExprUse::Generated),
     };
     // A bare quoted constant had the column's old type, though its text would do for any.
-    let is_quoted = matches!(surety_syntax::parse_expr(stored.text())?.kind, ast::ExprKind::Literal(ast::Literal::String(_)));
+    let is_quoted =
+        matches!(surety_syntax::parse_expr(stored.text())?.kind, ast::ExprKind::Literal(ast::Literal::String(_)));
     if is_quoted && Cast::find(from, column.ty, CastContext::Assignment).is_none() {
         return Err(uncastable());
     }
@@ -156,7 +171,8 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
     let mut new = TableDef::clone(&old);
     let (mut changed, mut conversions) = (Vec::new(), Vec::new());
     for action in actions {
-        let AlterAction::AlterColumn { name, change: ColumnChange::Type { type_name, collation, using } } = action else {
+        let AlterAction::AlterColumn { name, change: ColumnChange::Type { type_name, collation, using } } = action
+        else {
             continue;
         };
         let position = names::column_to("alter", &old, name)?;

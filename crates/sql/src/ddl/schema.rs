@@ -77,7 +77,10 @@ fn place(element: &Ddl, schema: &str) -> Result<(u8, Ddl)> {
     };
     let given = name.schema.get_or_insert_with(|| schema.to_owned());
     if given != schema {
-        bail!(INVALID_SCHEMA_DEFINITION, "CREATE specifies a schema ({given}) different from the one being created ({schema})");
+        bail!(
+            INVALID_SCHEMA_DEFINITION,
+            "CREATE specifies a schema ({given}) different from the one being created ({schema})"
+        );
     }
     Ok((order, element))
 }

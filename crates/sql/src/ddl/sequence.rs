@@ -90,7 +90,8 @@ fn apply(
     }
 
     let natural_start = if ascending { sequence.min } else { sequence.max };
-    sequence.start = number(cx, options, "start")?.flatten().unwrap_or(if is_new { natural_start } else { sequence.start });
+    sequence.start =
+        number(cx, options, "start")?.flatten().unwrap_or(if is_new { natural_start } else { sequence.start });
     check_within("START", sequence.start, sequence)?;
     let state = match (number(cx, options, "restart")?, state) {
         (None, Some(state)) => state,
@@ -224,18 +225,28 @@ pub(super) fn create_owned(cx: &mut Context, table: &TableDef, column: usize, op
     let name = match find(options, "sequence_name") {
         Some(OptionValue::Names(parts)) => {
             let (schema, name) = catalog::relation_name(cx, parts)?;
-            if schema.map(|schema| catalog::schema(cx, schema)).transpose()?.is_some_and(|schema| schema != table.schema) {
+            if schema
+                .map(|schema| catalog::schema(cx, schema))
+                .transpose()?
+                .is_some_and(|schema| schema != table.schema)
+            {
                 bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
             }
             name.to_owned()
         }
         _ => names::choose(cx, table, &[&table.columns[column].name], "seq", Avoid::Relations),
     };
-    let persistence = if table.is_temporary() { Persistence::Temporary(OnCommit::PreserveRows) } else { table.persistence };
+    let persistence =
+        if table.is_temporary() { Persistence::Temporary(OnCommit::PreserveRows) } else { table.persistence };
     define(cx, (table.schema, &name, persistence), Some(table.columns[column].ty), Some((table.oid, column)), options)
 }
 
-pub(super) fn alter(cx: &mut Context, name: &ast::QualifiedName, if_exists: bool, options: &[NamedOption]) -> Result<()> {
+pub(super) fn alter(
+    cx: &mut Context,
+    name: &ast::QualifiedName,
+    if_exists: bool,
+    options: &[NamedOption],
+) -> Result<()> {
     match names::relation_to_alter(cx, name, LockMode::ShareRowExclusive, if_exists)? {
         None => Ok(()),
         Some(Relation::Sequence(sequence)) => change(cx, sequence.oid, None, options),

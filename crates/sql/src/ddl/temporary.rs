@@ -60,9 +60,10 @@ fn carry_out_on_commit(cx: &mut Context) -> Result<()> {
     for table in &emptied {
         if let Some(kept) = table.referenced_by.iter().find(|key| emptied.iter().all(|other| other.oid != key.child)) {
             let (child, parent) = (cx.catalog.name(kept.child), &table.name);
-            return Err(error!(FEATURE_NOT_SUPPORTED, "unsupported ON COMMIT and foreign key combination").with_detail(
-                format!("Table \"{child}\" references \"{parent}\", but they do not have the same ON COMMIT setting."),
-            ));
+            return Err(error!(FEATURE_NOT_SUPPORTED, "unsupported ON COMMIT and foreign key combination")
+                .with_detail(format!(
+                    "Table \"{child}\" references \"{parent}\", but they do not have the same ON COMMIT setting."
+                )));
         }
         if crate::store::files::heap(cx, table)?.pages() > 0 {
             catalog::lock(cx, table.oid, LockMode::AccessExclusive)?;

@@ -24,9 +24,12 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
         for reference in table.referenced_by.iter().filter(|reference| listed.insert(reference.child)) {
             let child = cx.catalog.name(reference.child);
             if !cascade {
-                return Err(error!(FEATURE_NOT_SUPPORTED, "cannot truncate a table referenced in a foreign key constraint")
-                    .with_detail(format!("Table \"{child}\" references \"{}\".", table.name))
-                    .with_hint(format!("Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE.")));
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot truncate a table referenced in a foreign key constraint"
+                )
+                .with_detail(format!("Table \"{child}\" references \"{}\".", table.name))
+                .with_hint(format!("Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE.")));
             }
             tables.push(catalog::open_table(cx, reference.child, LockMode::AccessExclusive)?);
             cx.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{child}\""));

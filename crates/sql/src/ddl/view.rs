@@ -31,19 +31,20 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
     let options = options::set(ObjectKind::View, &TableOptions::default(), &statement.options)?;
 
     let existing = cx.catalog.find(NameClass::Relation, schema, name).filter(|_| statement.or_replace);
-    let (oid, owner) = match existing.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
-        Some(Relation::View(old)) => {
-            check_replacement(cx, &old.columns, &columns)?;
-            columns[..old.columns.len()].clone_from_slice(&old.columns);
-            (old.oid, old.owner)
-        }
-        Some(other) => return Err(names::wrong_kind(&other, ObjectKind::View)),
-        None => {
-            names::claim_relation_name(cx, schema, name, false)?;
-            names::check_row_type_name(cx, schema, name)?;
-            (catalog::new_oid(cx)?, names::current_role(cx)?)
-        }
-    };
+    let (oid, owner) =
+        match existing.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
+            Some(Relation::View(old)) => {
+                check_replacement(cx, &old.columns, &columns)?;
+                columns[..old.columns.len()].clone_from_slice(&old.columns);
+                (old.oid, old.owner)
+            }
+            Some(other) => return Err(names::wrong_kind(&other, ObjectKind::View)),
+            None => {
+                names::claim_relation_name(cx, schema, name, false)?;
+                names::check_row_type_name(cx, schema, name)?;
+                (catalog::new_oid(cx)?, names::current_role(cx)?)
+            }
+        };
     column::check_all(cx, oid, &columns, false)?;
     catalog::put(cx, ViewDef { oid, schema, name: name.clone(), owner, temporary, columns, options, query })?;
     catalog::open(cx, oid, LockMode::AccessExclusive).map(drop)
@@ -57,8 +58,11 @@ fn check_replacement(cx: &Context, old: &[ColumnDef], new: &[ColumnDef]) -> Resu
     for (old, new) in old.iter().zip(new) {
         let name = &old.name;
         if *name != new.name {
-            return Err(error!(INVALID_TABLE_DEFINITION, "cannot change name of view column \"{name}\" to \"{}\"", new.name)
-                .with_hint("Use ALTER VIEW ... RENAME COLUMN ... to change name of view column instead."));
+            return Err(error!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change name of view column \"{name}\" to \"{}\"", new.name
+            )
+            .with_hint("Use ALTER VIEW ... RENAME COLUMN ... to change name of view column instead."));
         }
         if old.ty != new.ty {
             let (from, to) = (old.ty.full_name(cx), new.ty.full_name(cx));

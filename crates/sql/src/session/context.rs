@@ -237,6 +237,10 @@ impl surety_types::Context for Context {
         catalog::row_shape(self, oid)
     }
 
+    fn parse_type(&self, text: &str) -> Result<Type> {
+        catalog::parse_type(self, text)
+    }
+
     fn reg_oid(&self, kind: Kind, name: &str) -> Result<Oid> {
         catalog::reg_oid(self, kind, name)
     }

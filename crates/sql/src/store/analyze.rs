@@ -172,7 +172,8 @@ fn summarize(sample: Sample, ty: Type, rows: f64, target: usize) -> Option<Colum
     let mut common: Vec<usize> = (0..groups.len()).filter(|&i| groups[i].1 > 1 && groups[i].1 as f64 > least).collect();
     common.sort_by_key(|&i| std::cmp::Reverse(groups[i].1));
     common.truncate(target);
-    statistics.most_common = common.iter().map(|&i| (groups[i].0.clone(), (groups[i].1 as f64 / size) as f32)).collect();
+    statistics.most_common =
+        common.iter().map(|&i| (groups[i].0.clone(), (groups[i].1 as f64 / size) as f32)).collect();
 
     common.sort_unstable();
     let others = groups.iter().enumerate().filter(|(i, _)| common.binary_search(i).is_err());
@@ -218,7 +219,10 @@ mod tests {
 
     #[test]
     fn few_values_are_all_listed() {
-        let found = summary([Some(7), Some(7), Some(7), Some(1), Some(1), None, None, None::<i64>].into_iter().map(Value::from), 1e6);
+        let found = summary(
+            [Some(7), Some(7), Some(7), Some(1), Some(1), None, None, None::<i64>].into_iter().map(Value::from),
+            1e6,
+        );
         assert_eq!((found.distinct, found.null_fraction), (2.0, 0.375));
         assert_eq!(found.most_common, [(Value::Int(7), 0.375), (Value::Int(1), 0.25)]);
         assert!(found.histogram.is_empty());

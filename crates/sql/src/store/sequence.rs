@@ -35,6 +35,12 @@ pub fn read_state(cx: &Context, sequence: &SequenceDef) -> Result<CounterState> 
     Ok(cx.engine.engine().counter(sequence.counter).sql()?.state())
 }
 
+/// The state of the sequence with this OID, if there is one.
+pub fn inspect(cx: &mut Context, oid: Oid) -> Result<Option<CounterState>> {
+    catalog::lock(cx, oid, LockMode::AccessShare)?;
+    cx.catalog.sequence(oid).map(|sequence| read_state(cx, &sequence)).transpose()
+}
+
 /// Locks a sequence, and leaves it in `cx.store.opened`. `writer` is the function that is going to change it.
 fn open(cx: &mut Context, oid: Oid, writer: Option<&str>) -> Result<()> {
     catalog::lock(cx, oid, LockMode::RowExclusive)?;
@@ -83,7 +89,10 @@ pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Res
     let Opened { definition, counter } = &cx.store.opened[&oid];
     let SequenceDef { name, min, max, .. } = &**definition;
     if !(*min..=*max).contains(&value) {
-        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "setval: value {value} is out of bounds for sequence \"{name}\" ({min}..{max})");
+        bail!(
+            NUMERIC_VALUE_OUT_OF_RANGE,
+            "setval: value {value} is out of bounds for sequence \"{name}\" ({min}..{max})"
+        );
     }
     counter.set(&mut cx.engine, CounterState { value, is_called }).sql()?;
     if is_called {

@@ -87,7 +87,8 @@ fn targets<'a>(cx: &mut Context, command: &'a ast::Vacuum) -> Result<Vec<(Oid, &
             Some(oid) if cx.catalog.table(oid).is_some() => targets.push((oid, columns.as_slice())),
             Some(_) => {
                 let work = if command.is_vacuum { "vacuum" } else { "analyze" };
-                let message = format!("skipping \"{}\" --- cannot {work} non-tables or special system tables", name.name);
+                let message =
+                    format!("skipping \"{}\" --- cannot {work} non-tables or special system tables", name.name);
                 cx.warning(error!(WARNING, "{message}"));
             }
             // The system catalogs are all views of one table.

@@ -21,7 +21,7 @@ pub(super) const LATERAL_HINT: &str = "You might be able to move the set-returni
 const MAX_ARGUMENTS: usize = 100;
 
 /// The aggregates that take their input from WITHIN GROUP. The registry lists its expressions as last arguments.
-const ORDERED_SET_AGGREGATES: [&str; 3] = ["mode", "percentile_cont", "percentile_disc"];
+pub const ORDERED_SET_AGGREGATES: [&str; 3] = ["mode", "percentile_cont", "percentile_disc"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Choice {
@@ -42,7 +42,7 @@ pub(super) struct Chosen {
 }
 
 /// The output parameters of a function, if it has any.
-pub(in crate::bind) fn output_shape(callee: Callee) -> Option<Arc<RowShape>> {
+pub fn output_shape(callee: Callee) -> Option<Arc<RowShape>> {
     match callee {
         Callee::Builtin(function) | Callee::Spread(function) => function.columns.clone(),
         Callee::System(function) => (!function.columns.is_empty()).then(|| RowShape::named(function.columns)),

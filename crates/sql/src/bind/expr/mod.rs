@@ -9,7 +9,7 @@ mod subquery;
 mod window;
 
 pub(super) use access::MAX_FIELDS;
-pub(super) use call::output_shape;
+pub use call::{ORDERED_SET_AGGREGATES, output_shape};
 pub(super) use name::output_name;
 pub(super) use operator::{all_of, with_values};
 pub(super) use window::NamedWindow;
@@ -254,11 +254,11 @@ impl Binder<'_> {
 
     fn current(&mut self, value: CurrentValue, precision: Option<i32>, pos: Pos) -> Result<Expr> {
         let (function, ty) = match value {
-            CurrentValue::Date => ("now", Type::DATE),
-            CurrentValue::Time => ("now", Type::TIMETZ),
-            CurrentValue::Timestamp => ("now", Type::TIMESTAMPTZ),
-            CurrentValue::LocalTime => ("now", Type::TIME),
-            CurrentValue::LocalTimestamp => ("now", Type::TIMESTAMP),
+            CurrentValue::Date => ("transaction_timestamp", Type::DATE),
+            CurrentValue::Time => ("transaction_timestamp", Type::TIMETZ),
+            CurrentValue::Timestamp => ("transaction_timestamp", Type::TIMESTAMPTZ),
+            CurrentValue::LocalTime => ("transaction_timestamp", Type::TIME),
+            CurrentValue::LocalTimestamp => ("transaction_timestamp", Type::TIMESTAMP),
             CurrentValue::Role | CurrentValue::CurrentUser | CurrentValue::User => ("current_user", Type::NAME),
             CurrentValue::SessionUser => ("session_user", Type::NAME),
             CurrentValue::Catalog => ("current_database", Type::NAME),

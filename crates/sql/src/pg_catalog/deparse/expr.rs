@@ -141,7 +141,9 @@ impl<'a> Printer<'a> {
                 (Some(rank), Parent::Arithmetic(outer, is_left)) => rank > outer || (rank == outer && is_left),
                 _ => in_logic,
             },
-            ExprKind::IsNull { .. } | ExprKind::IsBool { .. } | ExprKind::IsDistinct(_) | ExprKind::Subquery(_) => in_logic,
+            ExprKind::IsNull { .. } | ExprKind::IsBool { .. } | ExprKind::IsDistinct(_) | ExprKind::Subquery(_) => {
+                in_logic
+            }
             ExprKind::And(_) | ExprKind::Not(_) => matches!(parent, Parent::And | Parent::Or),
             ExprKind::Or(_) => parent == Parent::Or,
             ExprKind::Quantified { .. } => false,
@@ -226,7 +228,8 @@ impl<'a> Printer<'a> {
         match (operator(call), name, call.args.as_slice()) {
             (Some(symbol), _, [only]) => self.guarded(|p| p.push(symbol).push(" ").operand(only, Parent::Other)),
             (Some(symbol), _, [left, right]) => self.guarded(|p| {
-                let parent = |is_left| arithmetic_rank(call).map_or(Parent::Other, |rank| Parent::Arithmetic(rank, is_left));
+                let parent =
+                    |is_left| arithmetic_rank(call).map_or(Parent::Other, |rank| Parent::Arithmetic(rank, is_left));
                 p.operand(left, parent(true))?;
                 p.push(" ").push(symbol).push(" ").operand(right, parent(false))
             }),
@@ -250,7 +253,12 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn case(&mut self, operand: Option<&'a (ColumnId, Box<Expr>)>, branches: &'a [(Expr, Expr)], otherwise: &'a Expr) -> Result<()> {
+    fn case(
+        &mut self,
+        operand: Option<&'a (ColumnId, Box<Expr>)>,
+        branches: &'a [(Expr, Expr)],
+        otherwise: &'a Expr,
+    ) -> Result<()> {
         if let [(Expr { kind: ExprKind::IsNull { arg, .. }, .. }, _)] = branches
             && matches!(arg.kind, ExprKind::Column(id) if self.columns.get(id).name == "*")
         {

@@ -6,7 +6,9 @@ use surety_types::{Error, Oid, Result};
 
 use super::printer::{HALF_STEP, Meaning, Printer, unused_name};
 use crate::catalog;
-use crate::ir::{ColumnId, FromFunction, FromItem, Join, JoinKind, LockStrength, LockWait, Relation, Source, SystemColumn};
+use crate::ir::{
+    ColumnId, FromFunction, FromItem, Join, JoinKind, LockStrength, LockWait, Relation, Source, SystemColumn,
+};
 use crate::pg_catalog::{relation_name, relation_oid};
 
 impl<'a> Printer<'a> {
@@ -68,10 +70,15 @@ impl<'a> Printer<'a> {
                 Some((oid, known)) if known == relation.alias => self.cx.catalog.name(oid),
                 _ => relation.alias.clone(),
             };
-            let alias = unused_name(&stem, |name| self.levels.iter().flat_map(|level| &level.aliases).any(|other| other == name));
+            let alias = unused_name(&stem, |name| {
+                self.levels.iter().flat_map(|level| &level.aliases).any(|other| other == name)
+            });
             let mut columns = self.column_names(relation);
             if let Source::Cte(id) | Source::WorkTable(id) = relation.source {
-                let names = self.cte_columns.entry(id.0).or_insert_with(|| columns.iter().map(|(_, name)| name.clone()).collect());
+                let names = self
+                    .cte_columns
+                    .entry(id.0)
+                    .or_insert_with(|| columns.iter().map(|(_, name)| name.clone()).collect());
                 columns = relation.columns.iter().copied().zip(names.iter().cloned()).collect();
             }
             self.name_columns(&alias, columns);
@@ -83,7 +90,8 @@ impl<'a> Printer<'a> {
                         SystemColumn::Xmax => "xmax",
                         SystemColumn::TableOid => "tableoid",
                     };
-                    self.meanings.insert(id, Meaning::Column { relation: alias.clone(), name: name.into(), depth, width: 0 });
+                    self.meanings
+                        .insert(id, Meaning::Column { relation: alias.clone(), name: name.into(), depth, width: 0 });
                 }
             }
             self.levels[depth].aliases.push(alias);
@@ -131,11 +139,16 @@ impl<'a> Printer<'a> {
 
     fn relation(&mut self, relation: &'a Relation, alias: &str) -> Result<()> {
         let named = match (&relation.source, self.stored(relation)) {
-            (_, Some((oid, _))) => Some((catalog::visible_name(self.cx, oid).unwrap_or_default(), self.cx.catalog.name(oid))),
-            (Source::SystemView(view), _) => relation_name(self.cx, relation_oid(view)).map(|name| (name, view.name.into())),
-            (Source::Cte(id) | Source::WorkTable(id), _) => self.cte_names.get(&id.0).map(|&name| {
-                (surety_types::codec::quote_identifier(name).into_owned(), name.to_owned())
-            }),
+            (_, Some((oid, _))) => {
+                Some((catalog::visible_name(self.cx, oid).unwrap_or_default(), self.cx.catalog.name(oid)))
+            }
+            (Source::SystemView(view), _) => {
+                relation_name(self.cx, relation_oid(view)).map(|name| (name, view.name.into()))
+            }
+            (Source::Cte(id) | Source::WorkTable(id), _) => self
+                .cte_names
+                .get(&id.0)
+                .map(|&name| (surety_types::codec::quote_identifier(name).into_owned(), name.to_owned())),
             _ => None,
         };
         if let Some((reference, own_name)) = named {
@@ -173,7 +186,9 @@ impl<'a> Printer<'a> {
             _ => None,
         };
         match functions {
-            [only] if definitions(only).is_none() && super::expr::looks_like_call(&only.expr) => self.expr(&only.expr)?,
+            [only] if definitions(only).is_none() && super::expr::looks_like_call(&only.expr) => {
+                self.expr(&only.expr)?
+            }
             _ => self.enclosed("ROWS FROM(", ")", |p| {
                 p.separated(functions, ", ", |p, function| {
                     p.expr(&function.expr)?;

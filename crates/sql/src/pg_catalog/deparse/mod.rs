@@ -58,7 +58,10 @@ impl NodeTree {
 
     /// `None` if the expression is gone.
     pub fn print(self, cx: &mut Context, pretty: bool) -> Result<Option<String>> {
-        let (NodeTree::Default(oid, _) | NodeTree::Check(oid) | NodeTree::IndexKeys(oid) | NodeTree::IndexPredicate(oid)) = self;
+        let (NodeTree::Default(oid, _)
+        | NodeTree::Check(oid)
+        | NodeTree::IndexKeys(oid)
+        | NodeTree::IndexPredicate(oid)) = self;
         let Some((table, object)) = with_table(cx, oid) else { return Ok(None) };
         match (self, &object) {
             (NodeTree::Default(_, column), _) if column < table.columns.len() => default(cx, &table, column, pretty),
@@ -129,7 +132,13 @@ pub(super) fn column_list(table: &TableDef, columns: &[usize]) -> String {
 }
 
 /// One column of an index, counted from 0, without its options. The columns of INCLUDE follow the key's.
-pub(super) fn index_column(cx: &mut Context, table: &TableDef, index: &IndexDef, position: usize, pretty: bool) -> Result<String> {
+pub(super) fn index_column(
+    cx: &mut Context,
+    table: &TableDef,
+    index: &IndexDef,
+    position: usize,
+    pretty: bool,
+) -> Result<String> {
     let column = match index.columns.get(position).map(|column| &column.key) {
         Some(IndexKey::Column(column)) => Some(column),
         None => index.include.get(position - index.columns.len()),
@@ -161,7 +170,9 @@ pub(super) fn index(cx: &mut Context, table: &TableDef, index: &IndexDef, pretty
     let target = match (pretty, table.is_temporary()) {
         (true, _) => catalog::visible_name(cx, table.oid).unwrap_or_default(),
         (false, true) => format!("pg_temp.{}", quote_identifier(&table.name)),
-        (false, false) => format!("{}.{}", quote_identifier(&cx.catalog.name(table.schema)), quote_identifier(&table.name)),
+        (false, false) => {
+            format!("{}.{}", quote_identifier(&cx.catalog.name(table.schema)), quote_identifier(&table.name))
+        }
     };
     let mut text = format!(
         "CREATE {}INDEX {} ON {target} USING btree ({}){}{}",

@@ -19,7 +19,12 @@ const MAX_INDENT: usize = 80;
 #[derive(Clone)]
 pub(super) enum Meaning<'a> {
     /// A column of the FROM item called `relation`, in the query at `depth`, which has `width` columns.
-    Column { relation: String, name: String, depth: usize, width: usize },
+    Column {
+        relation: String,
+        name: String,
+        depth: usize,
+        width: usize,
+    },
     Expr(&'a Expr),
     Call(&'a Call),
     Aggregate(&'a AggregateCall),
@@ -55,7 +60,18 @@ pub(super) struct Printer<'a> {
 impl<'a> Printer<'a> {
     pub fn new(cx: &'a Context, columns: &'a Columns, pretty: bool) -> Self {
         let (meanings, levels, cte_names, cte_columns) = Default::default();
-        Printer { cx, columns, views: &[], pretty, out: String::new(), indent: 0, meanings, levels, cte_names, cte_columns }
+        Printer {
+            cx,
+            columns,
+            views: &[],
+            pretty,
+            out: String::new(),
+            indent: 0,
+            meanings,
+            levels,
+            cte_names,
+            cte_columns,
+        }
     }
 
     /// For an expression over one row of the table.

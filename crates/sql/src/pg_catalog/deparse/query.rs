@@ -28,8 +28,12 @@ impl<'a> Printer<'a> {
         self.with_clause(&query.ctes)?;
         let source = bare_source(query);
         match source {
-            Some(Source::SetOperation { operator, all, left, right }) => self.set_operation(*operator, *all, [left, right], names)?,
-            Some(Source::Recursive { all, base, step, .. }) => self.set_operation(SetOperator::Union, *all, [base, step], names)?,
+            Some(Source::SetOperation { operator, all, left, right }) => {
+                self.set_operation(*operator, *all, [left, right], names)?
+            }
+            Some(Source::Recursive { all, base, step, .. }) => {
+                self.set_operation(SetOperator::Union, *all, [base, step], names)?
+            }
             Some(Source::Values(rows)) if self.has_default_names(names) => self.push(" ").values(rows)?,
             _ => self.select(query, names)?,
         }
@@ -74,7 +78,13 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn set_operation(&mut self, operator: SetOperator, all: bool, [left, right]: [&'a Query; 2], names: Option<&[String]>) -> Result<()> {
+    fn set_operation(
+        &mut self,
+        operator: SetOperator,
+        all: bool,
+        [left, right]: [&'a Query; 2],
+        names: Option<&[String]>,
+    ) -> Result<()> {
         let continues = matches!(bare_source(left), Some(Source::SetOperation { operator: o, all: a, .. }) if (*o, *a) == (operator, all));
         let is_compound = |side| matches!(bare_source(side), Some(Source::SetOperation { .. }));
         self.parenthesized_if(has_own_clauses(left) || (is_compound(left) && !continues), |p| p.query(left, names))?;
@@ -169,7 +179,9 @@ impl<'a> Printer<'a> {
     pub fn key(&mut self, expr: &'a Expr) -> Result<()> {
         match &expr.kind {
             // A bare number would be a position.
-            ExprKind::Const(value) if !value.is_null() && expr.ty.is(Type::INT4) => self.enclosed("", "::integer", |p| p.expr(expr)),
+            ExprKind::Const(value) if !value.is_null() && expr.ty.is(Type::INT4) => {
+                self.enclosed("", "::integer", |p| p.expr(expr))
+            }
             ExprKind::Const(_) => self.expr(expr),
             _ if self.column_name(expr).is_some() => self.expr(expr),
             ExprKind::Column(_) => self.enclosed("(", ")", |p| p.expr(expr)),

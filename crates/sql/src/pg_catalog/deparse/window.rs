@@ -8,7 +8,8 @@ use crate::ir::{AggregateCall, Frame, FrameBound, FrameExclusion, FrameUnit, Sor
 
 impl<'a> Printer<'a> {
     fn sort_keys(&mut self, keys: &'a [SortKey]) -> Result<()> {
-        self.push("ORDER BY ").separated(keys, ", ", |p, key| p.enclosed("", order_text(key.order), |p| p.key(&key.expr)))
+        self.push("ORDER BY ")
+            .separated(keys, ", ", |p, key| p.enclosed("", order_text(key.order), |p| p.key(&key.expr)))
     }
 
     pub fn aggregate(&mut self, call: &'a AggregateCall) -> Result<()> {
@@ -17,7 +18,11 @@ impl<'a> Printer<'a> {
         if crate::bind::ORDERED_SET_AGGREGATES.contains(&name) {
             self.list("(", &call.args[..call.args.len() - call.order_by.len()], ") WITHIN GROUP (")?;
         } else {
-            self.list(if call.distinct { "(DISTINCT " } else { "(" }, &call.args, if call.args.is_empty() { "*" } else { "" })?;
+            self.list(
+                if call.distinct { "(DISTINCT " } else { "(" },
+                &call.args,
+                if call.args.is_empty() { "*" } else { "" },
+            )?;
             self.push(if call.order_by.is_empty() { "" } else { " " });
         }
         if !call.order_by.is_empty() {

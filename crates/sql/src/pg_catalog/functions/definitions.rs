@@ -1,6 +1,6 @@
 //! The `pg_get_*` functions, which give definitions as SQL, and the functions that give comments.
 
-use surety_types::{Kind, Oid, Result, Rows, RowShape, Type, Value};
+use surety_types::{Kind, Oid, Result, RowShape, Rows, Type, Value};
 
 use super::rows;
 use crate::catalog::{self, Object};
@@ -27,7 +27,9 @@ const fn absent(name: &'static str, args: &'static [Type]) -> F {
 macro_rules! expand_array {
     ($array:expr, $element:expr) => {{
         const COLUMNS: &[(&str, Type)] = &[("x", $element), ("n", INT4)];
-        F::set("_pg_expandarray", &[$array], Type::RECORD, |_, args| Ok(numbered(&args[0], COLUMNS))).stable().returning(COLUMNS)
+        F::set("_pg_expandarray", &[$array], Type::RECORD, |_, args| Ok(numbered(&args[0], COLUMNS)))
+            .stable()
+            .returning(COLUMNS)
     }};
 }
 
@@ -46,7 +48,9 @@ pub(super) static FUNCTIONS: &[F] = &[
     text("pg_get_function_arguments", &[OID], arguments),
     text("pg_get_function_identity_arguments", &[OID], arguments),
     text("pg_get_function_result", &[OID], |cx, args| {
-        let result = |found: &identity::Routine| format!("{}{}", if found.returns_set { "SETOF " } else { "" }, found.result.name(cx));
+        let result = |found: &identity::Routine| {
+            format!("{}{}", if found.returns_set { "SETOF " } else { "" }, found.result.name(cx))
+        };
         Ok(identity::routine(args[0].oid()).map(result).into())
     }),
     absent("pg_get_triggerdef", &[OID]),
@@ -68,7 +72,10 @@ pub(super) static FUNCTIONS: &[F] = &[
     text("shobj_description", &[OID, NAME], comment),
     text("col_description", &[OID, INT4], |cx, args| {
         let column = usize::try_from(args[1].int()).ok().filter(|&number| number <= catalog::MAX_COLUMNS);
-        Ok(column.and_then(|number| cx.catalog.comment(args[0].oid(), number.checked_sub(1))).map(|text| Value::text(&text)).into())
+        Ok(column
+            .and_then(|number| cx.catalog.comment(args[0].oid(), number.checked_sub(1)))
+            .map(|text| Value::text(&text))
+            .into())
     }),
     expand_array!(Type::INT2VECTOR, Type::INT2),
     expand_array!(Type::INT2.array(), Type::INT2),
@@ -101,7 +108,9 @@ fn index(cx: &mut Context, args: &[Value]) -> Result<Value> {
 }
 
 fn constraint(cx: &mut Context, args: &[Value]) -> Result<Value> {
-    let Some((table, Object::Constraint(rule))) = deparse::with_table(cx, args[0].oid()) else { return Ok(Value::Null) };
+    let Some((table, Object::Constraint(rule))) = deparse::with_table(cx, args[0].oid()) else {
+        return Ok(Value::Null);
+    };
     deparse::constraint(cx, &table, &rule, is_pretty(args, 1)).map(Value::from)
 }
 
@@ -121,7 +130,8 @@ fn arguments(cx: &mut Context, args: &[Value]) -> Result<Value> {
 /// The second argument, if any, names the catalog that lists the object.
 fn comment(cx: &mut Context, args: &[Value]) -> Result<Value> {
     let wanted: Option<Option<Oid>> = args.get(1).map(|name| find_relation(cx, Some("pg_catalog"), name.str()));
-    let object = cx.catalog.row(args[0].oid()).filter(|found| wanted.is_none_or(|oid| oid == Some(identity::catalog_of(found))));
+    let object =
+        cx.catalog.row(args[0].oid()).filter(|found| wanted.is_none_or(|oid| oid == Some(identity::catalog_of(found))));
     Ok(object.and_then(|object| cx.catalog.comment(object.oid(), None)).map(|text| Value::text(&text)).into())
 }
 

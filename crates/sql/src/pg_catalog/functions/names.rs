@@ -43,7 +43,8 @@ pub(super) static FUNCTIONS: &[F] = &[
     always_visible("pg_operator_is_visible"),
     always_visible("pg_opclass_is_visible"),
     always_visible("pg_collation_is_visible"),
-    F::new("pg_my_temp_schema", &[], Type::OID, |cx, _| Ok(cx.catalog.temporary_schema().unwrap_or_default().into())).stable(),
+    F::new("pg_my_temp_schema", &[], Type::OID, |cx, _| Ok(cx.catalog.temporary_schema().unwrap_or_default().into()))
+        .stable(),
     F::new("pg_is_other_temp_schema", OID, BOOL, |cx, args| {
         let schema = args[0].oid();
         Ok((cx.catalog.is_temporary_schema(schema) && cx.catalog.temporary_schema() != Some(schema)).into())
@@ -61,7 +62,11 @@ pub(super) static FUNCTIONS: &[F] = &[
     .stable(),
     F::new("pg_char_to_encoding", &[NAME], Type::INT4, |_, args| {
         let bare = |name: &str| name.replace(['-', '_'], "").to_uppercase();
-        Ok(ENCODINGS.iter().find(|(_, name)| bare(name) == bare(args[0].str())).map_or(-1, |&(number, _)| number).into())
+        Ok(ENCODINGS
+            .iter()
+            .find(|(_, name)| bare(name) == bare(args[0].str()))
+            .map_or(-1, |&(number, _)| number)
+            .into())
     })
     .stable(),
 ];

@@ -64,7 +64,9 @@ fn find(cx: &Context, subject: Subject, name: &str) -> Result<Oid> {
         Subject::Type => catalog::reg_oid(cx, Kind::RegType, name),
         Subject::Schema => catalog::schema(cx, name),
         Subject::Role => catalog::role(cx, name),
-        Subject::Database => cx.catalog.find(NameClass::Database, Oid(0), name).ok_or_else(|| catalog::undefined_database(name)),
+        Subject::Database => {
+            cx.catalog.find(NameClass::Database, Oid(0), name).ok_or_else(|| catalog::undefined_database(name))
+        }
     }
 }
 

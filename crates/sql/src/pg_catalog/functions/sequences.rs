@@ -22,7 +22,8 @@ pub(super) static FUNCTIONS: &[F] = &[
         Ok(sequence::inspect(cx, args[0].oid())?.filter(|state| state.is_called).map(|state| state.value).into())
     }),
     F::new("pg_get_sequence_data", &[REGCLASS], Type::RECORD, |cx, args| {
-        let (value, is_called) = sequence::inspect(cx, args[0].oid())?.map(|state| (state.value, state.is_called)).unzip();
+        let (value, is_called) =
+            sequence::inspect(cx, args[0].oid())?.map(|state| (state.value, state.is_called)).unzip();
         Ok(Value::record(RowShape::named(STATE), vec![value.into(), is_called.into()]))
     })
     .returning(STATE),
@@ -37,6 +38,7 @@ fn serial_sequence(cx: &mut Context, args: &[Value]) -> Result<Value> {
     let position = cx.catalog.relation(table).and_then(|found| found.column(name)).ok_or_else(|| {
         error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", cx.catalog.name(table))
     })?;
-    let is_owned = |object: &Object| matches!(object, Object::Sequence(found) if found.owned_by == Some((table, position)));
+    let is_owned =
+        |object: &Object| matches!(object, Object::Sequence(found) if found.owned_by == Some((table, position)));
     Ok(cx.catalog.referrers(table).into_iter().find(is_owned).map(|found| catalog::qualified_name(cx, &found)).into())
 }

@@ -110,7 +110,11 @@ impl Class {
             Class::Stored(Relation::Index(index)) => self.base_table(cx).map_or(vec![], |table| {
                 let included = index.include.iter().map(|&column| table.columns[column].ty);
                 let types = index.columns.iter().map(|column| column.ty).chain(included);
-                ddl::index_column_names(&table, index).into_iter().zip(types).map(|(name, ty)| ColumnDef::new(name, ty)).collect()
+                ddl::index_column_names(&table, index)
+                    .into_iter()
+                    .zip(types)
+                    .map(|(name, ty)| ColumnDef::new(name, ty))
+                    .collect()
             }),
             Class::Stored(relation) => relation.columns().to_vec(),
         }

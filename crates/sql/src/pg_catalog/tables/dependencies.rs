@@ -104,7 +104,8 @@ impl Graph<'_> {
             Object::Sequence(sequence) => {
                 let owner = sequence.owned_by.and_then(|(table, i)| Some((self.cx.catalog.table(table)?, i)));
                 if let Some((table, i)) = owner {
-                    let is_identity = matches!(table.columns[i].default, ColumnDefault::Identity { sequence, .. } if sequence == oid);
+                    let is_identity =
+                        matches!(table.columns[i].default, ColumnDefault::Identity { sequence, .. } if sequence == oid);
                     self.add(class(oid), [column(table.oid, i)], if is_identity { INTERNAL } else { AUTOMATIC });
                 }
             }
@@ -128,7 +129,8 @@ fn comments(cx: &Context) -> Vec<(Address, Arc<String>)> {
     objects.extend(cx.catalog.contents());
     objects.extend(constraints(cx).map(|(_, rule)| Object::Constraint(rule)));
     let each = with_parts(objects, |object| cx.catalog.comments(object.oid()));
-    each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text)).collect()
+    each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text))
+        .collect()
 }
 
 relations! { "pg_catalog";

@@ -51,7 +51,9 @@ fn numeric_facts(ty: Type) -> (Option<i32>, Option<i32>, Option<i32>) {
 fn datetime_precision(ty: Type) -> Option<u32> {
     match ty.kind() {
         Kind::Date => Some(0),
-        Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz | Kind::Interval => ty.second_digits().or(Some(6)),
+        Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz | Kind::Interval => {
+            ty.second_digits().or(Some(6))
+        }
         _ => None,
     }
 }
@@ -89,7 +91,8 @@ fn subject(cx: &Context, (table, rule): &Constraint) -> Option<(Arc<TableDef>, V
 }
 
 fn used_columns(cx: &Context) -> Vec<(Constraint, (Arc<TableDef>, usize))> {
-    let used = |constraint: &Constraint| with_parts(Vec::from_iter(subject(cx, constraint)), |(_, columns)| columns.clone());
+    let used =
+        |constraint: &Constraint| with_parts(Vec::from_iter(subject(cx, constraint)), |(_, columns)| columns.clone());
     let each = with_parts(constraints(cx).collect(), used);
     each.map(|(constraint, ((table, _), column))| (constraint, (table, column))).collect()
 }

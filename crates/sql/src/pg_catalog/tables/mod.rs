@@ -35,6 +35,7 @@ mod types;
 
 use std::sync::Arc;
 
+pub(super) use builtin::special_operator_class;
 use surety_types::{Oid, Value};
 
 use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, Object, SequenceDef, TableDef, ViewDef};
