@@ -110,6 +110,8 @@ pub(super) struct Content {
     unsynced: Vec<Change>,
     /// How many changes have left `unsynced`.
     settled: usize,
+    /// The cache has bytes that will never be stable, so even a write that changes nothing in it counts.
+    is_cache_ahead: bool,
 }
 
 impl Content {
@@ -130,8 +132,8 @@ impl Content {
             self.resize(offset + bytes.len());
         }
         for (index, inside, outside) in pieces(offset, bytes.len()) {
-            if self.cached.put(index, inside, &bytes[outside]) {
-                self.unsynced.push(Change::Block(index, self.cached.blocks[index].clone()));
+            if self.cached.put(index, inside, &bytes[outside]) || self.is_cache_ahead {
+                self.unsynced.push(Change::Block(index, self.cached.slot(index).clone()));
             }
         }
     }
@@ -159,12 +161,12 @@ impl Content {
         }
     }
 
+    /// As Linux does after a failed sync: readers still see the bytes, but no later sync writes them.
     pub(super) fn discard(&mut self, mark: usize) {
-        self.settle(mark);
-        self.cached = self.stable.clone();
-        self.unsynced.iter().for_each(|change| self.cached.apply(change));
-        self.cached.truncate(self.cached.size);
-        self.stable.truncate(self.stable.size);
+        self.is_cache_ahead = true;
+        for change in self.settle(mark).iter().filter(|change| !matches!(change, Change::Block(..))) {
+            self.stable.apply(change);
+        }
     }
 
     /// Damages the medium, and the cache with it.

@@ -28,7 +28,7 @@ use crate::{sim, task};
 /// A failure of one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// A sync fails, and the writes to a file that it covered are gone.
+    /// A sync fails, and the writes to a file that it covered stay in the cache without ever reaching the disk.
     Sync,
     /// A write stores only some of its first bytes, and reports a full disk.
     ShortWrite,

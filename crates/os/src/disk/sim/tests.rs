@@ -79,7 +79,11 @@ fn a_retry_of_a_failed_sync_succeeds_without_the_data() {
     disk.fail(Fault::Sync, "f", 0);
     file.write_at(b"b", 0).unwrap();
     assert!(file.sync().is_err() && file.sync().is_ok());
-    assert_eq!(disk.cut_power().read("f").unwrap(), b"a");
+    assert_eq!(disk.read("f").unwrap(), b"b");
+    assert_eq!(outcomes(&disk, |next| next.read("f").unwrap()), [b"a".to_vec()].into());
+    file.write_at(b"b", 0).unwrap();
+    file.sync().unwrap();
+    assert_eq!(disk.cut_power().read("f").unwrap(), b"b");
 }
 
 #[test]

@@ -1,0 +1,168 @@
+//! A crash may take the newest deferred commits, whole. Nothing else is ever lost or half kept.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use surety_os::{clock, task};
+use surety_simulator::{Job, Sizes};
+
+use crate::rig::{CRAMPED, GIDS, LOG, QUIET, Rig, VALUES, cut_at_every_io, settle, test, test_with};
+
+#[test]
+fn a_deferred_commit_is_visible_at_once_and_durable_once_waited_for() {
+    test(|rig| {
+        let mut client = rig.deferred();
+        client.run("UPDATE t SET v = 1");
+        assert_eq!([rig.run(VALUES), rig.fork(0).run(VALUES)], ["1 1 1", "0 0 0"]);
+        assert_eq!(client.run("SELECT surety_last_commit_lsn() > pg_current_wal_flush_lsn()"), "t");
+        client.run("SELECT surety_wait_durable()");
+        assert_eq!(rig.fork(0).run(VALUES), "1 1 1");
+    });
+}
+
+#[test]
+fn no_page_claims_a_commit_before_its_record_is_durable() {
+    test_with(0, CRAMPED, |rig| {
+        rig.load("big", 400);
+        rig.run("CREATE TABLE other AS TABLE t");
+        rig.run("CHECKPOINT");
+        let mut writer = rig.open("BEGIN; SET LOCAL synchronous_commit = off; UPDATE other SET v = 1");
+        rig.totals("big");
+        writer.run("UPDATE t SET v = 1");
+        // The rows are durable and their commit is not, so only a hint could make them look committed.
+        rig.machine.engine().wait_durable(rig.machine.engine().insert_lsn()).unwrap();
+        rig.disk().stall_syncs(LOG);
+        writer.run("COMMIT");
+        let written = rig.machine.engine().stats().pages_written;
+        let evictions = rig.start("TABLE t; SELECT sum(v) FROM big; SELECT sum(v) FROM big WHERE filler > ''");
+        settle();
+        assert!(rig.machine.engine().stats().pages_written > written || !evictions.is_done());
+        for seed in 0..20 {
+            let after = rig.fork(seed);
+            assert_eq!(after.run(VALUES), after.run("SELECT v FROM other"));
+        }
+    });
+}
+
+#[test]
+fn a_table_dropped_or_emptied_beside_a_checkpoint_is_whole_or_gone_after_any_cut() {
+    for (sql, gone) in [("DROP TABLE big", Err("42P01")), ("TRUNCATE big", Ok("0")), ("VACUUM FULL big", Ok("40"))] {
+        test(move |rig| {
+            rig.load("big", 40);
+            rig.run("CHECKPOINT");
+            let setup = |rig: &Rig| drop(rig.run("UPDATE big SET v = 1"));
+            let race = |rig: &Rig| {
+                let (checkpoint, removal) = (rig.connect(), rig.deferred());
+                let jobs = [checkpoint.start("CHECKPOINT"), removal.start(sql)];
+                jobs.map(Job::join)[1].is_ok()
+            };
+            cut_at_every_io(&rig, setup, race, |rig, &was_acknowledged| {
+                let count = rig.attempt("SELECT count(*) FROM big");
+                if count.as_deref().map_err(|error| error.state.code()) != gone {
+                    assert!(!was_acknowledged, "{sql}");
+                }
+                if count.as_deref() != Ok("0") && (count.is_ok() || gone.is_ok()) {
+                    assert_eq!(rig.totals("big"), "40|40");
+                }
+                assert!(count.as_ref().err().is_none_or(|error| error.state.code() == "42P01"), "{count:?}");
+            });
+        });
+    }
+}
+
+#[test]
+fn durable_work_never_outlives_a_deferred_commit_that_it_read() {
+    for end in ["COMMIT", "PREPARE TRANSACTION 'g'"] {
+        test(move |rig| {
+            let setup = |rig: &Rig| drop(rig.deferred().run("UPDATE t SET v = 7 WHERE k = 1"));
+            let copy = |rig: &Rig| rig.attempt(&format!("BEGIN; UPDATE t SET v = (SELECT max(v) FROM t) WHERE k = 2; {end}"));
+            cut_at_every_io(&rig, setup, copy, |rig, copied| {
+                if rig.run(GIDS) == "g" {
+                    rig.run("COMMIT PREPARED 'g'");
+                }
+                let values = rig.run(VALUES);
+                assert!(values == "7 7 0" || copied.is_err() && ["0 0 0", "7 0 0"].contains(&&*values), "{values}");
+            });
+        });
+    }
+}
+
+#[test]
+fn a_reader_never_sees_a_guaranteed_commit_that_could_still_vanish() {
+    test(|rig| {
+        rig.disk().stall_syncs(LOG);
+        let commit = rig.start("UPDATE t SET v = 1");
+        settle();
+        assert_eq!(rig.run(VALUES), "0 0 0");
+        rig.disk().resume_syncs();
+        commit.join().unwrap();
+        assert_eq!(rig.run(VALUES), "1 1 1");
+    });
+}
+
+#[test]
+fn a_deferred_commit_overtakes_a_guaranteed_one_only_if_it_does_not_build_on_it() {
+    test(|rig| {
+        rig.disk().stall_syncs(LOG);
+        let guaranteed = rig.start("UPDATE t SET v = v + 1 WHERE k = 1");
+        settle();
+        let dependent = rig.deferred().start("UPDATE t SET v = v + 10 WHERE k = 1");
+        rig.deferred().run("UPDATE t SET v = 5 WHERE k = 2");
+        settle();
+        assert!(!dependent.is_done());
+        assert_eq!(rig.run(VALUES), "0 5 0");
+        rig.disk().resume_syncs();
+        guaranteed.join().and(dependent.join()).unwrap();
+        assert_eq!(rig.run(VALUES), "11 5 0");
+    });
+}
+
+#[test]
+fn when_the_disk_stalls_deferred_commits_wait_and_so_keep_the_loss_window() {
+    const DELAY: Duration = Duration::from_millis(20);
+    for seed in 0..8 {
+        test_with(seed, Sizes { wal_writer_delay: DELAY, ..QUIET }, move |rig| {
+            let mut client = rig.deferred();
+            let commits = Job::spawn(move || {
+                let commit = |_| {
+                    task::sleep(Duration::from_millis(1));
+                    client.attempt("UPDATE t SET v = v + 1 WHERE k = 1").ok().map(|_| clock::now())
+                };
+                (0..1000).map_while(commit).collect::<Vec<_>>()
+            });
+            task::sleep(Duration::from_millis(50 + 3 * seed));
+            rig.disk().stall_syncs(LOG);
+            task::sleep(100 * DELAY);
+            let kept = rig.crash().number("SELECT max(v) FROM t") as usize;
+            let lost = commits.join().split_off(kept);
+            assert!(lost.len() > 1 && lost[lost.len() - 1] - lost[0] <= 2 * DELAY, "{} lost", lost.len());
+        });
+    }
+}
+
+#[test]
+fn a_full_deferred_cache_makes_the_next_commit_wait() {
+    test_with(0, Sizes { deferred_cache_entries: 4, ..QUIET }, |rig| {
+        rig.disk().stall_syncs(LOG);
+        let commits: Vec<_> = (10..20).map(|k| rig.deferred().start(&format!("INSERT INTO t VALUES ({k})"))).collect();
+        settle();
+        assert_eq!(commits.iter().filter(|commit| commit.is_done()).count(), 4);
+        rig.disk().resume_syncs();
+        assert!(commits.into_iter().all(|commit| commit.join().is_ok()));
+    });
+}
+
+#[test]
+fn a_sequence_never_repeats_a_value_that_a_committed_transaction_drew() {
+    test(|mut rig| {
+        let mut drawn = BTreeSet::new();
+        for before in ["CREATE SEQUENCE s", "SELECT", "ALTER SEQUENCE s INCREMENT 3", "CHECKPOINT", "SELECT"] {
+            rig.deferred().run(before);
+            // The reservation is logged by a transaction that never asks for a flush.
+            rig.run("BEGIN; SELECT nextval('s'); ROLLBACK");
+            assert!(drawn.insert(rig.number("SELECT nextval('s')")), "after {before}");
+            rig = rig.crash();
+            assert!(drawn.insert(rig.number("SELECT nextval('s')")), "after {before}");
+        }
+    });
+}
