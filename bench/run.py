@@ -3,20 +3,15 @@
 
 import argparse
 import os
-import resource
-import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import bulk
 import commits
+from command import add_tool_arguments, find_tools, run_command
 from plan import Plan
-from servers import BenchmarkError, Tools, output_of
+from servers import output_of
 
-ROOT = Path(__file__).resolve().parent.parent
 PARTS: dict[str, Callable[[Plan], None]] = {
     "rates": commits.rates,
     "log": commits.log_size,
@@ -46,45 +41,28 @@ def parse_arguments() -> argparse.Namespace:
     add("--recovery-transactions", type=positive, default=1_500_000, help="how many come before the kill")
     add("--idle-connections", type=positive, default=10_000, help="how many the idle part opens")
     add("--chart", type=Path, metavar="SVG", help="where to draw the rates")
-    add("--surety", type=Path, help="the program to measure, instead of a new release build")
-    add("--postgres-bin", type=Path, help="the folder of postgres, psql and pgbench, if they are not on PATH")
-    add("--scratch", type=Path, default=Path(tempfile.gettempdir()), help="a folder on the disk to measure")
+    add_tool_arguments(parser)
     return parser.parse_args()
-
-
-def find_tools(arguments: argparse.Namespace) -> Tools:
-    found = shutil.which("postgres", path=arguments.postgres_bin)
-    postgres = Path(found).resolve() if found else None
-    if not postgres or "(PostgreSQL) 18" not in (version := output_of([str(postgres), "--version"], ROOT)):
-        raise BenchmarkError("PostgreSQL 18 was not found: put its programs on PATH, or give --postgres-bin")
-    if not arguments.surety:
-        subprocess.run(["cargo", "build", "--release", "-p", "suretydb"], cwd=ROOT, check=True)
-    print(f"{version}, {os.cpu_count()} cores, median of {arguments.rounds} rounds of {arguments.seconds} s")
-    surety: Path = arguments.surety or ROOT / "target/release/surety"
-    return Tools(surety.resolve(), postgres.parent, arguments.scratch.resolve())
 
 
 def main() -> None:
     arguments = parse_arguments()
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    try:
-        plan = Plan(
-            tools=find_tools(arguments),
-            rounds=arguments.rounds,
-            seconds=arguments.seconds,
-            max_scale=arguments.max_scale,
-            rows=arguments.rows,
-            recovery_transactions=arguments.recovery_transactions,
-            idle_connections=arguments.idle_connections,
-            only=arguments.only,
-            chart=arguments.chart,
-        )
-        for part in arguments.parts:
-            PARTS[part](plan)
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"benchmark: {error}")
+    plan = Plan(
+        tools=find_tools(arguments),
+        rounds=arguments.rounds,
+        seconds=arguments.seconds,
+        max_scale=arguments.max_scale,
+        rows=arguments.rows,
+        recovery_transactions=arguments.recovery_transactions,
+        idle_connections=arguments.idle_connections,
+        only=arguments.only,
+        chart=arguments.chart,
+    )
+    version = output_of([str(plan.tools.postgres_bin / "postgres"), "--version"], plan.tools.scratch)
+    print(f"{version}, {os.cpu_count()} cores, median of {plan.rounds} rounds of {plan.seconds} s")
+    for part in arguments.parts:
+        PARTS[part](plan)
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)

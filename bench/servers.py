@@ -170,7 +170,7 @@ def fresh_server(name: str, tools: Tools, settings: Mapping[str, str]) -> Iterat
 def output_of(command: list[str], folder: Path, user: str | None = None) -> str:
     result = subprocess.run(command, cwd=folder, user=user, capture_output=True, text=True, check=False)
     if result.returncode != 0:
-        raise BenchmarkError(f"{' '.join(command)} failed:\n{result.stderr}")
+        raise BenchmarkError(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
     return result.stdout.strip()
 
 

@@ -37,8 +37,13 @@ pub fn audit(stage: &Stage, loss_window: Duration) -> Outcome {
 
 fn audit_table(client: &mut Client, id: TableId, table: Option<&Table>) -> Outcome {
     // Only the prepared transactions' effects are left unsettled.
-    let pending: Vec<Effect> =
-        client.stage.history().effects().filter(|(_, table, _)| *table == id).map(|(.., effect)| effect.clone()).collect();
+    let pending: Vec<Effect> = client
+        .stage
+        .history()
+        .effects()
+        .filter(|(_, table, _)| *table == id)
+        .map(|(.., effect)| effect.clone())
+        .collect();
     let Some(table) = table else { return refused(client, &id.select_sql(), "42P01") };
     if pending.iter().any(|effect| effect.row().is_none()) {
         return refused(client, &id.select_sql(), LOCK_NOT_AVAILABLE);

@@ -58,7 +58,8 @@ impl Lives {
         let latency = Duration::from_micros(self.pick(&[0, 300, 3000]));
         self.disk.set_latency(latency);
         self.record.note(|| format!("boot with {sizes:?}, latency {latency:?}"));
-        let machine = Machine::boot(&self.disk, sizes).map_err(|error| explain(&error, "starting", &self.disk, false))?;
+        let machine =
+            Machine::boot(&self.disk, sizes).map_err(|error| explain(&error, "starting", &self.disk, false))?;
         Ok((Rc::new(Stage { record: self.record.clone(), machine, is_faulty: Cell::new(false) }), sizes))
     }
 

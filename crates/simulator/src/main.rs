@@ -92,7 +92,9 @@ fn run(first_seed: u64, cuts: u64, removal: &Removal) -> bool {
     println!("{tally}\n{:.0} seconds", start.elapsed().as_secs_f64());
     let flags: String = removal.without.iter().flat_map(|name| [" --without ", name]).collect();
     match &failure {
-        Some((seed, violation)) => println!("VIOLATION: {violation}\nTo see it again: surety-simulator replay {seed}{flags}"),
+        Some((seed, violation)) => {
+            println!("VIOLATION: {violation}\nTo see it again: surety-simulator replay {seed}{flags}")
+        }
         None => println!("no violation"),
     }
     failure.is_none()

@@ -67,10 +67,17 @@ impl AddAssign for Tally {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Tally { power_cuts, kills, interrupted_recoveries, disk_faults, .. } = self;
-        writeln!(f, "{power_cuts} power cuts and {kills} kills, {interrupted_recoveries} of them in recovery or its audit")?;
+        writeln!(
+            f,
+            "{power_cuts} power cuts and {kills} kills, {interrupted_recoveries} of them in recovery or its audit"
+        )?;
         writeln!(f, "{disk_faults} failed syncs, short writes and full disks")?;
         writeln!(f, "{} statements; {} commits kept", self.statements, self.commits)?;
-        write!(f, "{} deferred commits lost as allowed; {} prepared transactions recovered", self.lost_deferred, self.recovered_prepared)
+        write!(
+            f,
+            "{} deferred commits lost as allowed; {} prepared transactions recovered",
+            self.lost_deferred, self.recovered_prepared
+        )
     }
 }
 
@@ -86,7 +93,8 @@ pub struct Report {
 pub fn simulate(seed: u64, options: &Options) -> Report {
     let record = Rc::new(Record::new(options.is_traced));
     let (shared, options) = (record.clone(), options.clone());
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| sim::run(seed, move || live_through(&shared, seed, &options))));
+    let outcome =
+        panic::catch_unwind(AssertUnwindSafe(|| sim::run(seed, move || live_through(&shared, seed, &options))));
     let violation = match outcome {
         Ok(Ok(())) => None,
         Ok(Err(Halt::Violation(violation))) => Some(violation),

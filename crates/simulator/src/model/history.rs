@@ -107,7 +107,10 @@ impl History {
     pub fn begin(&mut self) -> Txn {
         let now = self.now();
         self.last_txn += 1;
-        self.txns.insert(self.last_txn, Transaction { phase: Phase::Open, asked: now, changed: now, gid: None, serial: None });
+        self.txns.insert(
+            self.last_txn,
+            Transaction { phase: Phase::Open, asked: now, changed: now, gid: None, serial: None },
+        );
         self.last_txn
     }
 
@@ -180,7 +183,10 @@ impl History {
         let mut tables = self.settled.clone();
         for (txn, table, effect) in self.effects.iter().filter(|(txn, ..)| included.contains(txn)) {
             let row = effect.row();
-            require!(tables.apply(*table, effect), "transaction {txn} built on a state of {table}, row {row:?}, that is gone");
+            require!(
+                tables.apply(*table, effect),
+                "transaction {txn} built on a state of {table}, row {row:?}, that is gone"
+            );
         }
         Ok(tables)
     }
@@ -244,7 +250,13 @@ impl History {
         let fate = |(txn, entry): (&Txn, &Transaction)| {
             let (is_committed, is_prepared) = (journal.contains(txn), prepared.contains(txn));
             require!(!(is_committed && is_prepared), "transaction {txn} is visible while still prepared");
-            let fate = if is_committed { Fate::Committed } else if is_prepared { Fate::Prepared } else { Fate::Absent };
+            let fate = if is_committed {
+                Fate::Committed
+            } else if is_prepared {
+                Fate::Prepared
+            } else {
+                Fate::Absent
+            };
             require!(entry.phase.fates().contains(&fate), "transaction {txn} was {:?} and is {fate:?}", entry.phase);
             Ok(fate)
         };
@@ -254,7 +266,8 @@ impl History {
     /// Lost deferred commits must be the newest work of all, and lie within the loss window. Gives their count.
     fn check_losses(&self, fates: &[Fate], window: Duration) -> Outcome<u64> {
         let all = || self.txns.iter().zip(fates);
-        let survivors = all().filter(|((_, entry), fate)| entry.phase != Phase::Open && **fate == entry.phase.fates()[1]);
+        let survivors =
+            all().filter(|((_, entry), fate)| entry.phase != Phase::Open && **fate == entry.phase.fates()[1]);
         let barrier = survivors.map(|((_, entry), _)| entry.asked).fold(self.barrier, Moment::max);
         let lost = all().filter(|((_, entry), fate)| entry.phase == Phase::Deferred && **fate == Fate::Absent);
         let lost: Vec<_> = lost.map(|(lost, _)| lost).collect();

@@ -7,5 +7,5 @@
 mod history;
 mod tables;
 
-pub use history::{Findings, History, Phase, Txn};
+pub use history::{History, Phase, Txn};
 pub use tables::{Column, Effect, Row, TABLES, Table, TableId, Tables, next_chain};

@@ -106,8 +106,14 @@ impl Table {
             let expected = missing.remove(&id);
             let expected_chain = expected.map(|row| row.chain);
             require!(expected_chain == Some(chain), "{what}: row {id} has chain {chain}, not {expected_chain:?}");
-            for (column, (found, expected)) in found[2..].iter().zip(expected.iter().flat_map(|row| &row.texts)).enumerate() {
-                require!(found.as_deref() == expected.as_deref(), "{what}: row {id} has a wrong {:?}", Column::ALL[column]);
+            for (column, (found, expected)) in
+                found[2..].iter().zip(expected.iter().flat_map(|row| &row.texts)).enumerate()
+            {
+                require!(
+                    found.as_deref() == expected.as_deref(),
+                    "{what}: row {id} has a wrong {:?}",
+                    Column::ALL[column]
+                );
             }
         }
         require!(missing.is_empty(), "{what}: rows {:?} are missing", missing.keys());

@@ -16,7 +16,10 @@ pub fn round(actor: &mut Actor) -> Outcome {
         actor.rest(5);
         let by_label = actor.chance(30);
         let filter = if by_label { "label >= ''" } else { "id >= 0" };
-        let Some(rows) = actor.client.attempt(&format!("{} WHERE {filter}", id.select_sql()), &["55P03", "40P01"])? else { break };
+        let Some(rows) = actor.client.attempt(&format!("{} WHERE {filter}", id.select_sql()), &["55P03", "40P01"])?
+        else {
+            break;
+        };
         let what = format!("a snapshot of {id} where {filter}");
         tables.0[&id].compare(&what, &rows, |row| !by_label || row.texts[Column::Label as usize].is_some())?;
     }

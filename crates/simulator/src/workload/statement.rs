@@ -61,7 +61,9 @@ impl Actor<'_> {
         let row = Row { chain, texts: Column::ALL.map(|column| self.text(column)) };
         let texts = row.texts.each_ref().map(literal).join(", ");
         let clause = if self.chance(70) { "ON CONFLICT DO NOTHING" } else { "" };
-        let sql = format!("INSERT INTO {table} (id, chain, label, note, body) VALUES ({id}, {chain}, {texts}) {clause} RETURNING id");
+        let sql = format!(
+            "INSERT INTO {table} (id, chain, label, note, body) VALUES ({id}, {chain}, {texts}) {clause} RETURNING id"
+        );
         let rows = self.client.attempt(&sql, &CONFLICTS)?;
         Ok(rows.map(|rows| vec![Effect::Insert { id, row }; rows.len()]))
     }
@@ -69,7 +71,8 @@ impl Actor<'_> {
     fn update(&mut self, table: TableId) -> Effects {
         let stamp = self.rng.i64(0..1_000_000);
         let set = Column::ALL.get(self.rng.usize(..4)).map(|&column| (column, self.text(column)));
-        let also = set.as_ref().map_or(String::new(), |(column, text)| format!(", {} = {}", column.name(), literal(text)));
+        let also =
+            set.as_ref().map_or(String::new(), |(column, text)| format!(", {} = {}", column.name(), literal(text)));
         let head = format!("UPDATE {table} SET chain = {}{also}", next_chain(stamp).0);
         self.on_rows(&head, "RETURNING id, chain", |id, chain| Effect::Update { id, stamp, chain, set: set.clone() })
     }

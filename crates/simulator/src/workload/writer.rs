@@ -105,7 +105,12 @@ impl Actor<'_> {
         if self.chance(75) {
             self.request(txn, &format!("COMMIT PREPARED '{gid}'"), Phase::CommittingPrepared, Phase::Committed)
         } else {
-            self.request(txn, &format!("ROLLBACK PREPARED '{gid}'"), Phase::RollingBackPrepared, Phase::RolledBackPrepared)
+            self.request(
+                txn,
+                &format!("ROLLBACK PREPARED '{gid}'"),
+                Phase::RollingBackPrepared,
+                Phase::RolledBackPrepared,
+            )
         }
     }
 }

@@ -46,7 +46,8 @@ fn a_flipped_byte_in_any_page_is_an_error_or_goes_unread_but_changes_no_answer()
     test(|rig| {
         rig.load("big", 40);
         rig.machine.close().unwrap();
-        let queries = "SET enable_seqscan = off; SELECT count(*), sum(length(filler)), (SELECT sum(k) FROM big WHERE k > 0),
+        let queries =
+            "SET enable_seqscan = off; SELECT count(*), sum(length(filler)), (SELECT sum(k) FROM big WHERE k > 0),
             (SELECT sum(k) FROM big WHERE filler > '') FROM big";
         let mut errors = 0;
         for (path, size) in rig.disk().files("data/") {

@@ -75,7 +75,8 @@ fn durable_work_never_outlives_a_deferred_commit_that_it_read() {
     for end in ["COMMIT", "PREPARE TRANSACTION 'g'"] {
         test(move |rig| {
             let setup = |rig: &Rig| drop(rig.deferred().run("UPDATE t SET v = 7 WHERE k = 1"));
-            let copy = |rig: &Rig| rig.attempt(&format!("BEGIN; UPDATE t SET v = (SELECT max(v) FROM t) WHERE k = 2; {end}"));
+            let copy =
+                |rig: &Rig| rig.attempt(&format!("BEGIN; UPDATE t SET v = (SELECT max(v) FROM t) WHERE k = 2; {end}"));
             cut_at_every_io(&rig, setup, copy, |rig, copied| {
                 if rig.run(GIDS) == "g" {
                     rig.run("COMMIT PREPARED 'g'");

@@ -47,22 +47,26 @@ fn a_prepared_read_only_branch_stays_listed_but_holds_back_no_cleanup() {
 #[test]
 fn a_forgotten_prepared_transaction_bloats_no_table_pins_no_log_and_still_commits() {
     const MAX_WAL_BYTES: u64 = 1 << 20;
-    test_with(0, Sizes { max_wal_bytes: MAX_WAL_BYTES, wal_writer_delay: Duration::from_millis(10), ..QUIET }, |mut rig| {
-        rig.run("CREATE TABLE busy (k int PRIMARY KEY, v int); INSERT INTO busy SELECT generate_series(0, 999), 0");
-        rig.prepare("forgotten", "UPDATE t SET v = 1; INSERT INTO busy VALUES (-1, 0)");
-        let (size, mut client) = (rig.number("SELECT pg_relation_size('busy')"), rig.deferred());
-        for n in 0..100_000 {
-            client.run(&format!("UPDATE busy SET v = v + 1 WHERE k = {}", n * 7 % 1000));
-        }
-        drop(client);
-        assert!(rig.number("SELECT pg_relation_size('busy')") <= 3 * size);
-        assert!(rig.machine.engine().insert_lsn().0 > 3 * MAX_WAL_BYTES, "enough was logged to need recycling");
-        assert!(rig.disk().files(LOG).iter().map(|(_, bytes)| bytes).sum::<u64>() <= 2 * MAX_WAL_BYTES);
-        task::sleep(Duration::from_secs(3600));
-        rig = rig.crash();
-        rig.run("COMMIT PREPARED 'forgotten'");
-        assert_eq!([rig.run(VALUES), rig.run("SELECT count(*), sum(v) FROM busy")], ["1 1 1", "1001|100000"]);
-    });
+    test_with(
+        0,
+        Sizes { max_wal_bytes: MAX_WAL_BYTES, wal_writer_delay: Duration::from_millis(10), ..QUIET },
+        |mut rig| {
+            rig.run("CREATE TABLE busy (k int PRIMARY KEY, v int); INSERT INTO busy SELECT generate_series(0, 999), 0");
+            rig.prepare("forgotten", "UPDATE t SET v = 1; INSERT INTO busy VALUES (-1, 0)");
+            let (size, mut client) = (rig.number("SELECT pg_relation_size('busy')"), rig.deferred());
+            for n in 0..100_000 {
+                client.run(&format!("UPDATE busy SET v = v + 1 WHERE k = {}", n * 7 % 1000));
+            }
+            drop(client);
+            assert!(rig.number("SELECT pg_relation_size('busy')") <= 3 * size);
+            assert!(rig.machine.engine().insert_lsn().0 > 3 * MAX_WAL_BYTES, "enough was logged to need recycling");
+            assert!(rig.disk().files(LOG).iter().map(|(_, bytes)| bytes).sum::<u64>() <= 2 * MAX_WAL_BYTES);
+            task::sleep(Duration::from_secs(3600));
+            rig = rig.crash();
+            rig.run("COMMIT PREPARED 'forgotten'");
+            assert_eq!([rig.run(VALUES), rig.run("SELECT count(*), sum(v) FROM busy")], ["1 1 1", "1001|100000"]);
+        },
+    );
 }
 
 #[test]

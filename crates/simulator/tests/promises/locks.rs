@@ -39,7 +39,9 @@ fn each_kind_of_lock_survives_a_crash_and_its_waiter_wakes_at_the_outcome() {
     test(move |mut rig| {
         for [held, conflicting, compatible] in cases {
             rig.prepare("g", &held);
-            rig = at_each_stage(rig, |rig| assert!(rig.is_blocked(&conflicting) && !rig.is_blocked(&compatible), "{held}"));
+            rig = at_each_stage(rig, |rig| {
+                assert!(rig.is_blocked(&conflicting) && !rig.is_blocked(&compatible), "{held}")
+            });
             let waiter = rig.start(&format!("BEGIN; {conflicting}; ROLLBACK"));
             settle();
             assert!(!waiter.is_done(), "{held}");
@@ -52,8 +54,11 @@ fn each_kind_of_lock_survives_a_crash_and_its_waiter_wakes_at_the_outcome() {
 #[test]
 fn a_lock_taken_under_a_savepoint_goes_with_it() {
     test(|rig| {
-        rig.prepare("g", "SELECT FROM t WHERE k = 1 FOR KEY SHARE; SAVEPOINT kept; SELECT FROM t WHERE k = 2 FOR UPDATE;
-            SAVEPOINT undone; SELECT FROM t FOR UPDATE; LOCK TABLE t; ROLLBACK TO undone");
+        rig.prepare(
+            "g",
+            "SELECT FROM t WHERE k = 1 FOR KEY SHARE; SAVEPOINT kept; SELECT FROM t WHERE k = 2 FOR UPDATE;
+            SAVEPOINT undone; SELECT FROM t FOR UPDATE; LOCK TABLE t; ROLLBACK TO undone",
+        );
         at_each_stage(rig, |rig| {
             assert_eq!(rig.run("SELECT k FROM t ORDER BY k FOR UPDATE SKIP LOCKED"), "3");
             assert_eq!(rig.run("SELECT k FROM t ORDER BY k FOR SHARE SKIP LOCKED"), "1 3");
@@ -84,7 +89,10 @@ fn a_prepared_key_share_follows_its_row_through_updates_moves_and_vacuum() {
         early.run("COMMIT");
         drop(early);
         at_each_stage(rig, |rig| {
-            assert_eq!(rig.run("SELECT min(k), count(*) FROM (SELECT k FROM parent FOR UPDATE SKIP LOCKED) AS free"), "2|39");
+            assert_eq!(
+                rig.run("SELECT min(k), count(*) FROM (SELECT k FROM parent FOR UPDATE SKIP LOCKED) AS free"),
+                "2|39"
+            );
             rig.run("UPDATE parent SET v = v + 1 WHERE k = 1");
             rig.run("UPDATE parent SET filler = filler || repeat(md5(v::text), 10)");
             rig.run("VACUUM parent");

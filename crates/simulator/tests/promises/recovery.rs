@@ -38,7 +38,12 @@ fn a_page_or_checkpoint_torn_at_any_write_is_repaired() {
         rig.run("CHECKPOINT");
         // The read sets hints, which no log record describes.
         let setup = |rig: &Rig| drop([rig.run("UPDATE big SET v = 1 WHERE k % 2 = 0"), rig.totals("big")]);
-        cut_at_every_io(&rig, setup, |rig| drop(rig.attempt("CHECKPOINT")), |rig, ()| assert_eq!(rig.totals("big"), "60|30"));
+        cut_at_every_io(
+            &rig,
+            setup,
+            |rig| drop(rig.attempt("CHECKPOINT")),
+            |rig, ()| assert_eq!(rig.totals("big"), "60|30"),
+        );
     });
 }
 
@@ -52,12 +57,17 @@ fn new_files_segments_and_growth_are_found_after_a_cut_at_any_io() {
             "INSERT INTO big SELECT k + 30, 1, filler || '+' FROM big",
         ];
         let acknowledged = |rig: &Rig| steps.iter().take_while(|sql| rig.attempt(sql).is_ok()).count();
-        cut_at_every_io(&rig, |_| {}, acknowledged, |rig, &done| {
-            let states = ["no table", "0|NULL", "30|30", "30|30", "60|60", "60|60"];
-            let exists = rig.run("SELECT to_regclass('big') IS NOT NULL") == "t";
-            let state = if exists { rig.totals("big") } else { states[0].to_owned() };
-            assert!(states[done..done + 2].contains(&&*state), "{state} after {done} steps");
-        });
+        cut_at_every_io(
+            &rig,
+            |_| {},
+            acknowledged,
+            |rig, &done| {
+                let states = ["no table", "0|NULL", "30|30", "30|30", "60|60", "60|60"];
+                let exists = rig.run("SELECT to_regclass('big') IS NOT NULL") == "t";
+                let state = if exists { rig.totals("big") } else { states[0].to_owned() };
+                assert!(states[done..done + 2].contains(&&*state), "{state} after {done} steps");
+            },
+        );
     });
 }
 
@@ -67,13 +77,20 @@ fn an_index_split_cut_short_is_searched_and_finished_by_later_writers() {
         rig.load("big", 100);
         rig.run("CHECKPOINT");
         let insert = |from: u32| {
-            format!("INSERT INTO big SELECT n, 0, repeat(md5(n::text), 60) FROM generate_series({from}, {from} + 19) AS n")
+            format!(
+                "INSERT INTO big SELECT n, 0, repeat(md5(n::text), 60) FROM generate_series({from}, {from} + 19) AS n"
+            )
         };
-        cut_at_every_io(&rig, |_| {}, |rig| rig.attempt(&insert(200)).is_ok(), |rig, &was_acknowledged| {
-            rig.run(&insert(300));
-            let totals = rig.totals("big");
-            assert!(totals == "140|0" || !was_acknowledged && totals == "120|0", "{totals}");
-        });
+        cut_at_every_io(
+            &rig,
+            |_| {},
+            |rig| rig.attempt(&insert(200)).is_ok(),
+            |rig, &was_acknowledged| {
+                rig.run(&insert(300));
+                let totals = rig.totals("big");
+                assert!(totals == "140|0" || !was_acknowledged && totals == "120|0", "{totals}");
+            },
+        );
     });
 }
 
@@ -116,5 +133,7 @@ fn recovery_survives_a_power_cut_at_each_of_its_own_ios() {
 
 #[test]
 fn the_first_start_survives_a_power_cut_at_each_of_its_ios() {
-    sim::run(0, || cut_each_start(&SimDisk::new(0), |rig| assert_eq!(rig.run("CREATE TABLE t AS SELECT 1; TABLE t"), "1")));
+    sim::run(0, || {
+        cut_each_start(&SimDisk::new(0), |rig| assert_eq!(rig.run("CREATE TABLE t AS SELECT 1; TABLE t"), "1"))
+    });
 }

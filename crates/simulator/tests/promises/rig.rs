@@ -27,7 +27,9 @@ pub struct Client(Connection);
 impl Client {
     /// The last statement's rows, as in `1|a 2|b`.
     pub fn attempt(&mut self, sql: &str) -> Result<String> {
-        let line = |row: Vec<Option<String>>| row.iter().map(|value| value.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join("|");
+        let line = |row: Vec<Option<String>>| {
+            row.iter().map(|value| value.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join("|")
+        };
         Ok(self.0.query(sql)?.rows.into_iter().map(line).collect::<Vec<_>>().join(" "))
     }
 

@@ -43,12 +43,17 @@ fn a_checkpoint_cut_at_any_io_restores_each_prepared_transaction_once() {
         rig.prepare("saved", "UPDATE t SET v = 1 WHERE k = 1");
         rig.run("CHECKPOINT");
         let setup = |rig: &Rig| rig.prepare("logged", "UPDATE t SET v = 2 WHERE k = 2");
-        cut_at_every_io(&rig, setup, |rig| drop(rig.attempt("CHECKPOINT")), |rig, ()| {
-            assert_eq!(rig.run(GIDS), "logged saved");
-            rig.run("COMMIT PREPARED 'saved'");
-            rig.run("COMMIT PREPARED 'logged'");
-            assert_eq!(rig.run(VALUES), "1 2 0");
-        });
+        cut_at_every_io(
+            &rig,
+            setup,
+            |rig| drop(rig.attempt("CHECKPOINT")),
+            |rig, ()| {
+                assert_eq!(rig.run(GIDS), "logged saved");
+                rig.run("COMMIT PREPARED 'saved'");
+                rig.run("COMMIT PREPARED 'logged'");
+                assert_eq!(rig.run(VALUES), "1 2 0");
+            },
+        );
     });
 }
 
@@ -165,14 +170,19 @@ fn a_commit_prepared_that_the_server_dies_in_tells_the_coordinator_to_retry() {
     test(|rig| {
         rig.prepare("g", "UPDATE t SET v = 1");
         let commit = |rig: &Rig| rig.attempt("COMMIT PREPARED 'g'");
-        cut_at_every_io(&rig, |_| {}, commit, |rig, first| {
-            assert!(first.as_ref().err().is_none_or(|error| error.state.code().starts_with("08")), "{first:?}");
-            match commit(rig) {
-                Ok(_) => assert!(first.is_err()),
-                Err(error) => assert_eq!(error.detail.as_deref(), Some("It was already committed.")),
-            }
-            assert_eq!(rig.run(VALUES), "1 1 1");
-        });
+        cut_at_every_io(
+            &rig,
+            |_| {},
+            commit,
+            |rig, first| {
+                assert!(first.as_ref().err().is_none_or(|error| error.state.code().starts_with("08")), "{first:?}");
+                match commit(rig) {
+                    Ok(_) => assert!(first.is_err()),
+                    Err(error) => assert_eq!(error.detail.as_deref(), Some("It was already committed.")),
+                }
+                assert_eq!(rig.run(VALUES), "1 1 1");
+            },
+        );
     });
 }
 
@@ -186,8 +196,11 @@ fn prepared_ddl_keeps_its_files_until_the_outcome_and_no_longer() {
                 rig.load("truncated", 40);
                 rig.run("CHECKPOINT");
                 let files = rig.disk().files("data/").len();
-                rig.prepare("g", "CREATE TABLE made (k int PRIMARY KEY, v int, filler text UNIQUE);
-                    INSERT INTO made SELECT * FROM dropped; DROP TABLE dropped; TRUNCATE truncated");
+                rig.prepare(
+                    "g",
+                    "CREATE TABLE made (k int PRIMARY KEY, v int, filler text UNIQUE);
+                    INSERT INTO made SELECT * FROM dropped; DROP TABLE dropped; TRUNCATE truncated",
+                );
                 rig.run(checkpoint);
                 rig = rig.crash().reboot(SimDisk::cut_power);
                 rig.connect().refuse("TABLE made", "42P01");

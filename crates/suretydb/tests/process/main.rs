@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod copy;
+mod crash;
 mod harness;
 mod lifecycle;
 mod protocol;
