@@ -32,6 +32,7 @@ pub fn write(cx: &mut Context, key: Key, object: Option<Object>) -> Result<()> {
     }
     rows::write(&mut cx.engine, key, object.as_ref())?;
     let catalog = &mut cx.catalog;
+    catalog.shared.count_write();
     for table in old.iter().chain(&object).flat_map(|row| row.part_of(key)).flatten() {
         catalog.own_tables.insert(table);
         catalog.own.forget_table(table);
@@ -51,7 +52,7 @@ pub fn reserve_name(cx: &mut Context, class: NameClass, namespace: Oid, name: &s
 }
 
 /// FNV-1a, with the top bit set to keep it apart from OIDs. Prepared transactions store it, so it must not change.
-fn name_lock(namespace: Oid, name: &str) -> u64 {
+pub(super) fn name_lock(namespace: Oid, name: &str) -> u64 {
     let bytes = namespace.0.to_le_bytes().into_iter().chain(name.bytes());
     bytes.fold(0xCBF2_9CE4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
         | 1 << 63

@@ -1,17 +1,6 @@
 //! The stored form of a catalog row's content: a tag for its kind, then its fields in the order listed here.
 //!
-//! | Field | Bytes |
-//! |---|---|
-//! | unsigned number, OID, file, position | LEB128 |
-//! | signed number | LEB128 of its 64-bit two's complement |
-//! | float | 4 or 8, IEEE 754, little-endian |
-//! | flag | 0 or 1 |
-//! | text, bytes, list | a count, then the items |
-//! | optional | a flag, then the item if the flag is 1 |
-//! | choice | a number, then that choice's fields |
-//! | type | the 9 bytes of [`Type::to_bytes`] |
-//!
-//! The order and the numbers are the format. New facts about an object take a new tag or a new aspect of its key.
+//! The order and the numbers are the format, which `docs/catalog-format.md` describes, with the rules for extending it.
 
 use std::sync::Arc;
 

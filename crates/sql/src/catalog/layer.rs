@@ -30,6 +30,10 @@ impl Layer {
         self.rows.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn of(rows: Vec<(Key, Object)>) -> Layer {
         let mut layer = Layer::default();
         for (key, object) in rows {

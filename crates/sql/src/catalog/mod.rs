@@ -14,6 +14,8 @@
 mod change;
 mod codec;
 mod dependencies;
+#[cfg(test)]
+mod golden;
 mod layer;
 mod lookup;
 mod names;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::{Mutex, RwLock};
 use surety_engine::{ConnectionId, Durability, Engine, Session};
@@ -26,6 +26,8 @@ pub struct SharedCatalog {
     generation: AtomicU64,
     /// Counts the changes to `committed`, from 1.
     version: AtomicU64,
+    /// The rows written since the last vacuum, most of which leave a dead version behind.
+    writes: AtomicUsize,
     /// Held while catching up, which may wait for the disk.
     catching_up: Gate,
     /// Pairs of a database and the process id of a connection to it.
@@ -53,6 +55,7 @@ impl SharedCatalog {
             committed: RwLock::new(Layer::of(rows)),
             generation: AtomicU64::new(generation),
             version: AtomicU64::new(1),
+            writes: AtomicUsize::new(0),
             catching_up: Gate::new(()),
             connections: Mutex::default(),
         }))
@@ -100,6 +103,17 @@ impl SharedCatalog {
         self.generation.store(generation, Release);
         drop(committed);
         Ok(())
+    }
+
+    pub(super) fn count_write(&self) {
+        self.writes.fetch_add(1, Relaxed);
+    }
+
+    /// True once for every so many writes. Their number grows with the catalog, so vacuuming costs a constant share.
+    pub fn take_vacuum_turn(&self) -> bool {
+        const FEWEST_WRITES: usize = 4096;
+        let due = FEWEST_WRITES.max(self.committed.read().len());
+        self.writes.fetch_update(Relaxed, Relaxed, |writes| (writes >= due).then_some(0)).is_ok()
     }
 
     /// The process ids of the connections to a database.

@@ -41,6 +41,9 @@ pub fn run(cx: &mut Context, statement: &Ddl, types: &[Type], values: &[Value]) 
     let tag = tag(statement);
     cx.require_writable(&tag)?;
     catalog::refresh(cx)?;
+    if cx.catalog.shared().take_vacuum_turn() {
+        crate::store::clean_catalog(cx)?;
+    }
     match statement {
         Ddl::CreateTableAs(create) => {
             let rows = create_table::create_as(cx, create, Arguments { types, values })?;

@@ -6,4 +6,4 @@ pub mod sequence;
 mod vacuum;
 
 pub use sequence::State;
-pub use vacuum::vacuum;
+pub use vacuum::{clean_catalog, vacuum};

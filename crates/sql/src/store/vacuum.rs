@@ -122,7 +122,7 @@ fn clean(cx: &mut Context, table: &TableDef, options: &Options) -> Result<()> {
 }
 
 /// Removes the dead versions of the catalog's own rows, unless another connection is at it.
-pub(super) fn clean_catalog(cx: &mut Context) -> Result<()> {
+pub fn clean_catalog(cx: &mut Context) -> Result<()> {
     // No object has OID 0.
     if catalog::try_lock(cx, Oid(0), LockMode::ShareUpdateExclusive)? {
         let (table, index) = (cx.engine.engine().root_table(), cx.engine.engine().root_index());

@@ -1,0 +1,136 @@
+//! Pins the stored form of each kind of catalog row. A failure here means that existing data folders would not open.
+
+use std::sync::Arc;
+
+use surety_engine::FileId;
+use surety_types::{EnumLabel, Oid, Type, Value};
+
+use super::codec::{decode, encode};
+use super::stored::{Literal, Meanings, Name, Shape, Source};
+use super::*;
+
+fn expression() -> StoredExpr {
+    let meanings = Meanings {
+        names: vec![Name::new(NameClass::Type, Some("s"), "e", Oid(40))],
+        shapes: vec![Shape { oid: Oid(20), name: "t".into(), columns: vec![(1, "b".into())] }],
+        used_columns: vec![(Oid(20), 1)],
+        literals: vec![Literal { text: "x".into(), ty: Type::enumeration(Oid(40)), stored: vec![9] }],
+    };
+    StoredExpr(Arc::new(Source { text: "b".into(), meanings }))
+}
+
+fn constraint(kind: ConstraintKind, timing: Timing) -> Object {
+    ConstraintDef { oid: Oid(30), table: Oid(20), name: "c".into(), kind, timing, validated: true }.into()
+}
+
+fn samples() -> Vec<Object> {
+    let (schema, owner) = (Oid(2200), BOOTSTRAP_ROLE);
+    let options = TableOptions(vec![("k".into(), "v".into())]);
+    let column = |default| ColumnDef { default, ..ColumnDef::new("a", Type::VARCHAR.with_modifier(14).array()) };
+    let database = DatabaseDef { settings: options.0.clone(), ..DatabaseDef::new(Oid(5), "d", owner) };
+    let key = |key, descending| IndexColumn { key, ty: Type::INT4, descending, nulls_first: false, operator_class: None };
+    let foreign_key = |on_update, on_delete| {
+        let (columns, parent_columns, on_delete_columns) = (vec![1], vec![2], vec![3]);
+        let (parent, parent_index) = (Oid(22), Oid(24));
+        let key = ForeignKey { columns, parent, parent_columns, parent_index, match_full: true, on_update, on_delete, on_delete_columns };
+        constraint(ConstraintKind::ForeignKey(key), Timing::InitiallyDeferred)
+    };
+    let sequence = |persistence| {
+        let (start, increment, min, max, cache) = (1, -2, 3, 300, 5);
+        let (oid, name, owned_by, counter) = (Oid(34), "q".into(), Some((Oid(20), 1)), FileId(9));
+        SequenceDef { oid, schema, name, owner, persistence, ty: Type::INT8, start, increment, min, max, cache, cycle: true, owned_by, counter }
+    };
+    let statistics = ColumnStatistics {
+        ty: Type::TEXT,
+        null_fraction: 0.5,
+        distinct: -1.0,
+        most_common: vec![(Value::text("m"), 0.25)],
+        histogram: vec![Value::text("h")],
+        correlation: 1.0,
+        average_width: 4,
+    };
+    vec![
+        RoleDef { oid: owner, name: "r".into() }.into(),
+        database.public_schema(schema).into(),
+        database.into(),
+        TableDef {
+            oid: Oid(20),
+            schema,
+            name: "t".into(),
+            owner,
+            persistence: Persistence::Permanent,
+            columns: vec![
+                ColumnDef { not_null: true, missing: Some(vec![7]), statistics_target: Some(8), ..column(ColumnDefault::None) },
+                column(ColumnDefault::Expr(expression())),
+                column(ColumnDefault::Identity { always: true, sequence: Oid(34) }),
+                column(ColumnDefault::Generated { expr: expression(), stored: true }),
+            ],
+            options: options.clone(),
+            file: FileId(7),
+            indexes: vec![],
+            constraints: vec![],
+            referenced_by: vec![],
+            statistics: None,
+        }
+        .into(),
+        IndexDef {
+            oid: Oid(26),
+            table: Oid(20),
+            schema,
+            name: "i".into(),
+            columns: vec![key(IndexKey::Column(1), true), key(IndexKey::Expr(expression()), false)],
+            include: vec![2],
+            predicate: None,
+            unique: true,
+            primary: false,
+            nulls_not_distinct: true,
+            deferrable: false,
+            options: options.clone(),
+            file: FileId(8),
+        }
+        .into(),
+        constraint(ConstraintKind::NotNull { column: 1 }, Timing::NotDeferrable),
+        constraint(ConstraintKind::Check(expression()), Timing::NotDeferrable),
+        constraint(ConstraintKind::PrimaryKey { index: Oid(26) }, Timing::InitiallyImmediate),
+        constraint(ConstraintKind::Unique { index: Oid(26) }, Timing::InitiallyDeferred),
+        foreign_key(ReferentialAction::NoAction, ReferentialAction::SetNull),
+        foreign_key(ReferentialAction::Restrict, ReferentialAction::SetDefault),
+        foreign_key(ReferentialAction::Cascade, ReferentialAction::NoAction),
+        ViewDef { oid: Oid(32), schema, name: "v".into(), owner, temporary: false, columns: vec![], options, query: expression() }.into(),
+        sequence(Persistence::Unlogged).into(),
+        sequence(Persistence::Temporary(OnCommit::PreserveRows)).into(),
+        sequence(Persistence::Temporary(OnCommit::DeleteRows)).into(),
+        sequence(Persistence::Temporary(OnCommit::Drop)).into(),
+        EnumDef { oid: Oid(40), schema, name: "e".into(), owner, labels: [EnumLabel { rank: 9, name: "x".into() }].into() }.into(),
+        Object::Statistics(Arc::new(TableStatistics { rows: 2.0, pages: 3, columns: vec![None, Some(statistics)] })),
+        Object::Comment(Arc::new("é".into())),
+    ]
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn each_kind_of_row_keeps_its_bytes() {
+    let lines: String = samples().iter().map(|object| hex(&encode(object)) + "\n").collect();
+    assert_eq!(lines, include_str!("golden.hex"));
+}
+
+#[test]
+fn a_row_decodes_only_when_it_is_whole() {
+    for object in samples() {
+        let bytes = encode(&object);
+        assert_eq!(format!("{:?}", decode(&bytes)), format!("{:?}", Some(&object)));
+        assert!((0..bytes.len()).all(|length| decode(&bytes[..length]).is_none()), "{object:?}");
+        assert!(decode(&[&bytes[..], &[0]].concat()).is_none(), "{object:?}");
+    }
+}
+
+#[test]
+fn keys_and_name_locks_keep_their_numbers() {
+    let oid = Oid(0x4000);
+    let keys = [Key::definition(oid), Key::statistics(oid), Key::comment(oid, None), Key::comment(oid, Some(3))];
+    assert_eq!(keys.map(Key::to_number), [0x4000_0000_0000, 0x4000_0000_0001, 0x4000_0000_0002, 0x4000_0001_0003]);
+    assert_eq!(change::name_lock(oid, "t"), 0xE611_59C3_97BC_D973);
+}
