@@ -108,6 +108,8 @@ pub(super) struct Level {
     /// The lock to take on the relations in FROM. A subquery or view there inherits it.
     pub item_lock: LockMode,
     pub aggregates: Vec<(ColumnId, ir::AggregateCall)>,
+    /// The arguments before WITHIN GROUP, which must be the same for a whole group.
+    pub direct_arguments: Vec<Expr>,
     pub grouping_calls: Vec<(ColumnId, Vec<Expr>)>,
     pub named_windows: Vec<NamedWindow>,
     pub windows: Vec<ir::WindowCall>,
@@ -130,6 +132,7 @@ impl Level {
             reads_work_table: false,
             item_lock: LockMode::AccessShare,
             aggregates: Vec::new(),
+            direct_arguments: Vec::new(),
             grouping_calls: Vec::new(),
             named_windows: Vec::new(),
             windows: Vec::new(),

@@ -78,16 +78,23 @@ impl Binder<'_> {
             }
         }
         let level = self.aggregation_level(since, "aggregate functions", pos)?;
+        if call.within_group {
+            self.levels[level].direct_arguments.extend_from_slice(&args[..call.arguments.len()]);
+        }
         let call = AggregateCall { aggregate, args, distinct: call.distinct, order_by, filter };
+        Ok(self.add_aggregate(level, call, ty, pos))
+    }
+
+    pub(super) fn add_aggregate(&mut self, level: usize, call: AggregateCall, ty: Type, pos: Pos) -> Expr {
         let is_key = matches!(self.levels[level].clause, Clause::OrderBy | Clause::DistinctOn);
         let may_share = is_key || !call.args.iter().any(is_volatile);
         let known = self.levels[level].aggregates.iter().find(|(_, known)| may_share && *known == call);
         let id = known.map(|(id, _)| *id).unwrap_or_else(|| {
-            let id = self.new_id_at(level, Role::Aggregate, aggregate.name, ty);
+            let id = self.new_id_at(level, Role::Aggregate, call.aggregate.name, ty);
             self.levels[level].aggregates.push((id, call));
             id
         });
-        Ok(self.mention(id, pos))
+        self.mention(id, pos)
     }
 
     pub(super) fn grouping_call(&mut self, arguments: &[ast::Expr], pos: Pos) -> Result<Expr> {
@@ -108,7 +115,7 @@ impl Binder<'_> {
 
     /// Finds the query that a call with the mentions from `since` on belongs to, and checks that it may stand here.
     /// That query's columns then no longer count as mentioned: the call stands for them.
-    fn aggregation_level(&mut self, since: usize, what: &str, pos: Pos) -> Result<usize> {
+    pub(super) fn aggregation_level(&mut self, since: usize, what: &str, pos: Pos) -> Result<usize> {
         let depth = self.depth();
         let levels = self.mentions[since..].iter().map(|mention| self.ids.facts(mention.id));
         let levels =

@@ -8,6 +8,7 @@ use surety_types::{
     Body, Cast, CastContext, Category, Function, Result, RowShape, Signature, Type, codec, error, registry,
 };
 
+use super::hypothetical::HYPOTHETICAL_AGGREGATES;
 use super::window::window_signatures;
 use crate::bind::clause::Clause;
 use crate::bind::ids::{Role, is_volatile};
@@ -131,8 +132,8 @@ impl Binder<'_> {
                 return self.cast(arguments.swap_remove(0), ty, pos);
             }
         }
-        if call.within_group && candidates.iter().any(|(_, choice)| matches!(choice, Choice::Window)) {
-            fail!(pos, FEATURE_NOT_SUPPORTED, "the hypothetical-set aggregate {} is not supported", call.name);
+        if call.within_group && !candidates.is_empty() && HYPOTHETICAL_AGGREGATES.contains(&call.name.name.as_str()) {
+            return self.hypothetical(call, arguments, since, pos);
         }
         let types: Vec<Type> = arguments.iter().map(Typed::ty).collect();
         let signatures: Vec<&Signature> = candidates.iter().map(|(signature, _)| signature).collect();

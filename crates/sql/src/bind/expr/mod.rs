@@ -3,6 +3,7 @@
 mod access;
 mod aggregate;
 mod call;
+mod hypothetical;
 mod name;
 mod operator;
 mod subquery;
@@ -64,9 +65,10 @@ impl Binder<'_> {
             Written::And(operands) => self.logical(operands, "AND", ExprKind::And),
             Written::Or(operands) => self.logical(operands, "OR", ExprKind::Or),
             // Such calls are compared with their sort keys and with each other.
-            Written::Call(call) => {
-                self.with_hiding(!call.distinct && call.over.is_none(), |binder| binder.call(call, pos))
-            }
+            Written::Call(call) => self
+                .with_hiding(!call.distinct && !call.within_group && call.over.is_none(), |binder| {
+                    binder.call(call, pos)
+                }),
             Written::Cast { operand, to } => self.written_cast(operand, to, pos),
             Written::Case { operand, branches, otherwise } => {
                 self.conditional("CASE", |binder| binder.case(operand.as_deref(), branches, otherwise.as_deref()))

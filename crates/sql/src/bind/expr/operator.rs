@@ -23,7 +23,7 @@ pub(in crate::bind) fn all_of(mut conditions: Vec<Expr>) -> Expr {
     }
 }
 
-fn any_of(mut conditions: Vec<Expr>) -> Expr {
+pub(super) fn any_of(mut conditions: Vec<Expr>) -> Expr {
     match conditions.len() {
         0 => Expr::constant(Value::Bool(false), Type::BOOL),
         1 => conditions.swap_remove(0),

@@ -180,6 +180,7 @@ impl Binder<'_> {
         }
         let mut dependent = BTreeSet::new();
         let mut pending = grouped_exprs(query, grouping);
+        pending.extend(&self.levels[self.depth()].direct_arguments);
         pending.reverse();
         while let Some(expr) = pending.pop() {
             if grouping.keys.contains(expr) {
