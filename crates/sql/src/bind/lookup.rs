@@ -8,7 +8,7 @@ use surety_types::{Error, Field, Result, RowShape, Type, Value, error};
 
 use super::clause::{Clause, ExprUse};
 use super::ids::{Role, ids_in};
-use super::scope::{Item, ItemColumn, SYSTEM_COLUMNS, RelationName, Schema, Visible, WholeRow, is_system_column};
+use super::scope::{Item, ItemColumn, RelationName, SYSTEM_COLUMNS, Schema, Visible, WholeRow, is_system_column};
 use super::{Binder, check_database};
 use crate::catalog;
 use crate::ir::{Expr, ExprKind};

@@ -236,7 +236,12 @@ impl<'a> Binder<'a> {
         let outputs = headings.into_iter().zip(exprs);
         let outputs =
             outputs.map(|(Heading { name, origin, .. }, expr)| Output { name, ty: expr.ty, origin }).collect();
-        Ok(Bound { statement: ir::Statement { body, columns: self.ids.columns }, outputs, returns_rows, views: self.ids.views.into_iter().collect() })
+        Ok(Bound {
+            statement: ir::Statement { body, columns: self.ids.columns },
+            outputs,
+            returns_rows,
+            views: self.ids.views.into_iter().collect(),
+        })
     }
 
     fn standalone(

@@ -1,14 +1,16 @@
 //! Window functions, window definitions and frames.
 
 use surety_syntax::ast::{self, Over, Pos};
-use surety_types::{Category, Kind, Result, Signature, Type, error};
+use surety_types::{Category, Kind, Result, Signature, Type, Value, error};
 
 use super::call::{Choice, Chosen, LATERAL_HINT};
+use super::{all_of, boolean};
 use crate::bind::clause::Clause;
 use crate::bind::ids::Role;
 use crate::bind::{Binder, Typed};
 use crate::ir::{
-    AggregateCall, Expr, Frame, FrameBound, FrameExclusion, FrameUnit, RangeTest, SortKey, WindowCall, WindowFunction,
+    AggregateCall, Expr, ExprKind, Frame, FrameBound, FrameExclusion, FrameUnit, RangeTest, SortKey, WindowCall,
+    WindowFunction,
 };
 
 /// An entry of the WINDOW clause.
@@ -234,23 +236,55 @@ impl Binder<'_> {
                 error!(FEATURE_NOT_SUPPORTED, "{REFUSAL} {key_text} and offset type {}", self.type_text(written_type));
             return Err(pos.locate(error.with_hint("Cast the offset value to an appropriate type.")));
         };
-        // The sum must neither overflow nor wrap around midnight.
-        let wide = match key_type.kind() {
-            Kind::Int2 | Kind::Int4 | Kind::Int8 => Type::NUMERIC,
-            Kind::Time => Type::INTERVAL,
-            Kind::TimeTz => fail!(pos, FEATURE_NOT_SUPPORTED, "{REFUSAL} {key_text}"),
-            _ => key_type,
-        };
         let [current, other] = ["current", "other"].map(|name| self.new_id(Role::Local, name, key_type));
-        let sign = if preceding == key.order.descending { "+" } else { "-" };
-        let mut test = |symbol| {
-            let mut widened = |id| self.cast(Typed::new(self.ids.expr(id), pos), wide, pos);
-            let (current, other) = (Typed::new(widened(current)?, pos), Typed::new(widened(other)?, pos));
-            let edge = self.binary(sign, current, Typed::new(offset.clone(), pos), pos)?;
-            self.binary(symbol, other, Typed::new(edge, pos), pos)
+        let from = self.measure(self.ids.expr(current), key_type, pos)?;
+        let tested = self.measure(self.ids.expr(other), key_type, pos)?;
+        let typed = |expr: &Expr| Typed::new(expr.clone(), pos);
+        let distance = match key_type.kind() {
+            // Any two keys are closer than this, and the sum stays within `int8`.
+            Kind::Int2 | Kind::Int4 => {
+                Expr::new(ExprKind::Least(vec![offset.clone(), Expr::constant(Value::Int(1 << 32), ty)]), ty)
+            }
+            Kind::Time | Kind::TimeTz => self.measure(offset.clone(), key_type, pos)?,
+            _ => offset.clone(),
         };
-        let (below, above) = (test("<")?, test(">")?);
+        let adds = preceding == key.order.descending;
+        let edge = self.binary(if adds { "+" } else { "-" }, typed(&from), typed(&distance), pos)?;
+        let mut below = self.binary("<", typed(&tested), typed(&edge), pos)?;
+        let mut above = self.binary(">", typed(&tested), typed(&edge), pos)?;
+        if !key_type.is_integer() && !matches!(key_type.kind(), Kind::Time | Kind::TimeTz) {
+            // An infinite step back from an infinity has no result, and every row but a NaN counts as within it.
+            let mut compare = |expr: &Expr, symbol, text| {
+                self.binary(symbol, typed(expr), Typed::new(Expr::constant(Value::text(text), Type::UNKNOWN), pos), pos)
+            };
+            let start = if adds { "-infinity" } else { "infinity" };
+            let is_undefined = all_of(vec![compare(&offset, "=", "infinity")?, compare(&from, "=", start)?]);
+            let is_nan = compare(&tested, ">", "infinity")?;
+            let unless_undefined = |test, instead| {
+                let branches = vec![(is_undefined.clone(), instead)];
+                boolean(ExprKind::Case { operand: None, branches, otherwise: Box::new(test) })
+            };
+            below = unless_undefined(below, Expr::constant(Value::Bool(false), Type::BOOL));
+            above = unless_undefined(above, is_nan);
+        }
         Ok((offset, RangeTest { current, other, below, above }))
+    }
+
+    /// A value in a type in which a RANGE offset can be added without overflow, and without wrapping at midnight.
+    fn measure(&mut self, value: Expr, key_type: Type, pos: Pos) -> Result<Expr> {
+        let wide = match key_type.kind() {
+            Kind::Int2 | Kind::Int4 => Type::INT8,
+            Kind::Int8 => Type::NUMERIC,
+            Kind::Time | Kind::TimeTz => {
+                return self.call_by_name(
+                    "extract",
+                    vec![Expr::constant(Value::text("epoch"), Type::TEXT), value],
+                    pos,
+                );
+            }
+            _ => return Ok(value),
+        };
+        self.cast(Typed::new(value, pos), wide, pos)
     }
 
     /// Binds an expression that is evaluated once, before the query has rows.
