@@ -137,9 +137,10 @@ impl<'a> Input<'a> {
 
     /// Checks the line end at an offset, and returns its length.
     fn line_end_at(&mut self, at: usize, csv: bool) -> Result<usize> {
-        let found = match self.unread()[at] {
+        let (first, may_be_pair) = (self.unread()[at], self.line_end != Some(LineEnd::Cr));
+        let found = match first {
             b'\n' => LineEnd::Lf,
-            _ if self.line_end != Some(LineEnd::Cr) && self.peek(at + 1)? == Some(b'\n') => LineEnd::CrLf,
+            _ if may_be_pair && self.peek(at + 1)? == Some(b'\n') => LineEnd::CrLf,
             _ => LineEnd::Cr,
         };
         if *self.line_end.get_or_insert(found) != found {

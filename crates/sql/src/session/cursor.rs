@@ -141,10 +141,10 @@ impl Cursor {
     ) -> Result<u64> {
         use FetchDirection::*;
         let target = match direction {
-            Forward(count @ 1..) | Backward(count @ ..0) => {
+            Forward(count @ 1..) | Backward(count @ ..=-1) => {
                 return self.forward(cx, statement, count.unsigned_abs(), output);
             }
-            Backward(count @ 1..) | Forward(count @ ..0) => {
+            Backward(count @ 1..) | Forward(count @ ..=-1) => {
                 return self.backward(cx, statement, count.unsigned_abs(), output);
             }
             Forward(count) | Backward(count) | Relative(count) => self.position.saturating_add_signed(count),
