@@ -110,3 +110,12 @@ macro_rules! visitors {
 
 visitors!(each_operand, each_expr, iter,);
 visitors!(each_operand_mut, each_expr_mut, iter_mut, mut);
+
+impl Frame {
+    pub fn range_tests(&self) -> impl Iterator<Item = &RangeTest> {
+        [&self.start, &self.end].into_iter().filter_map(|bound| match bound {
+            FrameBound::Offset { range, .. } => range.as_deref(),
+            _ => None,
+        })
+    }
+}
