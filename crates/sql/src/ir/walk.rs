@@ -119,3 +119,24 @@ impl Frame {
         })
     }
 }
+
+impl Expr {
+    /// Replaces each id that the expression reads or defines, outside its subqueries.
+    pub fn renumber(&mut self, new_id: &mut dyn FnMut(ColumnId) -> ColumnId) -> surety_types::Result<()> {
+        if surety_os::stack::is_low() {
+            return Err(surety_types::Error::stack_depth());
+        }
+        if let ExprKind::Column(id) | ExprKind::Let { id, .. } | ExprKind::Case { operand: Some((id, _)), .. } =
+            &mut self.kind
+        {
+            *id = new_id(*id);
+        }
+        let mut result = Ok(());
+        self.each_operand_mut(&mut |operand| {
+            if result.is_ok() {
+                result = operand.renumber(new_id);
+            }
+        });
+        result
+    }
+}

@@ -1,0 +1,317 @@
+//! The hash join, for every kind of join, in bounded memory.
+//!
+//! If the hashed side does not fit, both sides are split by hash into batches on disk, and a batch that is still too
+//! large is split again. One that will not split, because its rows share few keys, is joined a piece at a time.
+
+use surety_types::{Result, Value};
+
+use super::{Builder, Input, Operator};
+use crate::exec::code::{Code, all_hold, eval_all};
+use crate::exec::hold::{HashRows, Partitions, RowStore, hash_of, recycle};
+use crate::exec::run::{Memo, Run};
+use crate::ir::{ColumnId, Expr, JoinKind};
+use crate::plan::Node;
+
+/// One input. Its rows are held as their keys followed by the registers to keep.
+struct Side {
+    input: Input,
+    keys: Vec<Code>,
+    kept: Vec<ColumnId>,
+    /// Rows without a match are part of the result.
+    is_preserved: bool,
+}
+
+impl Side {
+    /// Reads the next row that can matter into `row`.
+    #[inline]
+    fn next_row(&mut self, run: &mut Run, row: &mut Vec<Value>) -> Result<bool> {
+        while self.input.next(run)? {
+            eval_all(&self.keys, run, row)?;
+            if self.is_preserved || !row.iter().any(Value::is_null) {
+                run.save(&self.kept, row);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+struct Batch {
+    hashed: RowStore,
+    probing: RowStore,
+    /// How often its rows have been split.
+    level: u32,
+    may_split: bool,
+    /// How many rows of each side have been read.
+    loaded: u64,
+    probed: u64,
+    /// If it is joined in pieces: which probing rows have found a match so far.
+    matched: Vec<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Start,
+    Probe,
+    /// Going through the matches of a probing row, with the next one to test.
+    Match(Option<usize>),
+    /// Going through the hashed rows that found no match, from this one on.
+    Unmatched(usize),
+}
+
+struct HashJoin {
+    kind: JoinKind,
+    probing: Side,
+    hashed: Side,
+    on: Vec<Code>,
+    /// Holds while `table` has the whole hashed side.
+    memo: Memo,
+    table: HashRows,
+    /// By row of `table`, if that side is preserved.
+    table_matched: Vec<bool>,
+    batch: Option<Batch>,
+    waiting: Vec<Batch>,
+    phase: Phase,
+    /// The keys of the probing row, and whether it has found a match.
+    row: Vec<Value>,
+    matched: bool,
+}
+
+pub(super) fn build(builder: &mut Builder, node: &Node, kind: JoinKind, keys: &[(Expr, Expr)], on: &[Expr]) -> Result<Input> {
+    let mut side = |at: usize, is_preserved: bool| -> Result<Side> {
+        let input = &node.inputs[at];
+        Ok(Side {
+            input: builder.node(input)?,
+            keys: builder.compiler.all(keys.iter().map(|(probing, hashed)| [probing, hashed][at]))?,
+            kept: node.kept.iter().copied().filter(|id| input.output.contains(id)).collect(),
+            is_preserved,
+        })
+    };
+    Ok(Box::new(HashJoin {
+        kind,
+        probing: side(0, matches!(kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti))?,
+        hashed: side(1, matches!(kind, JoinKind::Right | JoinKind::Full))?,
+        on: builder.compiler.all(on)?,
+        memo: Memo::new(&node.depends),
+        table: HashRows::default(),
+        table_matched: Vec::new(),
+        batch: None,
+        waiting: Vec::new(),
+        phase: Phase::Start,
+        row: Vec::new(),
+        matched: false,
+    }))
+}
+
+impl HashJoin {
+    fn width(&self) -> usize {
+        self.hashed.keys.len()
+    }
+
+    /// Reads the hashed side. Returns false if the join can have no rows.
+    fn start(&mut self, run: &mut Run) -> Result<bool> {
+        if !self.memo.holds(run) {
+            self.memo.forget();
+            self.table.clear();
+            self.hashed.input.open(run)?;
+            let (width, limit) = (self.width(), run.hash_mem_bytes());
+            while self.hashed.next_row(run, &mut self.row)? {
+                self.table.append(hash_of(&self.row[..width], 0), &self.row);
+                if self.table.exceeds(limit) {
+                    self.spill(run)?;
+                    return self.load_piece(run);
+                }
+            }
+            self.table.link();
+            self.memo.remember(run);
+        }
+        self.begin_probing();
+        if self.table.len() == 0 && !self.probing.is_preserved {
+            return Ok(false);
+        }
+        self.probing.input.open(run).map(|()| true)
+    }
+
+    fn begin_probing(&mut self) {
+        self.table_matched.clear();
+        self.table_matched.resize(if self.hashed.is_preserved { self.table.len() } else { 0 }, false);
+        self.phase = Phase::Probe;
+    }
+
+    /// Sends the table, the rest of the hashed side and the whole probing side to batches.
+    fn spill(&mut self, run: &mut Run) -> Result<()> {
+        let (width, mut hashed, mut probing) = (self.width(), Partitions::new(), Partitions::new());
+        for row in (0..self.table.len()).map(|number| self.table.row(number)) {
+            hashed.push(run.cx, hash_of(&row[..width], 0), row)?;
+        }
+        self.table.clear();
+        while self.hashed.next_row(run, &mut self.row)? {
+            hashed.push(run.cx, hash_of(&self.row[..width], 0), &self.row)?;
+        }
+        let hashed = hashed.finish(run.cx)?;
+        self.probing.input.open(run)?;
+        while self.probing.next_row(run, &mut self.row)? {
+            probing.push(run.cx, hash_of(&self.row[..width], 0), &self.row)?;
+        }
+        self.add_batches(hashed, probing.finish(run.cx)?, 1);
+        Ok(())
+    }
+
+    fn add_batches(&mut self, hashed: Vec<RowStore>, probing: Vec<RowStore>, level: u32) {
+        let total: u64 = hashed.iter().map(RowStore::len).sum();
+        for (hashed, probing) in hashed.into_iter().zip(probing) {
+            let may_split = hashed.len() < total;
+            self.waiting.push(Batch { hashed, probing, level, may_split, loaded: 0, probed: 0, matched: Vec::new() });
+        }
+    }
+
+    fn split(&self, run: &Run, mut rows: RowStore, level: u32) -> Result<Vec<RowStore>> {
+        let mut partitions = Partitions::new();
+        for number in 0..rows.len() {
+            run.cx.check_cancel()?;
+            let row = rows.get(number)?;
+            partitions.push(run.cx, hash_of(&row[..self.width()], level), row)?;
+        }
+        partitions.finish(run.cx)
+    }
+
+    /// Fills the table with the next piece of the current batch, or of the next one. False if none is left.
+    fn load_piece(&mut self, run: &mut Run) -> Result<bool> {
+        let limit = run.hash_mem_bytes();
+        let mut batch = self.batch.take().filter(|batch| batch.loaded < batch.hashed.len());
+        while batch.is_none() {
+            let Some(next) = self.waiting.pop() else { return Ok(false) };
+            if next.may_split && next.hashed.bytes() > limit {
+                let hashed = self.split(run, next.hashed, next.level)?;
+                self.add_batches(hashed, self.split(run, next.probing, next.level)?, next.level + 1);
+            } else {
+                batch = Some(next);
+            }
+        }
+        let Some(mut batch) = batch else { return Ok(false) };
+        self.table.clear();
+        // The table's own overhead does not make a second piece of a batch that was judged to fit.
+        while batch.loaded < batch.hashed.len() && !self.table.exceeds(limit.saturating_mul(2)) {
+            let row = batch.hashed.get(batch.loaded)?;
+            self.table.append(hash_of(&row[..self.hashed.keys.len()], batch.level), row);
+            batch.loaded += 1;
+        }
+        self.table.link();
+        if batch.loaded < batch.hashed.len() {
+            batch.matched.resize(batch.probing.len() as usize, false);
+        }
+        batch.probed = 0;
+        self.batch = Some(batch);
+        self.begin_probing();
+        Ok(true)
+    }
+
+    /// Moves to the next probing row and looks its keys up.
+    #[inline]
+    fn probe(&mut self, run: &mut Run) -> Result<bool> {
+        let mut level = 0;
+        self.matched = false;
+        match &mut self.batch {
+            None if self.probing.input.next(run)? => eval_all(&self.probing.keys, run, &mut self.row)?,
+            Some(batch) if batch.probed < batch.probing.len() => {
+                run.cx.check_cancel()?;
+                let (keys, kept) = batch.probing.get(batch.probed)?.split_at(self.probing.keys.len());
+                self.row.clear();
+                self.row.extend_from_slice(keys);
+                run.restore(&self.probing.kept, kept);
+                (level, self.matched) = (batch.level, batch.matched.get(batch.probed as usize) == Some(&true));
+                batch.probed += 1;
+            }
+            _ => return Ok(false),
+        }
+        let searches = !self.row.iter().any(Value::is_null) && !(self.matched && self.stops_at_first_match());
+        self.phase = Phase::Match(if searches { self.table.find(hash_of(&self.row, level), &self.row) } else { None });
+        Ok(true)
+    }
+
+    fn stops_at_first_match(&self) -> bool {
+        matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
+    }
+
+    #[inline]
+    fn restore_hashed(&self, run: &mut Run, number: usize) {
+        run.restore(&self.hashed.kept, &self.table.row(number)[self.width()..]);
+    }
+
+    /// Whether the probing row, which has been tested against the whole table, is to be given without a match.
+    #[inline]
+    fn ends_unmatched(&mut self) -> bool {
+        let mut is_last_piece = true;
+        if let Some(batch) = self.batch.as_mut().filter(|batch| !batch.matched.is_empty()) {
+            batch.matched[batch.probed as usize - 1] = self.matched;
+            is_last_piece = batch.loaded == batch.hashed.len();
+        }
+        !self.matched && self.probing.is_preserved && is_last_piece
+    }
+}
+
+impl Operator for HashJoin {
+    fn open(&mut self, _: &mut Run) -> Result<()> {
+        (self.phase, self.batch) = (Phase::Start, None);
+        self.waiting.clear();
+        Ok(())
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        loop {
+            match self.phase {
+                Phase::Probe => {
+                    if !self.probe(run)? {
+                        self.phase = Phase::Unmatched(0);
+                    }
+                }
+                Phase::Match(Some(number)) => {
+                    run.cx.check_cancel()?;
+                    self.restore_hashed(run, number);
+                    let matches = all_hold(&self.on, run)?;
+                    let is_done = matches && self.stops_at_first_match();
+                    self.phase = Phase::Match(if is_done { None } else { self.table.find_next(number, &self.row) });
+                    if matches {
+                        self.matched = true;
+                        if let Some(matched) = self.table_matched.get_mut(number) {
+                            *matched = true;
+                        }
+                        if self.kind != JoinKind::Anti {
+                            return Ok(true);
+                        }
+                    }
+                }
+                Phase::Match(None) => {
+                    self.phase = Phase::Probe;
+                    if self.ends_unmatched() {
+                        run.set_null(&self.hashed.kept);
+                        return Ok(true);
+                    }
+                }
+                Phase::Unmatched(from) => match (from..self.table_matched.len()).find(|&at| !self.table_matched[at]) {
+                    Some(number) => {
+                        run.cx.check_cancel()?;
+                        self.phase = Phase::Unmatched(number + 1);
+                        self.restore_hashed(run, number);
+                        run.set_null(&self.probing.kept);
+                        return Ok(true);
+                    }
+                    None if self.load_piece(run)? => {}
+                    None => return Ok(false),
+                },
+                Phase::Start if self.start(run)? => {}
+                Phase::Start => return Ok(false),
+            }
+        }
+    }
+
+    fn close(&mut self) {
+        self.memo.forget();
+        self.table.clear();
+        recycle(&mut self.table_matched);
+        self.row.clear();
+        (self.batch, self.waiting) = (None, Vec::new());
+        self.probing.input.close();
+        self.hashed.input.close();
+    }
+}
