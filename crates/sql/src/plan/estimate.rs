@@ -1,6 +1,6 @@
 //! How many rows pass a predicate, and how many groups an expression makes.
 
-use surety_types::{Comparison, Kind, Value};
+use surety_types::{Comparison, Kind, Result, Value};
 
 use super::expr::{any_part, as_column, as_comparison, bare, has_subplan};
 use super::statistics::{Assumption, DEFAULT_DISTINCT, Operand, Origin, Restriction, TableSize};
@@ -29,20 +29,21 @@ fn put_parameters(expr: &mut Expr, values: &[Value]) {
 }
 
 impl Planner<'_> {
-    pub(super) fn size_of(&mut self, source: &TableColumns) -> TableSize {
+    pub(super) fn size_of(&mut self, source: &TableColumns) -> Result<TableSize> {
         if let Some(size) = self.sizes.iter().find(|size| size.table.oid == source.table.oid) {
-            return size.clone();
+            return Ok(size.clone());
         }
-        let size = TableSize::measure(self.cx, &source.table);
+        let size = TableSize::measure(self.cx, &source.table)?;
         self.sizes.push(size.clone());
-        size
+        Ok(size)
     }
 
-    pub(super) fn note_origins(&mut self, source: &TableColumns) {
-        let rows = self.size_of(source).rows;
+    pub(super) fn note_origins(&mut self, source: &TableColumns) -> Result<()> {
+        let rows = self.size_of(source)?.rows;
         for (column, id) in source.columns.iter().enumerate() {
             self.origins[id.index()] = Some(Origin { table: source.table.clone(), column, rows });
         }
+        Ok(())
     }
 
     pub(super) fn origin(&self, expr: &Expr) -> Option<&Origin> {

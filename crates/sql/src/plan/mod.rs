@@ -60,8 +60,8 @@ impl Plan {
 
     /// Whether planning again would pay: a table has outgrown the plan, or these values select far more or far fewer
     /// rows than those that it was made for.
-    pub fn is_stale(&self, cx: &mut Context, parameters: &[Value]) -> bool {
-        self.sizes.iter().any(|size| size.is_outgrown(cx))
+    pub fn is_stale(&self, _cx: &mut Context, parameters: &[Value]) -> bool {
+        self.sizes.iter().any(TableSize::is_outgrown)
             || self.assumptions.iter().any(|assumption| assumption.is_broken_by(parameters))
     }
 }

@@ -175,6 +175,8 @@ pub(crate) struct Modify {
     pub write: Write,
     pub old_columns: Vec<ColumnId>,
     pub new_columns: Vec<ColumnId>,
+    /// The registers that ON CONFLICT DO UPDATE reads.
+    pub conflict_reads: Vec<ColumnId>,
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use surety_types::{Comparison, Kind, Result, Type};
 use super::choose::{Want, clamp_rows, penalty};
 use super::estimate::as_like;
 use super::expr::{
-    as_column, as_comparison, as_constant, bare, conjuncts, has_subplan, rejects_nulls, same_value, substitute,
+    as_column, as_comparison, as_constant, bare, conjuncts, has_subplan, rejects_nulls, same_value,
 };
 use super::statistics::TableSize;
 use super::{Access, ColumnSet, Estimate, IndexRange, KeyBound, KeyTerm, Node, Op, Planner, Scan, TableColumns};
@@ -45,7 +45,7 @@ struct Table<'a> {
 impl Planner<'_> {
     pub(super) fn choose_scan(&mut self, mut scan: Scan, mut predicates: Vec<Expr>, want: &Want) -> Result<Node> {
         predicates.sort_by_key(has_subplan);
-        let table = Table { size: self.size_of(&scan.source), local: scan.source.ids().collect(), want };
+        let table = Table { size: self.size_of(&scan.source)?, local: scan.source.ids().collect(), want };
         let rows = clamp_rows(table.size.rows * self.selectivity(&predicates, &table.local));
 
         let startup = penalty(self.settings.enable_seqscan);
@@ -96,8 +96,7 @@ impl Planner<'_> {
         for own in ids.len()..bound.columns.count() {
             ids.push(self.new_column("", bound.columns.get(ColumnId(own as u32)).ty));
         }
-        renumber(&mut bound.expr, &ids);
-        substitute(&mut bound.expr, &|id| Some(self.column(ids[id.index()])));
+        bound.expr.renumber(&mut |id| ids[id.index()])?;
         // An alias that grouping sets have since given to a column does not apply this far down.
         let aliases: Vec<_> = source.columns.iter().map(|id| self.aliases[id.index()].take()).collect();
         let simplified = self.simplified(bound.expr);
@@ -287,14 +286,6 @@ impl Planner<'_> {
             _ => known.iter().any(|known| test_implies(known, needed).unwrap_or(false)),
         }
     }
-}
-
-/// Gives the ids that an expression defines their new numbers.
-fn renumber(expr: &mut Expr, ids: &[ColumnId]) {
-    if let ExprKind::Let { id, .. } | ExprKind::Case { operand: Some((id, _)), .. } = &mut expr.kind {
-        *id = ids[id.index()];
-    }
-    expr.each_operand_mut(&mut |operand| renumber(operand, ids));
 }
 
 /// A test of one expression against constants: `subject test value` holds for at least one of the values.

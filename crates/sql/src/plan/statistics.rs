@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use surety_types::Value;
+use surety_types::{Result, Value};
 
 use crate::catalog::{ColumnStatistics, TableDef};
 use crate::exec;
-use crate::session::Context;
+use crate::session::{Context, EngineResult};
 
 /// A table that has never been analysed counts as this large at least, since it is probably about to be filled.
 const MIN_UNANALYSED_PAGES: u64 = 10;
@@ -18,14 +18,16 @@ pub(super) const DEFAULT_DISTINCT: f64 = 200.0;
 #[derive(Clone, Debug)]
 pub(super) struct TableSize {
     pub table: Arc<TableDef>,
+    heap: surety_engine::Table,
     pub pages: u64,
     pub rows: f64,
 }
 
 impl TableSize {
     /// Scales the density that ANALYZE found, or one guessed from the columns' types, to the present number of pages.
-    pub fn measure(cx: &mut Context, table: &Arc<TableDef>) -> TableSize {
-        let pages = exec::table_pages(cx, table);
+    pub fn measure(cx: &mut Context, table: &Arc<TableDef>) -> Result<TableSize> {
+        let heap = cx.engine.engine().table(table.file).sql()?;
+        let pages = u64::from(heap.pages());
         let (pages, rows_per_page) = match &table.statistics {
             Some(statistics) if statistics.pages > 0 && statistics.rows > 0.0 => {
                 (pages.max(1), statistics.rows / statistics.pages as f64)
@@ -36,11 +38,11 @@ impl TableSize {
                 (pages.max(MIN_UNANALYSED_PAGES), (PAGE_BYTES / (row_bytes + 28.0)).max(1.0))
             }
         };
-        TableSize { table: table.clone(), pages, rows: (pages as f64 * rows_per_page).round().max(1.0) }
+        Ok(TableSize { table: table.clone(), heap, pages, rows: (pages as f64 * rows_per_page).round().max(1.0) })
     }
 
-    pub fn is_outgrown(&self, cx: &mut Context) -> bool {
-        exec::table_pages(cx, &self.table) > self.pages * 2
+    pub fn is_outgrown(&self) -> bool {
+        u64::from(self.heap.pages()) > self.pages * 2
     }
 }
 

@@ -20,6 +20,10 @@ impl RowExpr {
         RowExpr::new(bound.expr)
     }
 
+    pub(in crate::exec) fn bound(bound: Result<TableExpr>) -> Result<RowExpr> {
+        RowExpr::new(bound?.expr)
+    }
+
     fn new(mut expr: Expr) -> Result<RowExpr> {
         let mut ids = Vec::new();
         expr.renumber(&mut |id| {

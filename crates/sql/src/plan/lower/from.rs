@@ -34,7 +34,7 @@ impl Planner<'_> {
         // A cloned subquery is lowered once for each copy, and must not see what the last one left.
         columns.iter().for_each(|id| self.aliases[id.index()] = None);
         let rows = match source {
-            Source::Table(table) => return Ok(self.lower_table(table, columns, alias, locks)),
+            Source::Table(table) => return self.lower_table(table, columns, alias, locks),
             Source::SystemView(view) => return Ok(Node::leaf(Op::SystemScan { view, columns, alias })),
             Source::Functions { mut functions, ordinality } => {
                 self.simplify_all(functions.iter_mut().map(|function| &mut function.expr))?;
@@ -82,7 +82,7 @@ impl Planner<'_> {
         columns: Vec<ColumnId>,
         alias: String,
         locks: &mut Vec<LockedTable>,
-    ) -> Node {
+    ) -> Result<Node> {
         let mut source = TableColumns { table: table.table, alias, columns, system: table.system_columns };
         if let Some(lock) = table.lock {
             let command = match lock.strength {
@@ -105,10 +105,10 @@ impl Planner<'_> {
         id
     }
 
-    pub(super) fn scan_of(&mut self, source: TableColumns, is_target: bool) -> Node {
+    pub(super) fn scan_of(&mut self, source: TableColumns, is_target: bool) -> Result<Node> {
         source.system.iter().for_each(|(_, id)| self.aliases[id.index()] = None);
-        self.note_origins(&source);
+        self.note_origins(&source)?;
         let scan = Scan { source, access: Access::Sequential, filter: Vec::new(), filter_columns: Vec::new(), is_target };
-        Node::leaf(Op::Scan(Box::new(scan)))
+        Ok(Node::leaf(Op::Scan(Box::new(scan))))
     }
 }

@@ -12,12 +12,14 @@ impl Planner<'_> {
         self.lower_ctes(mem::take(&mut modify.ctes), &|counts| counts.modify(&modify))?;
         let ir::Modify { target, alias, columns, action, mut returning, old_columns, new_columns, .. } = modify;
         let mut target = TableColumns { table: target.table, alias, columns, system: target.system_columns };
+        let mut conflict_reads = Vec::new();
         let (command, (input, write)) = match action {
             Action::Insert { source, mut on_conflict } => {
                 let Rows { node, outputs: values } = self.lower_query(*source)?;
                 if let Some(update) = on_conflict.as_mut().and_then(|conflict| conflict.update.as_mut()) {
                     self.simplify_assignments(&mut update.set)?;
                     self.simplify_all(&mut update.filter)?;
+                    conflict_reads.extend(self.columns_of_all(update.set.exprs().chain(&update.filter)).iter());
                 }
                 ("INSERT", (node, Write::Insert { values, on_conflict }))
             }
@@ -26,7 +28,7 @@ impl Planner<'_> {
         };
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
-        let node = input.under(Op::Modify(Box::new(Modify { target, write, old_columns, new_columns })));
+        let node = input.under(Op::Modify(Box::new(Modify { target, write, old_columns, new_columns, conflict_reads })));
         Ok(Rows { node, outputs: returning })
     }
 
@@ -38,7 +40,7 @@ impl Planner<'_> {
         mut set: Option<Assignments>,
     ) -> Result<(Node, Write)> {
         let row_id = self.add_row_id(target);
-        let mut node = self.scan_of(target.clone(), true);
+        let mut node = self.scan_of(target.clone(), true)?;
         if let Some(others) = others {
             let mut locks = Vec::new();
             let others = self.lower_from(others, false, &mut locks)?;

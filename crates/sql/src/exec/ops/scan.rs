@@ -1,0 +1,226 @@
+//! Reads a table: from end to end, through indexes, or by row id. Only the columns that are needed are decoded, and
+//! those that the filter does not need only for the rows that pass it.
+
+use foldhash::HashSet;
+use surety_engine::{Row, RowBuf, RowId, TableScan};
+use surety_types::{Oid, Result, Value};
+
+use super::index_ranges::RangeScan;
+use super::{Builder, Input, Operator};
+use crate::exec::code::{Code, all_hold};
+use crate::exec::run::Run;
+use crate::exec::table::RowReader;
+use crate::ir::{ColumnId, SystemColumn};
+use crate::plan::{self, Access, Node, TableColumns};
+use crate::session::EngineResult;
+
+/// The engine counts slots from 0, and SQL from 1.
+pub(super) fn tid_of(id: RowId) -> Value {
+    Value::Tid { page: id.page, slot: id.slot + 1 }
+}
+
+pub(super) fn row_id_of(tid: &Value) -> Option<RowId> {
+    match *tid {
+        Value::Tid { page, slot } => Some(RowId { page, slot: slot.checked_sub(1)? }),
+        _ => None,
+    }
+}
+
+/// Fills some of a table's registers from a stored row.
+pub(super) struct Loader {
+    /// Positions in the table, ascending, each with its register.
+    columns: Vec<(usize, usize)>,
+    system: Vec<(SystemColumn, ColumnId)>,
+    table: Oid,
+}
+
+impl Loader {
+    pub fn new(source: &TableColumns, is_wanted: impl Fn(ColumnId) -> bool) -> Loader {
+        let columns = source.columns.iter().enumerate().filter(|(_, id)| is_wanted(**id));
+        Loader {
+            columns: columns.map(|(position, id)| (position, id.index())).collect(),
+            system: source.system.iter().copied().filter(|&(_, id)| is_wanted(id)).collect(),
+            table: source.table.oid,
+        }
+    }
+
+    pub fn registers(&self) -> impl Iterator<Item = ColumnId> {
+        let columns = self.columns.iter().map(|&(_, register)| ColumnId(register as u32));
+        columns.chain(self.system.iter().map(|&(_, id)| id))
+    }
+
+    #[inline]
+    pub fn load(&self, run: &mut Run, reader: &RowReader, id: RowId, row: Row) -> Result<()> {
+        reader.read(row, self.columns.iter().copied(), run.registers)?;
+        for &(column, register) in &self.system {
+            let stamp = |txn: surety_engine::TxnId| Value::Int((txn.0 as u32).into());
+            let value = match column {
+                SystemColumn::Ctid => tid_of(id),
+                SystemColumn::TableOid => self.table.into(),
+                SystemColumn::Xmin => stamp(reader.heap().stamps(id).sql()?.0),
+                SystemColumn::Xmax => stamp(reader.heap().stamps(id).sql()?.1),
+            };
+            run.set(register, value);
+        }
+        Ok(())
+    }
+}
+
+/// What every way of reading does with a visible row.
+struct Receiver {
+    reader: RowReader,
+    before_filter: Loader,
+    filter: Vec<Code>,
+    after_filter: Loader,
+    is_target: bool,
+}
+
+impl Receiver {
+    #[inline]
+    fn accepts(&self, run: &mut Run, id: RowId, row: Row) -> Result<bool> {
+        if !self.filter.is_empty() {
+            self.before_filter.load(run, &self.reader, id, row)?;
+            if !all_hold(&self.filter, run)? {
+                return Ok(false);
+            }
+        }
+        self.after_filter.load(run, &self.reader, id, row)?;
+        if self.is_target {
+            run.shared.target_row.set(row);
+            run.shared.target = Some((self.reader.heap().id(), id));
+        }
+        Ok(true)
+    }
+}
+
+pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Result<Input> {
+    let is_early = |id: ColumnId| scan.filter_columns.contains(&id);
+    let receiver = Receiver {
+        reader: RowReader::new(builder.cx, &scan.source.table)?,
+        before_filter: Loader::new(&scan.source, is_early),
+        filter: builder.compiler.all(&scan.filter)?,
+        after_filter: Loader::new(&scan.source, |id| node.output.contains(&id) && !is_early(id)),
+        is_target: scan.is_target,
+    };
+    let row = RowBuf::default();
+    Ok(match &scan.access {
+        Access::Sequential => Box::new(Sequential { receiver, scan: TableScan::default() }),
+        Access::Index(ranges) => {
+            let ranges = ranges.iter().map(|range| RangeScan::new(builder, &scan.source.table, range));
+            Box::new(Indexed { receiver, ranges: ranges.collect::<Result<_>>()?, current: 0, seen: HashSet::default(), row })
+        }
+        Access::RowIds(tids) => Box::new(ByRowId { receiver, tids: builder.compiler.compile(tids)?, ids: Vec::new(), row }),
+    })
+}
+
+struct Sequential {
+    receiver: Receiver,
+    scan: TableScan,
+}
+
+impl Operator for Sequential {
+    fn open(&mut self, _: &mut Run) -> Result<()> {
+        let heap = self.receiver.reader.heap();
+        self.scan.start(heap, 0..heap.pages());
+        Ok(())
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        while let Some((id, row)) = self.scan.next(&run.cx.engine, run.shared.snapshot()).sql()? {
+            run.cx.check_cancel()?;
+            if self.receiver.accepts(run, id, row)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {}
+}
+
+struct Indexed {
+    receiver: Receiver,
+    ranges: Vec<RangeScan>,
+    current: usize,
+    /// The rows found by ranges before the last.
+    seen: HashSet<RowId>,
+    row: RowBuf,
+}
+
+impl Operator for Indexed {
+    fn open(&mut self, run: &mut Run) -> Result<()> {
+        self.current = 0;
+        self.seen.clear();
+        self.ranges[0].open(run)
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        loop {
+            let is_last = self.current + 1 == self.ranges.len();
+            let range = &mut self.ranges[self.current];
+            let Some(entry) = range.next(run)? else {
+                if is_last {
+                    return Ok(false);
+                }
+                self.current += 1;
+                self.ranges[self.current].open(run)?;
+                continue;
+            };
+            let (heap, session, snapshot) = (self.receiver.reader.heap(), &run.cx.engine, run.shared.snapshot());
+            let found = match range.gives_versions() {
+                false => heap.fetch(session, snapshot, entry, &mut self.row).sql()?,
+                true => heap.fetch_version(session, Some(snapshot), entry, &mut self.row).sql()?.then_some(entry),
+            };
+            let Some(id) = found else { continue };
+            range.found_visible(run);
+            let is_new = if is_last { !self.seen.contains(&id) } else { self.seen.insert(id) };
+            if is_new && self.receiver.accepts(run, id, self.row.row())? {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn close(&mut self) {
+        self.ranges.iter_mut().for_each(RangeScan::close);
+        if self.ranges.len() > 1 {
+            self.seen = HashSet::default();
+        }
+    }
+}
+
+struct ByRowId {
+    receiver: Receiver,
+    tids: Code,
+    /// Those still to be read, the next one last.
+    ids: Vec<RowId>,
+    row: RowBuf,
+}
+
+impl Operator for ByRowId {
+    fn open(&mut self, run: &mut Run) -> Result<()> {
+        self.ids = match self.tids.eval(run)? {
+            Value::Array(tids) => tids.items().iter().filter_map(row_id_of).collect(),
+            tid => Vec::from_iter(row_id_of(&tid)),
+        };
+        self.ids.sort_unstable_by(|a, b| b.cmp(a));
+        self.ids.dedup();
+        Ok(())
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        while let Some(id) = self.ids.pop() {
+            run.cx.check_cancel()?;
+            let heap = self.receiver.reader.heap();
+            if heap.fetch_version(&run.cx.engine, Some(run.shared.snapshot()), id, &mut self.row).sql()?
+                && self.receiver.accepts(run, id, self.row.row())?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        self.ids = Vec::new();
+    }
+}

@@ -1,0 +1,122 @@
+//! What a row must obey by itself: generated columns, NOT NULL and CHECK.
+
+use surety_types::{Error, Result, Type, Value, codec, error};
+
+use super::reader::ascending;
+use crate::bind::ExprUse;
+use crate::catalog::{self, ColumnDefault, ConstraintKind, TableDef};
+use crate::exec::RowExpr;
+use crate::session::Context;
+
+/// The most of one value that the detail of an error shows.
+const SHOWN_MAX_BYTES: usize = 64;
+
+/// Computes a table's generated columns.
+pub(super) struct Generated {
+    exprs: Vec<(usize, RowExpr)>,
+    /// The positions that they read, ascending.
+    pub inputs: Vec<usize>,
+}
+
+impl Generated {
+    pub fn new(cx: &mut Context, table: &TableDef) -> Result<Generated> {
+        let mut exprs = Vec::new();
+        for (position, column) in table.live_columns() {
+            if let ColumnDefault::Generated { expr, .. } = &column.default {
+                exprs.push((position, RowExpr::bound(catalog::bind_as(cx, table, expr, ExprUse::Generated, Some(position)))?));
+            }
+        }
+        let inputs = ascending(exprs.iter().flat_map(|(_, expr)| expr.columns(table.columns.len())));
+        Ok(Generated { exprs, inputs })
+    }
+
+    #[inline]
+    pub fn fill(&self, cx: &mut Context, row: &mut [Value]) -> Result<()> {
+        for (position, expr) in &self.exprs {
+            row[*position] = expr.eval(cx, row)?;
+        }
+        Ok(())
+    }
+}
+
+/// A table's CHECK constraints, by name, which is the order in which PostgreSQL tests them.
+pub(super) struct Checks {
+    conditions: Vec<(String, RowExpr)>,
+    /// The positions that they read, ascending.
+    pub inputs: Vec<usize>,
+}
+
+impl Checks {
+    pub fn new(cx: &mut Context, table: &TableDef) -> Result<Checks> {
+        let mut conditions = Vec::new();
+        for constraint in &table.constraints {
+            if let ConstraintKind::Check(stored) = &constraint.kind {
+                conditions.push((constraint.name.clone(), RowExpr::bound(catalog::bind_condition(cx, table, stored))?));
+            }
+        }
+        conditions.sort_by(|a, b| a.0.cmp(&b.0));
+        let inputs = ascending(conditions.iter().flat_map(|(_, expr)| expr.columns(table.columns.len())));
+        Ok(Checks { conditions, inputs })
+    }
+
+    /// The name of the first that the row fails.
+    #[inline]
+    pub fn first_broken(&self, cx: &mut Context, row: &[Value]) -> Result<Option<&str>> {
+        for (name, condition) in &self.conditions {
+            if matches!(condition.eval(cx, row)?, Value::Bool(false)) {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(in crate::exec) fn located(cx: &Context, table: &TableDef, error: Error) -> Error {
+    error.with_table(cx.catalog.name(table.schema), &table.name)
+}
+
+fn shown(cx: &Context, value: &Value, ty: Type) -> Result<String> {
+    value.non_null().map_or(Ok("null".to_owned()), |value| codec::to_text(value, ty, cx))
+}
+
+pub(super) fn describe(cx: &Context, parts: &[(String, Value, Type)]) -> Result<String> {
+    let names: Vec<&str> = parts.iter().map(|(name, ..)| name.as_str()).collect();
+    let values: Vec<String> = parts.iter().map(|(_, value, ty)| shown(cx, value, *ty)).collect::<Result<_>>()?;
+    Ok(format!("({})=({})", names.join(", "), values.join(", ")))
+}
+
+/// As in "(a, b)=(1, 2)", for a value of each of the columns.
+pub(in crate::exec) fn describe_columns(cx: &Context, table: &TableDef, columns: &[usize], key: &[Value]) -> Result<String> {
+    let part = |(&at, value): (&usize, &Value)| (table.columns[at].name.clone(), value.clone(), table.columns[at].ty);
+    describe(cx, &columns.iter().zip(key).map(part).collect::<Vec<_>>())
+}
+
+pub(super) enum Broken<'a> {
+    NotNull(usize),
+    Check(&'a str),
+}
+
+pub(super) fn violation(cx: &Context, table: &TableDef, broken: Broken, row: &[Value]) -> Result<Error> {
+    let mut values = Vec::new();
+    for (position, column) in table.live_columns() {
+        let text = shown(cx, &row[position], column.ty)?;
+        let end = text.floor_char_boundary(SHOWN_MAX_BYTES);
+        values.push(match column.default {
+            ColumnDefault::Generated { stored: false, .. } => "virtual".to_owned(),
+            _ if end < text.len() => format!("{}...", &text[..end]),
+            _ => text,
+        });
+    }
+    let relation = &table.name;
+    let error = match broken {
+        Broken::NotNull(position) => {
+            let name = &table.columns[position].name;
+            error!(NOT_NULL_VIOLATION, "null value in column \"{name}\" of relation \"{relation}\" violates not-null constraint")
+                .with_column(name)
+        }
+        Broken::Check(name) => {
+            error!(CHECK_VIOLATION, "new row for relation \"{relation}\" violates check constraint \"{name}\"").with_constraint(name)
+        }
+    };
+    Ok(located(cx, table, error.with_detail(format!("Failing row contains ({}).", values.join(", ")))))
+}

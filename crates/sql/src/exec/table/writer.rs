@@ -1,0 +1,305 @@
+//! Writes rows to a table and its indexes, and holds them to its constraints.
+//!
+//! An update encodes only the columns that it assigns. The others pass from the old version to the new as stored
+//! bytes, out-of-line pointers included, and are decoded only if a constraint or an index needs them.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use surety_engine::{Attempt, Changes, Direction, Field, Fill, Index, IndexScan, Row, RowBuf, RowId, RowLock};
+use surety_types::{Result, Type, Value, codec};
+
+use super::keys::{KeyMaker, Keyed, check_key_size};
+use super::reader::{RowReader, ascending};
+use super::rules::{Broken, Checks, Generated, violation};
+use crate::catalog::{IndexDef, TableDef};
+use crate::exec::constraints::{self, Event, Happening};
+use crate::session::{Context, EngineResult};
+
+/// A larger buffer is not kept from one run of a statement to the next.
+const RETAINED_ROW_BYTES: usize = 64 << 10;
+
+pub(crate) fn fill_of(table: &TableDef) -> Fill {
+    match table.options.get("append_only").and_then(codec::parse_bool) {
+        Some(true) => Fill::Tight,
+        _ => Fill::Percent(table.options.get("fillfactor").and_then(|text| text.parse().ok()).unwrap_or(100)),
+    }
+}
+
+#[inline]
+pub(super) fn push_value(row: &mut RowBuf, value: &Value, ty: Type) {
+    match value {
+        Value::Null => row.push(Field::Null),
+        value => row.push_with(|out| codec::write_stored(value, ty, out)),
+    }
+}
+
+struct OpenIndex {
+    definition: Arc<IndexDef>,
+    tree: Index,
+    keys: KeyMaker,
+}
+
+pub(in crate::exec) enum Insertion {
+    Done(RowId),
+    /// This live row has the same key in an arbiter.
+    Conflict(RowId),
+}
+
+pub(crate) struct TableWriter {
+    table: Arc<TableDef>,
+    reader: RowReader,
+    fill: Fill,
+    generated: Generated,
+    checks: Checks,
+    indexes: Vec<OpenIndex>,
+    /// The positions that any index reads, ascending.
+    indexed: Vec<usize>,
+    /// By position: what a change of that column means to the engine.
+    importance: Vec<Changes>,
+    has_foreign_keys: bool,
+    /// By position: whether the update at hand changes the column.
+    changed: Vec<bool>,
+    row: RowBuf,
+    key: Vec<u8>,
+}
+
+impl TableWriter {
+    pub fn new(cx: &mut Context, table: Arc<TableDef>) -> Result<TableWriter> {
+        let (mut indexes, mut importance) = (Vec::new(), vec![Changes::Unindexed; table.columns.len()]);
+        for definition in &table.indexes {
+            let keys = KeyMaker::new(cx, &table, definition)?;
+            let is_key = definition.unique && definition.expressions().next().is_none();
+            for &position in &keys.columns {
+                importance[position] = importance[position].max(if is_key { Changes::Key } else { Changes::Indexed });
+            }
+            let tree = cx.engine.engine().index(definition.file).sql()?;
+            indexes.push(OpenIndex { definition: definition.clone(), tree, keys });
+        }
+        Ok(TableWriter {
+            reader: RowReader::new(cx, &table)?,
+            fill: fill_of(&table),
+            generated: Generated::new(cx, &table)?,
+            checks: Checks::new(cx, &table)?,
+            indexed: ascending(indexes.iter().flat_map(|index| index.keys.columns.iter().copied())),
+            indexes,
+            importance,
+            has_foreign_keys: table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()),
+            changed: vec![false; table.columns.len()],
+            row: RowBuf::default(),
+            key: Vec::new(),
+            table,
+        })
+    }
+
+    pub(in crate::exec) fn reader(&self) -> &RowReader {
+        &self.reader
+    }
+
+    /// The row of the last insert or update.
+    pub(in crate::exec) fn written(&self) -> Row<'_> {
+        self.row.row()
+    }
+
+    pub(in crate::exec) fn release_buffers(&mut self) {
+        if self.written().bytes().len() > RETAINED_ROW_BYTES {
+            self.row = RowBuf::default();
+        }
+    }
+
+    /// The lock that an update of these columns may come to need.
+    pub(in crate::exec) fn lock_for(&self, assigned: &[bool]) -> RowLock {
+        let may_change = |position: usize| assigned[position] || self.table.columns[position].is_generated();
+        match (0..assigned.len()).any(|position| self.importance[position] == Changes::Key && may_change(position)) {
+            true => RowLock::Update,
+            false => RowLock::NoKeyUpdate,
+        }
+    }
+
+    /// Inserts a row that has a value for each column. Generated columns are filled in.
+    #[inline]
+    pub fn insert(&mut self, cx: &mut Context, values: &mut [Value]) -> Result<()> {
+        self.insert_unless(cx, values, &[]).map(drop)
+    }
+
+    /// Inserts unless one of the indexes at the positions `arbiters` has the row's key already.
+    pub(in crate::exec) fn insert_unless(
+        &mut self,
+        cx: &mut Context,
+        values: &mut [Value],
+        arbiters: &[usize],
+    ) -> Result<Insertion> {
+        self.generated.fill(cx, values)?;
+        self.row.clear();
+        let mut null = None;
+        for (position, (value, column)) in values.iter().zip(&self.table.columns).enumerate() {
+            null = null.or((column.not_null && value.is_null()).then_some(position));
+            push_value(&mut self.row, value, column.ty);
+        }
+        self.check(cx, null, values)?;
+        loop {
+            for index in arbiters.iter().map(|&position| &self.indexes[position]) {
+                if index.keys.write(cx, values, &mut self.key)? == Keyed::Unique
+                    && let Some(other) = index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
+                {
+                    return Ok(Insertion::Conflict(other));
+                }
+            }
+            let id = self.reader.heap().insert(&mut cx.engine, self.row.row(), self.fill).sql()?;
+            if self.add_entries(cx, id, values, arbiters)? {
+                if self.has_foreign_keys {
+                    self.queue_references(cx, id, |_, _| true);
+                    constraints::thin_out(cx)?;
+                }
+                return Ok(Insertion::Done(id));
+            }
+            // Another transaction took the key between the look and the insert.
+            self.reader.heap().delete(&mut cx.engine, id).sql()?;
+            cx.check_cancel()?;
+        }
+    }
+
+    /// `null` is the first column of the row being written that must not be NULL and is.
+    #[inline]
+    fn check(&self, cx: &mut Context, null: Option<usize>, values: &[Value]) -> Result<()> {
+        let broken = match null {
+            Some(position) => Broken::NotNull(position),
+            None => match self.checks.first_broken(cx, values)? {
+                Some(name) => Broken::Check(name),
+                None => return Ok(()),
+            },
+        };
+        let mut whole = Vec::new();
+        self.reader.read_all(self.row.row(), &mut whole)?;
+        Err(violation(cx, &self.table, broken, &whole)?)
+    }
+
+    /// Returns false at a duplicate in an arbiter. Those go first, so that their duplicates are not errors of others.
+    fn add_entries(&mut self, cx: &mut Context, id: RowId, values: &[Value], arbiters: &[usize]) -> Result<bool> {
+        let others = (0..self.indexes.len()).filter(|position| !arbiters.contains(position));
+        for position in arbiters.iter().copied().chain(others) {
+            let OpenIndex { definition, tree, keys } = &self.indexes[position];
+            let keyed = keys.write(cx, values, &mut self.key)?;
+            if keyed == Keyed::Excluded {
+                continue;
+            }
+            check_key_size(definition, &self.key)?;
+            if keyed == Keyed::Shared || definition.deferrable {
+                tree.insert(&mut cx.engine, &self.key, id).sql()?;
+                if keyed == Keyed::Unique
+                    && has_other_entry(tree, &self.key, id)?
+                    && let Some(constraint) = self.table.constraint_of_index(definition.oid)
+                {
+                    cx.pending.push(Event { table: self.table.oid, constraint: constraint.oid, what: Happening::Keyed(id) });
+                }
+            } else if tree.insert_unique(&mut cx.engine, self.reader.heap(), &self.key, id).sql()?.is_some() {
+                if arbiters.contains(&position) {
+                    return Ok(false);
+                }
+                return Err(keys.duplicate(cx, &self.table, definition, values)?);
+            }
+        }
+        Ok(true)
+    }
+
+    fn queue_references(&self, cx: &mut Context, id: RowId, is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool) {
+        for constraint in self.table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some()) {
+            if is_needed(cx, constraint) {
+                cx.pending.push(Event { table: self.table.oid, constraint: constraint.oid, what: Happening::Refers(id) });
+            }
+        }
+    }
+
+    /// Replaces the version `old` at `id`. `values` has the new value of each `assigned` column, and is overwritten
+    /// elsewhere.
+    pub(in crate::exec) fn update(
+        &mut self,
+        cx: &mut Context,
+        id: RowId,
+        old: Row,
+        assigned: &[bool],
+        values: &mut [Value],
+    ) -> Result<Attempt<RowId>> {
+        let unassigned = |positions: &'_ [usize], values: &mut [Value]| {
+            let is_kept = |&at: &usize| !assigned[at] && !self.table.columns[at].is_generated();
+            self.reader.read(old, positions.iter().copied().filter(is_kept).map(|at| (at, at)), values)
+        };
+        unassigned(&self.generated.inputs, values)?;
+        self.generated.fill(cx, values)?;
+        unassigned(&self.checks.inputs, values)?;
+
+        let (mut fields, mut changes, mut null) = (old.fields(), Changes::Unindexed, None);
+        self.row.clear();
+        for (position, column) in self.table.columns.iter().enumerate() {
+            let before = self.reader.field(position, fields.next());
+            let is_null = if assigned[position] || column.is_generated() {
+                let (value, start) = (&values[position], self.row.row().bytes().len());
+                push_value(&mut self.row, value, column.ty);
+                self.changed[position] = Row::from_bytes(&self.row.row().bytes()[start..]).fields().next() != Some(before);
+                if self.changed[position] {
+                    changes = changes.max(self.importance[position]);
+                }
+                value.is_null()
+            } else {
+                self.changed[position] = false;
+                self.row.push(before);
+                before == Field::Null
+            };
+            null = null.or((column.not_null && is_null).then_some(position));
+        }
+        self.check(cx, null, values)?;
+
+        let new = match self.reader.heap().update(&mut cx.engine, id, self.row.row(), changes, self.fill).sql()? {
+            Attempt::Done(updated) => updated,
+            failed => return Ok(without_value(failed)),
+        };
+        if new.needs_index_entries && !self.indexes.is_empty() {
+            unassigned(&self.indexed, values)?;
+            self.add_entries(cx, new.id, values, &[])?;
+        }
+        let any_changed = |columns: &[usize]| columns.iter().any(|&position| self.changed[position]);
+        for reference in self.table.referenced_by.iter().filter(|reference| any_changed(&reference.columns)) {
+            let what = Happening::Rekeyed { old: id, new: new.id };
+            cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what });
+        }
+        if self.has_foreign_keys {
+            // A check still waiting for the old version will pass over it, so the new one needs its own.
+            self.queue_references(cx, new.id, |cx, constraint| {
+                constraint.foreign_key().is_some_and(|key| any_changed(&key.columns)) || cx.pending.awaits(constraint.oid)
+            });
+        }
+        Ok(Attempt::Done(new.id))
+    }
+
+    /// Gives `id` back when it is done.
+    pub(in crate::exec) fn delete(&mut self, cx: &mut Context, id: RowId) -> Result<Attempt<RowId>> {
+        match self.reader.heap().delete(&mut cx.engine, id).sql()? {
+            Attempt::Done(()) => {}
+            failed => return Ok(without_value(failed)),
+        }
+        for reference in &self.table.referenced_by {
+            cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what: Happening::Deleted(id) });
+        }
+        Ok(Attempt::Done(id))
+    }
+}
+
+/// The same outcome, of an attempt that was not done.
+fn without_value<T>(failed: Attempt<T>) -> Attempt<RowId> {
+    match failed {
+        Attempt::Updated => Attempt::Updated,
+        Attempt::Deleted => Attempt::Deleted,
+        Attempt::Done(_) | Attempt::ChangedBySelf => Attempt::ChangedBySelf,
+    }
+}
+
+fn has_other_entry(tree: &Index, key: &[u8], id: RowId) -> Result<bool> {
+    let mut scan = IndexScan::default();
+    scan.start(tree, Bound::Included(key), Bound::Included(key), Direction::Forward);
+    while let Some((_, other)) = scan.next().sql()? {
+        if other != id {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
