@@ -48,6 +48,7 @@ pub struct Plan {
     pub(crate) parameters: usize,
     /// The command, such as "INSERT" or "SELECT FOR UPDATE", and the table, for each write and row lock.
     pub(crate) writes: Vec<(&'static str, Arc<TableDef>)>,
+    pub(crate) planning_time: std::time::Duration,
     sizes: Vec<TableSize>,
     assumptions: Vec<Assumption>,
 }
@@ -68,11 +69,13 @@ impl Plan {
 
 /// Plans a statement. The values of its parameters, if known, inform the estimates and nothing else.
 pub fn plan(cx: &mut Context, statement: ir::Statement, parameters: &[Value]) -> Result<Plan> {
+    let started = surety_os::clock::now();
     let mut planner = Planner::new(cx, statement.columns, parameters);
     let logical = planner.lower_body(statement.body)?;
     let root = planner.finish(logical, None)?;
     let Planner { subplans, ctes, columns, parameter_count, writes, sizes, assumptions, .. } = planner;
-    Ok(Plan { root, subplans, ctes, columns, parameters: parameter_count, writes, sizes, assumptions })
+    let planning_time = surety_os::clock::now() - started;
+    Ok(Plan { root, subplans, ctes, columns, parameters: parameter_count, writes, planning_time, sizes, assumptions })
 }
 
 struct Planner<'a> {

@@ -23,7 +23,7 @@ mod window;
 
 use surety_types::{Result, Value};
 
-pub(super) use self::build::{Builder, Measures};
+pub(super) use self::build::{Builder, Measure, Measures};
 pub(super) use self::cte::{Cte, finish_writes};
 pub(crate) use self::index_ranges::like_range;
 pub(super) use self::subquery::{Subquery, evaluate_subquery};
