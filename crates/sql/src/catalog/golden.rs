@@ -28,17 +28,42 @@ fn samples() -> Vec<Object> {
     let options = TableOptions(vec![("k".into(), "v".into())]);
     let column = |default| ColumnDef { default, ..ColumnDef::new("a", Type::VARCHAR.with_modifier(14).array()) };
     let database = DatabaseDef { settings: options.0.clone(), ..DatabaseDef::new(Oid(5), "d", owner) };
-    let key = |key, descending| IndexColumn { key, ty: Type::INT4, descending, nulls_first: false, operator_class: None };
+    let key =
+        |key, descending| IndexColumn { key, ty: Type::INT4, descending, nulls_first: false, operator_class: None };
     let foreign_key = |on_update, on_delete| {
         let (columns, parent_columns, on_delete_columns) = (vec![1], vec![2], vec![3]);
         let (parent, parent_index) = (Oid(22), Oid(24));
-        let key = ForeignKey { columns, parent, parent_columns, parent_index, match_full: true, on_update, on_delete, on_delete_columns };
+        let key = ForeignKey {
+            columns,
+            parent,
+            parent_columns,
+            parent_index,
+            match_full: true,
+            on_update,
+            on_delete,
+            on_delete_columns,
+        };
         constraint(ConstraintKind::ForeignKey(key), Timing::InitiallyDeferred)
     };
     let sequence = |persistence| {
         let (start, increment, min, max, cache) = (1, -2, 3, 300, 5);
         let (oid, name, owned_by, counter) = (Oid(34), "q".into(), Some((Oid(20), 1)), FileId(9));
-        SequenceDef { oid, schema, name, owner, persistence, ty: Type::INT8, start, increment, min, max, cache, cycle: true, owned_by, counter }
+        SequenceDef {
+            oid,
+            schema,
+            name,
+            owner,
+            persistence,
+            ty: Type::INT8,
+            start,
+            increment,
+            min,
+            max,
+            cache,
+            cycle: true,
+            owned_by,
+            counter,
+        }
     };
     let statistics = ColumnStatistics {
         ty: Type::TEXT,
@@ -60,7 +85,12 @@ fn samples() -> Vec<Object> {
             owner,
             persistence: Persistence::Permanent,
             columns: vec![
-                ColumnDef { not_null: true, missing: Some(vec![7]), statistics_target: Some(8), ..column(ColumnDefault::None) },
+                ColumnDef {
+                    not_null: true,
+                    missing: Some(vec![7]),
+                    statistics_target: Some(8),
+                    ..column(ColumnDefault::None)
+                },
                 column(ColumnDefault::Expr(expression())),
                 column(ColumnDefault::Identity { always: true, sequence: Oid(34) }),
                 column(ColumnDefault::Generated { expr: expression(), stored: true }),
@@ -96,12 +126,29 @@ fn samples() -> Vec<Object> {
         foreign_key(ReferentialAction::NoAction, ReferentialAction::SetNull),
         foreign_key(ReferentialAction::Restrict, ReferentialAction::SetDefault),
         foreign_key(ReferentialAction::Cascade, ReferentialAction::NoAction),
-        ViewDef { oid: Oid(32), schema, name: "v".into(), owner, temporary: false, columns: vec![], options, query: expression() }.into(),
+        ViewDef {
+            oid: Oid(32),
+            schema,
+            name: "v".into(),
+            owner,
+            temporary: false,
+            columns: vec![],
+            options,
+            query: expression(),
+        }
+        .into(),
         sequence(Persistence::Unlogged).into(),
         sequence(Persistence::Temporary(OnCommit::PreserveRows)).into(),
         sequence(Persistence::Temporary(OnCommit::DeleteRows)).into(),
         sequence(Persistence::Temporary(OnCommit::Drop)).into(),
-        EnumDef { oid: Oid(40), schema, name: "e".into(), owner, labels: [EnumLabel { rank: 9, name: "x".into() }].into() }.into(),
+        EnumDef {
+            oid: Oid(40),
+            schema,
+            name: "e".into(),
+            owner,
+            labels: [EnumLabel { rank: 9, name: "x".into() }].into(),
+        }
+        .into(),
         Object::Statistics(Arc::new(TableStatistics { rows: 2.0, pages: 3, columns: vec![None, Some(statistics)] })),
         Object::Comment(Arc::new("é".into())),
     ]

@@ -56,7 +56,9 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
         None => (bind::type_name(cx, &column.type_name)?, Source::None),
     };
     check_collation(cx, column.collation.as_ref(), ty)?;
-    let fault = |what: &str, pos| pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""));
+    let fault = |what: &str, pos: ast::Pos| {
+        pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""))
+    };
     let (mut constraints, mut declared_null, mut declared_not_null) = (Vec::new(), None, false);
     for constraint in &column.constraints {
         let given = match &constraint.kind {

@@ -93,7 +93,8 @@ impl<'a> Printer<'a> {
             SetOperator::Intersect => "INTERSECT",
             SetOperator::Except => "EXCEPT",
         };
-        self.line(self.indent, keyword).push(if all { " ALL" } else { "" }).line(self.indent, "");
+        let margin = self.indent;
+        self.line(margin, keyword).push(if all { " ALL" } else { "" }).line(margin, "");
         self.parenthesized_if(has_own_clauses(right) || is_compound(right), |p| p.query(right, names))
     }
 
