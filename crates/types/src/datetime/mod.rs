@@ -17,6 +17,7 @@ pub use interval::Interval;
 pub(crate) use interval::IntervalFields;
 pub(crate) use interval_input::parse_interval;
 pub(crate) use interval_output::write_interval;
+pub(crate) use lexer::Fault;
 pub use style::{DateStyle, IntervalStyle};
 pub use zone::TimeZone;
 

@@ -9,6 +9,8 @@ mod math;
 mod missing;
 mod series;
 mod string;
+mod template;
+mod time;
 
 pub(crate) use missing::is_missing;
 
@@ -21,6 +23,8 @@ pub(crate) fn register(r: &mut Registry) {
     aggregate::register(r);
     series::register(r);
     string::register(r);
+    time::register(r);
+    template::register(r);
     array::register(r);
     identifiers::register(r);
     inspect::register(r);
