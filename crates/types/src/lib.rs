@@ -11,6 +11,7 @@ mod error;
 mod functions;
 pub mod json;
 pub mod numeric;
+mod regex;
 pub mod registry;
 pub mod resolve;
 mod sqlstate;

@@ -19,7 +19,7 @@ fn checked_int(number: i128, ty: Type) -> Result<Value> {
         .ok_or_else(|| int_out_of_range(ty))
 }
 
-pub(crate) fn float_to_int(number: f64, ty: Type) -> Result<Value> {
+fn float_to_int(number: f64, ty: Type) -> Result<Value> {
     checked_int(if number.is_nan() { i128::MAX } else { number.round_ties_even() as i128 }, ty)
 }
 

@@ -2,7 +2,7 @@
 
 mod convert;
 
-pub(crate) use convert::{float_to_int, int_out_of_range, narrow_float, numeric_to_int, numeric_to_lsn};
+pub(crate) use convert::{int_out_of_range, narrow_float, numeric_to_int, numeric_to_lsn};
 
 use crate::datetime::{self, round_micros};
 use crate::{Category, Context, Kind, Result, Text, Type, Value, Volatility, bail};

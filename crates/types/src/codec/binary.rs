@@ -199,7 +199,7 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         }
         Value::Array(ref array) => write_array(array, element_of(ty)?, cx, out)?,
         Value::Record(ref record) => write_record(record, cx, out)?,
-        Value::Text(ref text) => drop(out.text(text)),
+        Value::Text(ref text) => _ = out.text(text),
         Value::Enum(_) | Value::Null => write_text(value, ty, cx, out)?,
     }
     Ok(())

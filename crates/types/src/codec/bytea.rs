@@ -30,7 +30,7 @@ pub(crate) fn write_escaped(bytes: &[u8], keep_controls: bool, out: &mut Vec<u8>
             b'\\' => out.extend(b"\\\\"),
             0x20..0x7F => out.push(byte),
             1..0x80 if keep_controls => out.push(byte),
-            _ => drop(out.display(&format_args!("\\{byte:03o}"))),
+            _ => _ = out.display(&format_args!("\\{byte:03o}")),
         }
     }
 }

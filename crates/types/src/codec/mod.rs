@@ -20,7 +20,7 @@ pub use binary::{parse_binary, write_binary};
 pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
 pub use quote::{quote_identifier, quote_literal};
 pub use stored::{read_spill, read_stored, write_spill, write_stored};
-pub(crate) use text::{enum_labels, truncate_name};
+pub(crate) use text::enum_labels;
 pub use text::{parse_bool, parse_text, to_text, write_text};
 
 use crate::{Error, Result, Type, bail, error};

@@ -125,7 +125,7 @@ fn encode(value: &Value, ty: Type, out: &mut Vec<u8>) {
         Value::Float(number) if ty.kind() == Kind::Float4 => out.extend((number as f32).to_le_bytes()),
         Value::Float(number) => out.extend(number.to_le_bytes()),
         Value::Numeric(ref number) => write_numeric(number, out),
-        Value::Text(ref text) => drop(out.text(text)),
+        Value::Text(ref text) => _ = out.text(text),
         Value::Bytes(ref bytes) => out.extend_from_slice(bytes),
         Value::Date(days) => out.extend(days.to_le_bytes()),
         Value::Time(micros) | Value::Timestamp(micros) => out.extend(micros.to_le_bytes()),

@@ -24,7 +24,7 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-pub(crate) fn truncate_name(text: &str) -> Value {
+fn truncate_name(text: &str) -> Value {
     Value::text(&text[..text.floor_char_boundary(MAX_NAME_BYTES)])
 }
 
@@ -119,12 +119,12 @@ pub fn to_text(value: &Value, ty: Type, cx: &dyn Context) -> Result<String> {
 
 pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) -> Result<()> {
     match *value {
-        Value::Int(number) if ty.is_integer() => drop(out.int(number)),
-        Value::Text(ref text) => drop(out.text(text)),
+        Value::Int(number) if ty.is_integer() => _ = out.int(number),
+        Value::Text(ref text) => _ = out.text(text),
         Value::Int(number) => write_identifier(number, ty.kind(), cx, out),
         Value::Bool(flag) => out.push(if flag { b't' } else { b'f' }),
         Value::Float(number) => float::write(number, ty.kind() == Kind::Float4, cx.formats().extra_float_digits, out),
-        Value::Numeric(ref number) => drop(out.display(number)),
+        Value::Numeric(ref number) => _ = out.display(number),
         Value::Bytes(ref bytes) => match cx.formats().bytea_output {
             ByteaOutput::Hex => bytea::write_hex(bytes, out.text("\\x")),
             ByteaOutput::Escape => bytea::write_escaped(bytes, false, out),
@@ -141,13 +141,13 @@ pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) 
             output::write_timestamp(micros, zone, Some(formats.date_style), out);
         }
         Value::Interval(interval) => datetime::write_interval(interval, cx.formats().interval_style, out),
-        Value::Uuid(bytes) => drop(out.text(uuid::Uuid::from_bytes(bytes).hyphenated().encode_lower(&mut [0; 36]))),
+        Value::Uuid(bytes) => _ = out.text(uuid::Uuid::from_bytes(bytes).hyphenated().encode_lower(&mut [0; 36])),
         Value::Jsonb(ref json) => json.write(None, out),
-        Value::Unsigned(number) if ty.kind() == Kind::Xid8 => drop(out.display(&number)),
-        Value::Unsigned(lsn) => drop(out.display(&format_args!("{:X}/{:X}", lsn >> 32, lsn as u32))),
-        Value::Tid { page, slot } => drop(out.display(&format_args!("({page},{slot})"))),
+        Value::Unsigned(number) if ty.kind() == Kind::Xid8 => _ = out.display(&number),
+        Value::Unsigned(lsn) => _ = out.display(&format_args!("{:X}/{:X}", lsn >> 32, lsn as u32)),
+        Value::Tid { page, slot } => _ = out.display(&format_args!("({page},{slot})")),
         Value::Enum(rank) => match enum_labels(ty, cx)?.iter().find(|label| label.rank == rank) {
-            Some(label) => drop(out.text(&label.name)),
+            Some(label) => _ = out.text(&label.name),
             None => bail!(INVALID_BINARY_REPRESENTATION, "invalid internal value for enum: {rank}"),
         },
         Value::Array(ref array) if !ty.is_array() => {

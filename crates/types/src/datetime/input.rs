@@ -240,10 +240,10 @@ impl<'a> Reader<'a> {
                 self.day_of_year = number;
                 return Ok(DAY_OF_YEAR | MONTH | DAY_OF_MONTH);
             }
-            (false, false, false) if long || order == FieldOrder::YearFirst => YEAR,
-            (false, false, false) if order == FieldOrder::DayFirst => DAY_OF_MONTH,
+            (false, false, false) if long || order == FieldOrder::Year => YEAR,
+            (false, false, false) if order == FieldOrder::Day => DAY_OF_MONTH,
             (false, false, _) | (true, false, false) => MONTH,
-            (false, true, false) if month_is_word && (long || order == FieldOrder::YearFirst) => YEAR,
+            (false, true, false) if month_is_word && (long || order == FieldOrder::Year) => YEAR,
             (true, true, false) if month_is_word && long && self.two_digit_year => {
                 // The first number was the day after all, as in 08-jan-1999.
                 (self.date.day, self.date.year, self.two_digit_year) = (self.date.year, number, false);

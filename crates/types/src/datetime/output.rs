@@ -44,8 +44,8 @@ fn write_numeric_date(date: Date, style: DateStyle, out: &mut Vec<u8>) {
             out.padded(year, 4).text("-").padded(date.month, 2).text("-").padded(date.day, 2);
             return;
         }
-        DateLayout::Sql => ("/", style.order == FieldOrder::DayFirst),
-        DateLayout::Postgres => ("-", style.order == FieldOrder::DayFirst),
+        DateLayout::Sql => ("/", style.order == FieldOrder::Day),
+        DateLayout::Postgres => ("-", style.order == FieldOrder::Day),
         DateLayout::German => (".", true),
     };
     let (first, second) = if day_first { (date.day, date.month) } else { (date.month, date.day) };
@@ -78,7 +78,7 @@ pub(crate) fn write_timestamp(timestamp: i64, zone: Option<&TimeZone>, style: Op
     if style.layout == DateLayout::Postgres {
         let month = &MONTHS[date.month as usize - 1][..3];
         out.text(&WEEKDAYS[calendar::weekday(date.days()) as usize][..3]).text(" ");
-        if style.order == FieldOrder::DayFirst {
+        if style.order == FieldOrder::Day {
             out.padded(date.day, 2).text(" ").text(month).text(" ");
         } else {
             out.text(month).text(" ").padded(date.day, 2).text(" ");

@@ -14,9 +14,9 @@ pub(crate) enum DateLayout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum FieldOrder {
     #[default]
-    MonthFirst,
-    DayFirst,
-    YearFirst,
+    Month,
+    Day,
+    Year,
 }
 
 /// The DateStyle setting. It prints as SHOW does: "ISO, MDY".
@@ -42,15 +42,15 @@ impl DateStyle {
                 "sql" => choose(&mut layout, DateLayout::Sql)?,
                 "german" => {
                     choose(&mut layout, DateLayout::German)?;
-                    fallback.order = FieldOrder::DayFirst;
+                    fallback.order = FieldOrder::Day;
                 }
-                "ymd" => choose(&mut order, FieldOrder::YearFirst)?,
+                "ymd" => choose(&mut order, FieldOrder::Year)?,
                 "default" => fallback = DateStyle::default(),
                 word if word.is_empty() || word.contains(' ') => return Err("List syntax is invalid.".into()),
                 word if word.starts_with("postgres") => choose(&mut layout, DateLayout::Postgres)?,
-                word if word == "dmy" || word.starts_with("euro") => choose(&mut order, FieldOrder::DayFirst)?,
+                word if word == "dmy" || word.starts_with("euro") => choose(&mut order, FieldOrder::Day)?,
                 word if word == "mdy" || word == "us" || word.starts_with("noneuro") => {
-                    choose(&mut order, FieldOrder::MonthFirst)?;
+                    choose(&mut order, FieldOrder::Month)?;
                 }
                 word => return Err(format!("Unrecognized key word: \"{word}\".")),
             }

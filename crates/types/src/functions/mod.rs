@@ -5,6 +5,7 @@ mod array;
 mod compare;
 mod identifiers;
 mod inspect;
+mod json;
 mod math;
 mod missing;
 mod series;
@@ -24,6 +25,7 @@ pub(crate) fn register(r: &mut Registry) {
     series::register(r);
     string::register(r);
     time::register(r);
+    json::register(r);
     template::register(r);
     array::register(r);
     identifiers::register(r);

@@ -18,8 +18,8 @@ pub(crate) fn write_separated(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     match value {
-        Value::Null => drop(out.text("null")),
-        Value::Bool(flag) => drop(out.display(flag)),
+        Value::Null => _ = out.text("null"),
+        Value::Bool(flag) => _ = out.display(flag),
         Value::Array(array) => {
             write_items(array.dimensions(), array.items(), codec::element_of(ty)?, separator, cx, out)?
         }
@@ -39,7 +39,7 @@ pub(crate) fn write_separated(
             out.text("}");
         }
         _ if is_bare(value, ty) => codec::write_text(value, ty, cx, out)?,
-        _ => drop(write_string(&scalar_text(value, ty, cx)?, out)),
+        _ => _ = write_string(&scalar_text(value, ty, cx)?, out),
     }
     Ok(())
 }
@@ -57,7 +57,7 @@ fn scalar_text(value: &Value, ty: Type, cx: &dyn Context) -> Result<String> {
     let zone = (ty.kind() == Kind::TimestampTz).then(|| &cx.formats().time_zone);
     let mut out = Vec::new();
     match *value {
-        Value::Bool(flag) => drop(out.display(&flag)),
+        Value::Bool(flag) => _ = out.display(&flag),
         Value::Date(days) => output::write_date(days, DateStyle::default(), &mut out),
         Value::Timestamp(micros) => output::write_timestamp(micros, zone, None, &mut out),
         _ => codec::write_text(value, ty, cx, &mut out)?,

@@ -130,7 +130,7 @@ pub(super) fn register(r: &mut Registry) {
     r.aggregate("avg", &[FLOAT4], FLOAT8, mean_of_x);
     r.aggregate("avg", &[FLOAT8], FLOAT8, mean_of_x);
 
-    let mut of_pairs = |name, start: AggregateFn| drop(r.aggregate(name, &[FLOAT8, FLOAT8], FLOAT8, start));
+    let mut of_pairs = |name, start: AggregateFn| _ = r.aggregate(name, &[FLOAT8, FLOAT8], FLOAT8, start);
     of_pairs("regr_avgx", mean_of_x);
     of_pairs("regr_avgy", || statistic(|m| Some(m.y.sum / m.count)));
     of_pairs("regr_sxx", || statistic(|m| Some(m.x.squares)));

@@ -31,7 +31,7 @@ fn factorial(number: i64) -> Result<Value> {
 }
 
 pub(super) fn register(r: &mut Registry) {
-    let mut binary = |name, body: ScalarFn| drop(r.scalar(name, &[NUMERIC, NUMERIC], NUMERIC, body));
+    let mut binary = |name, body: ScalarFn| _ = r.scalar(name, &[NUMERIC, NUMERIC], NUMERIC, body);
     binary("+ numeric_add", |_, a| ok(a[0].numeric().plus(a[1].numeric())?));
     binary("- numeric_sub", |_, a| ok(a[0].numeric().minus(a[1].numeric())?));
     binary("* numeric_mul", |_, a| ok(a[0].numeric().times(a[1].numeric())?));
@@ -43,7 +43,7 @@ pub(super) fn register(r: &mut Registry) {
     binary("gcd", |_, a| ok(a[0].numeric().gcd(a[1].numeric())?));
     binary("lcm", |_, a| ok(a[0].numeric().lcm(a[1].numeric())?));
 
-    let mut unary = |name, body: ScalarFn| drop(r.scalar(name, &[NUMERIC], NUMERIC, body));
+    let mut unary = |name, body: ScalarFn| _ = r.scalar(name, &[NUMERIC], NUMERIC, body);
     unary("-", |_, a| ok(a[0].numeric().negated()));
     unary("+", |_, a| Ok(a[0].clone()));
     unary("@ abs", |_, a| ok(a[0].numeric().abs()));

@@ -91,7 +91,7 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("pi", &[], FLOAT8, |_, _| ok(std::f64::consts::PI));
 
     const RADIANS_PER_DEGREE: f64 = std::f64::consts::PI / 180.0;
-    let mut unary = |name, body: ScalarFn| drop(r.scalar(name, &[FLOAT8], FLOAT8, body));
+    let mut unary = |name, body: ScalarFn| _ = r.scalar(name, &[FLOAT8], FLOAT8, body);
     unary("|/ sqrt dsqrt", |_, a| square_root(a[0].float()));
     unary("||/ cbrt dcbrt", |_, a| ok(a[0].float().cbrt()));
     unary("ceil ceiling", |_, a| ok(a[0].float().ceil()));

@@ -64,7 +64,7 @@ fn tangent_degrees(radians: f64) -> Result<Value> {
 pub(super) fn register(r: &mut Registry) {
     r.scalar("atan2", &[FLOAT8, FLOAT8], FLOAT8, |_, a| ok(a[0].float().atan2(a[1].float())));
     r.scalar("atan2d", &[FLOAT8, FLOAT8], FLOAT8, |_, a| tangent_degrees(a[0].float().atan2(a[1].float())));
-    let mut unary = |name, body: ScalarFn| drop(r.scalar(name, &[FLOAT8], FLOAT8, body));
+    let mut unary = |name, body: ScalarFn| _ = r.scalar(name, &[FLOAT8], FLOAT8, body);
     unary("sin", |_, a| ok(angle(&a[0])?.sin()));
     unary("cos", |_, a| ok(angle(&a[0])?.cos()));
     unary("tan", |_, a| ok(angle(&a[0])?.tan()));

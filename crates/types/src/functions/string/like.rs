@@ -45,12 +45,15 @@ fn ilike(args: &[Value]) -> Result<bool> {
     matches(lower(&args[0]).as_bytes(), lower(&args[1]).as_bytes(), true)
 }
 
+pub(super) fn long_escape() -> crate::Error {
+    error!(INVALID_ESCAPE_SEQUENCE, "invalid escape string").with_hint("Escape string must be empty or one character.")
+}
+
 /// Rewrites a pattern so that its escape character is the backslash.
 fn like_escape(call: &Call, args: &[Value]) -> Result<Value> {
     let (mut pattern, escape, is_text) = (args[0].octets(), args[1].octets(), call.result.is(TEXT));
     if !escape.is_empty() && first_length(escape, is_text) != escape.len() {
-        return Err(error!(INVALID_ESCAPE_SEQUENCE, "invalid escape string")
-            .with_hint("Escape string must be empty or one character."));
+        return Err(long_escape());
     }
     let (mut out, mut escaped) = (Vec::with_capacity(pattern.len()), false);
     while !pattern.is_empty() {

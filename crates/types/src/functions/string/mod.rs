@@ -4,10 +4,12 @@ mod binary;
 mod build;
 mod encoding;
 mod like;
+mod pattern;
+mod similar;
 mod slice;
 mod unicode;
 
-pub(super) use unicode::{lower_char, upper_char};
+use unicode::lower_char;
 
 use crate::registry::Registry;
 use crate::{Call, Kind, Result, Value};
@@ -17,6 +19,7 @@ pub(super) fn register(r: &mut Registry) {
     build::register(r);
     unicode::register(r);
     like::register(r);
+    pattern::register(r);
     binary::register(r);
     encoding::register(r);
 }

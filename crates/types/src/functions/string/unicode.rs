@@ -6,11 +6,11 @@ use crate::functions::{ok, ty::*};
 use crate::registry::Registry;
 use crate::{Call, Result, Value, bail, error};
 
-pub(in crate::functions) fn lower_char(c: char) -> char {
+pub(super) fn lower_char(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
 
-pub(in crate::functions) fn upper_char(c: char) -> char {
+fn upper_char(c: char) -> char {
     let mut upper = c.to_uppercase();
     if upper.len() == 1 { upper.next().unwrap_or(c) } else { c }
 }

@@ -1,0 +1,58 @@
+//! Sets of characters, with the members that PostgreSQL's `C.UTF-8` locale gives them.
+
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
+
+pub(super) fn range(first: char, last: char) -> ClassUnicode {
+    ClassUnicode::new([ClassUnicodeRange::new(first, last)])
+}
+
+pub(super) fn everything() -> ClassUnicode {
+    range('\0', char::MAX)
+}
+
+pub(super) fn contains(class: &ClassUnicode, c: char) -> bool {
+    class.ranges().get(class.ranges().partition_point(|range| range.end() < c)).is_some_and(|range| range.start() <= c)
+}
+
+pub(super) fn is_word(c: char) -> bool {
+    c.is_alphabetic() || c.is_ascii_digit() || c == '_'
+}
+
+/// The set of `[:name:]`.
+pub(super) fn named(name: &str) -> Option<ClassUnicode> {
+    let members = match name {
+        "alnum" => r"[\p{Alphabetic}0-9]",
+        "alpha" => r"\p{Alphabetic}",
+        "ascii" => r"[\x00-\x7F]",
+        "blank" => r"[ \t]",
+        "cntrl" => r"\p{Cc}",
+        "digit" => "[0-9]",
+        "graph" => r"[^\s\p{Cc}\p{Cn}]",
+        "lower" => r"\p{Lowercase}",
+        "print" => r"[^\p{Cc}\p{Cn}\p{Zl}\p{Zp}]",
+        "punct" => r"[\p{P}\p{S}--\p{Alphabetic}]",
+        "space" => r"\s",
+        "upper" => r"\p{Uppercase}",
+        "word" => r"[\p{Alphabetic}0-9_]",
+        "xdigit" => "[0-9A-Fa-f]",
+        _ => return None,
+    };
+    match regex_syntax::parse(members).ok()?.into_kind() {
+        HirKind::Class(Class::Unicode(class)) => Some(class),
+        _ => None,
+    }
+}
+
+/// The set of `\d`, `\s` or `\w`, or in upper case, of all other characters.
+pub(super) fn shorthand(letter: char) -> Option<ClassUnicode> {
+    let mut class = named(match letter.to_ascii_lowercase() {
+        'd' => "digit",
+        's' => "space",
+        'w' => "word",
+        _ => return None,
+    })?;
+    if letter.is_ascii_uppercase() {
+        class.negate();
+    }
+    Some(class)
+}
