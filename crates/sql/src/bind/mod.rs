@@ -27,6 +27,7 @@ mod types;
 
 pub use clause::ExprUse;
 pub use expr::{ORDERED_SET_AGGREGATES, output_shape};
+pub use modify::is_updatable;
 pub use parameters::{HiddenLiteral, Parameters};
 pub use types::{check_collation, check_database, type_name};
 

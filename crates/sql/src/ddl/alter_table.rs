@@ -237,6 +237,9 @@ fn change_options(
         _ => return Err(Error::internal("this kind of relation has no storage parameters")),
     };
     *options = change(kind, options)?;
+    if let Object::View(view) = &object {
+        super::view::check_options(cx, view)?;
+    }
     catalog::put(cx, object)
 }
 

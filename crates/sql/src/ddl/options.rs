@@ -93,9 +93,6 @@ pub(super) fn set(kind: ObjectKind, current: &TableOptions, options: &[NamedOpti
         }
         let value = option.value.as_text().unwrap_or_else(|| "true".into());
         check(name, &value, allowed)?;
-        if name == "check_option" {
-            bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is not supported");
-        }
         given.push((key, value));
     }
     let mut all = current.0.clone();

@@ -12,12 +12,12 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
     if statement.persistence == ast::Persistence::Unlogged {
         bail!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage");
     }
-    let bind = |cx: &mut Context| bind::query(cx, &statement.query, &mut bind::Parameters::none());
-    let (query, bind::Bound { outputs, .. }) = catalog::capture(cx, statement.query.to_string(), None, bind)?;
+    let bind = |cx: &mut Context| bind::view_columns(cx, &statement.query);
+    let (query, outputs) = catalog::capture(cx, statement.query.to_string(), None, bind)?;
     if statement.columns.len() > outputs.len() {
         bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
     }
-    let column = |(i, bind::Output { name, ty, .. })| ColumnDef::new(statement.columns.get(i).unwrap_or(&name), ty);
+    let column = |(i, (name, ty))| ColumnDef::new(statement.columns.get(i).unwrap_or(&name), ty);
     let mut columns: Vec<ColumnDef> = outputs.into_iter().enumerate().map(column).collect();
 
     let name = &statement.name.name;
@@ -46,8 +46,17 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
             }
         };
     column::check_all(cx, oid, &columns, false)?;
-    catalog::put(cx, ViewDef { oid, schema, name: name.clone(), owner, temporary, columns, options, query })?;
+    let view = ViewDef { oid, schema, name: name.clone(), owner, temporary, columns, options, query };
+    check_options(cx, &view)?;
+    catalog::put(cx, view)?;
     catalog::open(cx, oid, LockMode::AccessExclusive).map(drop)
+}
+
+pub(super) fn check_options(cx: &mut Context, view: &ViewDef) -> Result<()> {
+    if view.options.get("check_option").is_some() && !bind::is_updatable(cx, view)? {
+        bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views");
+    }
+    Ok(())
 }
 
 /// Other views count on the old columns, so a replacement may only add more.

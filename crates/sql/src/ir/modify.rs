@@ -12,6 +12,8 @@ pub struct Modify {
     /// RETURNING they hold the row as written, or as it was for DELETE.
     pub columns: Vec<ColumnId>,
     pub action: Action,
+    /// Evaluated for each row that is written, as `returning` is. They are true or raise an error.
+    pub checks: Vec<Expr>,
     pub returning: Vec<Expr>,
     /// Ids for `old.*` in RETURNING, laid out like `columns`; NULLs for an inserted row. Empty if not needed.
     pub old_columns: Vec<ColumnId>,

@@ -10,7 +10,7 @@ use super::{
     alter, dml, each, list, malformed, name_of_parts, node_as, optional_text, options, persistence, qualified_name,
     refuse_if, relation, relations, required, role, strings, syntax_error, table, text, unsupported,
 };
-use crate::ast::{CreateView, Ddl, EnumChange, Object, ObjectKind, QualifiedName};
+use crate::ast::{NamedOption, OptionValue, Pos, CreateView, Ddl, EnumChange, Object, ObjectKind, QualifiedName};
 
 pub(super) fn ddl(node: &Node) -> Result<Ddl> {
     match node {
@@ -101,7 +101,12 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
 }
 
 fn create_view(create: &raw::ViewStmt) -> Result<Ddl> {
-    refuse_if(create.withCheckOption != raw::ViewCheckOption::NO_CHECK_OPTION, "WITH CHECK OPTION", -1)?;
+    let mut options = options(&create.options)?;
+    if create.withCheckOption != raw::ViewCheckOption::NO_CHECK_OPTION {
+        let is_local = create.withCheckOption == raw::ViewCheckOption::LOCAL_CHECK_OPTION;
+        let value = OptionValue::Text(if is_local { "local" } else { "cascaded" }.to_owned());
+        options.push(NamedOption { namespace: None, name: "check_option".to_owned(), value, pos: Pos::NONE });
+    }
     let query = required(&create.query)?;
     refuse_if(into_clause(node_as(query)?).is_some(), "SELECT INTO in a view", -1)?;
     Ok(Ddl::CreateView(CreateView {
@@ -110,7 +115,7 @@ fn create_view(create: &raw::ViewStmt) -> Result<Ddl> {
         or_replace: create.replace,
         columns: strings(&create.aliases)?,
         query: *subquery(query)?,
-        options: options(&create.options)?,
+        options,
     }))
 }
 

@@ -4,6 +4,8 @@ mod conflict;
 mod insert;
 mod target;
 
+pub use target::is_updatable;
+
 use std::collections::BTreeMap;
 
 use surety_syntax::ast::{self, Assignment, ExprKind as Written, Pos, TargetColumn};
@@ -48,28 +50,28 @@ impl Binder<'_> {
     /// Binds FROM or USING, and WHERE.
     fn rows_to_change(
         &mut self,
-        target: &mut Target,
+        target: &Target,
         others: &[ast::FromItem],
         filter: Option<&ast::Expr>,
     ) -> Result<(Option<FromItem>, Option<Expr>)> {
         let visible = self.level().register(target.item.clone()).lateral(false);
         self.level().visible.push(visible);
         let others = self.bind_from(others)?;
-        let mut conditions = std::mem::take(&mut target.filters);
+        let mut conditions: Vec<Expr> = target.filters.iter().map(|filter| filter.condition.clone()).collect();
         conditions.extend(self.filter(filter)?);
         Ok((others, (!conditions.is_empty()).then(|| all_of(conditions))))
     }
 
     pub(super) fn update(&mut self, written: &ast::Update) -> Result<BoundWrite> {
-        let mut target = self.begin_write(written.with.as_ref(), &written.target, Command::Update)?;
-        let (from, filter) = self.rows_to_change(&mut target, &written.from, written.filter.as_ref())?;
+        let target = self.begin_write(written.with.as_ref(), &written.target, Command::Update)?;
+        let (from, filter) = self.rows_to_change(&target, &written.from, written.filter.as_ref())?;
         let set = self.assignments(&target, &written.assignments)?;
         self.finish_write(target, Action::Update { from, filter, set }, written.returning.as_ref())
     }
 
     pub(super) fn delete(&mut self, written: &ast::Delete) -> Result<BoundWrite> {
-        let mut target = self.begin_write(written.with.as_ref(), &written.target, Command::Delete)?;
-        let (using, filter) = self.rows_to_change(&mut target, &written.using, written.filter.as_ref())?;
+        let target = self.begin_write(written.with.as_ref(), &written.target, Command::Delete)?;
+        let (using, filter) = self.rows_to_change(&target, &written.using, written.filter.as_ref())?;
         self.finish_write(target, Action::Delete { using, filter }, written.returning.as_ref())
     }
 
@@ -198,6 +200,7 @@ impl Binder<'_> {
         if let Action::Update { from: others, .. } | Action::Delete { using: others, .. } = &mut action {
             *others = others.take().map(|tree| self.prune(tree)).transpose()?;
         }
+        let checks = if matches!(action, Action::Delete { .. }) { Vec::new() } else { target.checks() };
         let Target { mut source, ids, item, .. } = target;
         self.drop_unused_system_columns(&mut source);
         let [old_columns, new_columns] =
@@ -209,6 +212,7 @@ impl Binder<'_> {
             alias: item.name,
             columns: ids,
             action,
+            checks,
             returning: outputs,
             old_columns,
             new_columns,

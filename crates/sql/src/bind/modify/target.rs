@@ -1,18 +1,19 @@
 //! The table that a statement writes, by its own name or through views that only select from it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use surety_syntax::ast::{self, TargetColumn};
-use surety_types::{Error, Result, bail, error};
+use surety_types::{Error, Result, RowShape, SqlState, Type, Value, codec, bail, error};
 
-use crate::bind::Binder;
+use crate::bind::{Binder, Parameters};
+use crate::bind::clause::Clause;
+use crate::session::Context;
 use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
 use crate::bind::ids::{as_column, has_subquery, ids_in, renumber};
-use crate::bind::scope::{Item, ItemColumn, is_system_column};
+use crate::bind::scope::{Item, ItemColumn, Level, is_system_column};
 use crate::catalog::{LockMode, StoredExpr, ViewDef};
-use crate::ir::{self, ColumnId, Distinct, Expr, FromItem, Source, TableSource};
+use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, SystemFunction, FromItem, Source, TableSource};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Command {
@@ -33,24 +34,60 @@ pub(super) struct Target {
     pub ids: Vec<ColumnId>,
     /// What the statement names. Its columns are expressions over `ids`.
     pub item: Item,
-    /// The conditions of the views in between.
-    pub filters: Vec<Expr>,
+    /// The conditions of the views in between, innermost first.
+    pub filters: Vec<ViewFilter>,
     /// By position in the table: the defaults that a view sets in place of the table's.
     pub view_defaults: BTreeMap<usize, StoredExpr>,
 }
+
+pub(super) struct ViewFilter {
+    view: String,
+    pub condition: Expr,
+    /// WITH CHECK OPTION covers it, so that a written row must meet it too.
+    is_checked: bool,
+}
+
+/// Takes a view's condition, its name and the written row.
+static CHECK_OPTION: SystemFunction =
+    SystemFunction::new("check_option", &[Type::BOOL, Type::TEXT, Type::RECORD], Type::BOOL, |cx, args| {
+        if args[0].is_true() {
+            return Ok(Value::Bool(true));
+        }
+        let row = args[2].row();
+        let mut values = Vec::new();
+        for (value, field) in row.values.iter().zip(&row.shape.fields) {
+            values.push(if value.is_null() { "null".to_owned() } else { codec::to_text(value, field.ty, cx)? });
+        }
+        let error = error!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", args[1].str());
+        Err(error.with_detail(format!("Failing row contains ({}).", values.join(", "))))
+    })
+    .takes_null();
 
 /// A table and what a stack of views makes of it.
 struct Unfolded {
     source: TableSource,
     ids: Vec<ColumnId>,
     outputs: Vec<Expr>,
-    filters: Vec<Expr>,
+    filters: Vec<ViewFilter>,
     defaults: BTreeMap<usize, StoredExpr>,
 }
 
 impl Target {
     fn relation_name(&self) -> &str {
         self.item.relation.as_ref().map_or(&self.item.name, |relation| &relation.name)
+    }
+
+    /// The expressions that enforce WITH CHECK OPTION.
+    pub fn checks(&self) -> Vec<Expr> {
+        let check = |filter: &ViewFilter| {
+            let live = self.source.table.live_columns();
+            let fields: Vec<Expr> = live.map(|(position, column)| Expr::column(self.ids[position], column.ty)).collect();
+            let shape = RowShape::anonymous(fields.iter().map(|field| field.ty));
+            let row = Expr::new(ExprKind::Row { fields, shape }, Type::RECORD);
+            let args = vec![filter.condition.clone(), Expr::constant(Value::text(&filter.view), Type::TEXT), row];
+            Expr::new(ExprKind::Call(ir::Call { callee: Callee::System(&CHECK_OPTION), args }), Type::BOOL)
+        };
+        self.filters.iter().filter(|filter| filter.is_checked).map(check).collect()
     }
 
     /// The position in the table's definition of a column that is written.
@@ -109,6 +146,17 @@ fn substitute(mut expr: Expr, ids: &[ColumnId], values: &[Expr]) -> Result<Expr>
     Ok(with_values(left.into_iter().map(|(id, value)| (id, value.clone())).collect(), expr))
 }
 
+/// Whether rows can be written through the view.
+pub fn is_updatable(cx: &mut Context, view: &ViewDef) -> Result<bool> {
+    let mut parameters = Parameters::none();
+    let mut binder = Binder::new(cx, &mut parameters);
+    binder.levels.push(Level::new(Clause::From));
+    match binder.view_target(view, Command::Update, LockMode::AccessShare) {
+        Err(error) if error.state == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn target(&mut self, written: &ast::Target, command: Command) -> Result<Target> {
         let mut target = match self.open(&written.name, LockMode::RowExclusive)? {
@@ -116,7 +164,7 @@ impl Binder<'_> {
                 let (source, item, ids) = self.table_source(table);
                 Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new() }
             }
-            Stored::View(view) => self.view_target(&view, command)?,
+            Stored::View(view) => self.view_target(&view, command, LockMode::RowExclusive)?,
             Stored::Sequence(sequence) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", sequence.name),
             Stored::System(view) => {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot {} system catalog \"{}\"", command.verb(), view.name)
@@ -128,8 +176,8 @@ impl Binder<'_> {
         Ok(target)
     }
 
-    fn view_target(&mut self, view: &Arc<ViewDef>, command: Command) -> Result<Target> {
-        let query = self.view_query(view, LockMode::RowExclusive)?;
+    fn view_target(&mut self, view: &ViewDef, command: Command, lock: LockMode) -> Result<Target> {
+        let query = self.view_query(view, lock)?;
         let Unfolded { source, ids, outputs, filters, defaults } = self.unfold(view, *query, command)?;
         let is_table_column = |output: &Expr| as_column(output).is_some_and(|id| ids.contains(&id));
         if command != Command::Delete && !outputs.iter().any(is_table_column) {
@@ -152,19 +200,24 @@ impl Binder<'_> {
         query.targets.truncate(query.width);
         let mut unfolded = match (source, columns.first().and_then(|id| self.ids.views.get(id))) {
             (Source::Table(source), _) => {
-                let (source, filters) = (TableSource { lock: None, ..source }, Vec::from_iter(query.filter));
+                let (source, filters) = (TableSource { lock: None, ..source }, Vec::new());
                 Unfolded { source, ids: columns, outputs: query.targets, filters, defaults: BTreeMap::new() }
             }
             (Source::Query(inner), Some(inner_view)) => {
                 let mut inner = self.unfold(inner_view, *inner, command)?;
                 let over_table = |expr| substitute(expr, &columns, &inner.outputs);
-                let filter = query.filter.map(over_table).transpose()?;
+                query.filter = query.filter.map(over_table).transpose()?;
                 inner.outputs = query.targets.into_iter().map(over_table).collect::<Result<_>>()?;
-                inner.filters.extend(filter);
                 inner
             }
             _ => return Err(refusal(NOT_SINGLE)),
         };
+        let option = view.options.get("check_option");
+        if option.is_some_and(|option| option.eq_ignore_ascii_case("cascaded")) {
+            unfolded.filters.iter_mut().for_each(|filter| filter.is_checked = true);
+        }
+        let own = query.filter.map(|condition| ViewFilter { view: view.name.clone(), condition, is_checked: option.is_some() });
+        unfolded.filters.extend(own);
         for (column, output) in view.columns.iter().zip(&unfolded.outputs) {
             let position = unfolded.ids.iter().position(|&id| as_column(output) == Some(id));
             unfolded.defaults.extend(position.zip(column.default.expression().cloned()));

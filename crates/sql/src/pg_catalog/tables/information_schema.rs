@@ -17,6 +17,13 @@ fn yes_no(answer: bool) -> &'static str {
     if answer { "YES" } else { "NO" }
 }
 
+fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
+    Ok(yes_no(match class {
+        Class::Stored(Relation::View(view)) => crate::bind::is_updatable(cx, view)?,
+        _ => class.table().is_some(),
+    }))
+}
+
 fn tables_and_views(cx: &Context) -> Vec<Class> {
     classes(cx).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
 }
@@ -134,7 +141,7 @@ relations! { "information_schema";
         },
         self_referencing_column_name: NAME, reference_generation: VARCHAR,
         user_defined_type_catalog: NAME, user_defined_type_schema: NAME, user_defined_type_name: NAME,
-        is_insertable_into: VARCHAR = yes_no(class.table().is_some()),
+        is_insertable_into: VARCHAR = is_writable(cx, &class)?,
         is_typed: VARCHAR = "NO",
         commit_action: VARCHAR,
     }
@@ -180,7 +187,7 @@ relations! { "information_schema";
         identity_cycle: VARCHAR = yes_no(identity(cx, &column).is_some_and(|sequence| sequence.cycle)),
         is_generated: VARCHAR = if column.is_generated() { "ALWAYS" } else { "NEVER" },
         generation_expression: VARCHAR = expression(cx, &class, position, true)?,
-        is_updatable: VARCHAR = yes_no(class.table().is_some()),
+        is_updatable: VARCHAR = is_writable(cx, &class)?,
     }
 
     views(cx) for class in classes(cx).iter().filter(|class| class.kind() == 'v') => {
@@ -191,9 +198,12 @@ relations! { "information_schema";
             Class::Stored(Relation::View(view)) => deparse::view(cx, view.oid, false)?,
             _ => None,
         },
-        check_option: VARCHAR = "NONE",
-        is_updatable: VARCHAR = "NO",
-        is_insertable_into: VARCHAR = "NO",
+        check_option: VARCHAR = match class {
+            Class::Stored(Relation::View(view)) => view.options.get("check_option").unwrap_or("none").to_uppercase(),
+            _ => "NONE".to_owned(),
+        },
+        is_updatable: VARCHAR = is_writable(cx, &class)?,
+        is_insertable_into: VARCHAR = is_writable(cx, &class)?,
         is_trigger_updatable: VARCHAR = "NO",
         is_trigger_deletable: VARCHAR = "NO",
         is_trigger_insertable_into: VARCHAR = "NO",

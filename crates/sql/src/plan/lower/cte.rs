@@ -129,7 +129,7 @@ impl UseCounts {
 
     pub fn modify(&mut self, modify: &Modify) {
         self.ctes(&modify.ctes);
-        let mut exprs: Vec<&Expr> = modify.returning.iter().collect();
+        let mut exprs: Vec<&Expr> = modify.returning.iter().chain(&modify.checks).collect();
         match &modify.action {
             Action::Insert { source, on_conflict } => {
                 self.query(source);
