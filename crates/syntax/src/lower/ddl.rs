@@ -10,7 +10,7 @@ use super::{
     alter, dml, each, list, malformed, name_of_parts, node_as, optional_text, options, persistence, qualified_name,
     refuse_if, relation, relations, required, role, strings, syntax_error, table, text, unsupported,
 };
-use crate::ast::{NamedOption, OptionValue, Pos, CreateView, Ddl, EnumChange, Object, ObjectKind, QualifiedName};
+use crate::ast::{CreateView, Ddl, EnumChange, NamedOption, Object, ObjectKind, OptionValue, Pos, QualifiedName};
 
 pub(super) fn ddl(node: &Node) -> Result<Ddl> {
     match node {

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use surety_syntax::ast::{self, TargetColumn};
-use surety_types::{Error, Result, RowShape, SqlState, Type, Value, codec, bail, error};
+use surety_types::{Error, Result, RowShape, SqlState, Type, Value, bail, codec, error};
 
-use crate::bind::{Binder, Parameters};
 use crate::bind::clause::Clause;
-use crate::session::Context;
 use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
 use crate::bind::ids::{as_column, has_subquery, ids_in, renumber};
 use crate::bind::scope::{Item, ItemColumn, Level, is_system_column};
+use crate::bind::{Binder, Parameters};
 use crate::catalog::{LockMode, StoredExpr, ViewDef};
-use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, SystemFunction, FromItem, Source, TableSource};
+use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, FromItem, Source, SystemFunction, TableSource};
+use crate::session::Context;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Command {
@@ -81,7 +81,8 @@ impl Target {
     pub fn checks(&self) -> Vec<Expr> {
         let check = |filter: &ViewFilter| {
             let live = self.source.table.live_columns();
-            let fields: Vec<Expr> = live.map(|(position, column)| Expr::column(self.ids[position], column.ty)).collect();
+            let fields: Vec<Expr> =
+                live.map(|(position, column)| Expr::column(self.ids[position], column.ty)).collect();
             let shape = RowShape::anonymous(fields.iter().map(|field| field.ty));
             let row = Expr::new(ExprKind::Row { fields, shape }, Type::RECORD);
             let args = vec![filter.condition.clone(), Expr::constant(Value::text(&filter.view), Type::TEXT), row];
@@ -216,7 +217,11 @@ impl Binder<'_> {
         if option.is_some_and(|option| option.eq_ignore_ascii_case("cascaded")) {
             unfolded.filters.iter_mut().for_each(|filter| filter.is_checked = true);
         }
-        let own = query.filter.map(|condition| ViewFilter { view: view.name.clone(), condition, is_checked: option.is_some() });
+        let own = query.filter.map(|condition| ViewFilter {
+            view: view.name.clone(),
+            condition,
+            is_checked: option.is_some(),
+        });
         unfolded.filters.extend(own);
         for (column, output) in view.columns.iter().zip(&unfolded.outputs) {
             let position = unfolded.ids.iter().position(|&id| as_column(output) == Some(id));
