@@ -42,7 +42,7 @@ impl ExplainOptions {
                 "buffers" | "settings" | "wal" | "memory" => drop(flag()?),
                 "generic_plan" | "serialize" if option.value.as_bool() == Some(false) => {}
                 "generic_plan" | "serialize" => return Err(Error::unsupported(format_args!("EXPLAIN option \"{name}\""))),
-                _ => return Err(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\"").at(option.pos.offset())),
+                _ => return Err(option.pos.locate(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\""))),
             }
         }
         if timing == Some(true) && !analyze {

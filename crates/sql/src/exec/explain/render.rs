@@ -62,7 +62,7 @@ fn figures(entry: &Entry, options: &ExplainOptions) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    surety_types::Json::String(text.into()).to_string()
+    surety_types::Json::String(surety_types::Text::new(text)).to_string()
 }
 
 /// The members of an entry's object but for its children, with their values in JSON.

@@ -299,8 +299,11 @@ impl Operator for HashJoin {
                     None if self.load_piece(run)? => {}
                     None => return Ok(false),
                 },
-                Phase::Start if self.start(run)? => {}
-                Phase::Start => return Ok(false),
+                Phase::Start => {
+                    if !self.start(run)? {
+                        return Ok(false);
+                    }
+                }
             }
         }
     }
