@@ -156,6 +156,8 @@ impl Table {
     pub fn fetch_version(&self, session: &Session, snapshot: Option<&Snapshot>, id: RowId, out: &mut RowBuf) -> Result<bool> { todo!() }
     /// Whether this transaction made the version at `id` after `snapshot` was taken (ON CONFLICT's "a second time").
     pub fn is_own_since(&self, session: &Session, snapshot: &Snapshot, id: RowId) -> Result<bool> { todo!() }
+    /// The creator and the deleter (or 0) of the version at `id`.
+    pub fn stamps(&self, id: RowId) -> Result<(TxnId, TxnId)> { todo!() }
     /// Appends an out-of-line value to `out`.
     pub fn read_external(&self, pointer: External, out: &mut Vec<u8>) -> Result<()> { todo!() }
     /// Removes dead versions and their entries in `indexes` (all of the table's). Needs ShareUpdateExclusive; hold no snapshot. Checks the interrupt.
