@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surety_engine::CounterState;
-use surety_syntax::ast::{self, NamedOption, ObjectKind, OptionValue};
+use surety_syntax::ast::{self, NamedOption, OptionValue};
 use surety_types::{Kind, Oid, Result, Type, bail, codec, error};
 
 use super::names::{self, Avoid};

@@ -10,4 +10,4 @@ mod tables;
 
 pub use functions::functions;
 pub use identity::{find_function, find_relation, function_name, relation_name, relation_oid};
-pub use tables::views;
+pub use tables::{Definition, views};

@@ -56,6 +56,7 @@ impl Planner<'_> {
         let (gate, predicates): (Vec<_>, Vec<_>) = predicates.into_iter().partition(independent);
         let node = match node.op {
             Op::Scan(scan) => self.choose_scan(*scan, predicates, want)?,
+            Op::SystemScan { .. } => self.choose_system_scan(node.op, predicates),
             Op::Join { .. } => self.choose_joins(node, predicates, want)?,
             _ => {
                 let (node, rest) = self.choose_operator(node, predicates, want)?;
@@ -229,7 +230,6 @@ impl Planner<'_> {
     fn source_rows(&mut self, op: &Op) -> f64 {
         match op {
             Op::Values { rows, .. } => rows.len() as f64,
-            Op::SystemScan { .. } => 200.0,
             Op::Functions { functions, .. } => functions.iter().map(|f| self.function_rows(f)).fold(1.0, f64::max),
             Op::CteScan { cte, .. } => self.ctes[*cte].rows.node.estimate.rows,
             Op::WorkTable { .. } => 10.0,

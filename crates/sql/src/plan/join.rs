@@ -214,7 +214,7 @@ impl Planner<'_> {
     /// A tree for the relation that uses the conditions to read fewer rows, if there is one.
     fn lookup(&mut self, search: &mut Search, at: usize, conditions: &[usize]) -> Result<Option<usize>> {
         let relation = &search.graph.relations[at];
-        let is_table = matches!(relation.tree.op, Op::Scan(_));
+        let is_table = matches!(relation.tree.op, Op::Scan(_) | Op::SystemScan { .. });
         if conditions.is_empty() || relation.volatile || (!is_table && self.parameterized_depth >= MAX_PARAMETERIZED_DEPTH) {
             return Ok(None);
         }
@@ -223,13 +223,14 @@ impl Planner<'_> {
             return Ok(known);
         }
         let mut has_table = false;
-        relation.tree.each_node(&mut |node| has_table |= matches!(node.op, Op::Scan(_)));
+        relation.tree.each_node(&mut |node| has_table |= matches!(node.op, Op::Scan(_) | Op::SystemScan { .. }));
         let mut found = None;
         // A subquery is tried with a few sets of conditions only, since each means planning it whole.
         if is_table || (has_table && search.lookups.keys().filter(|(other, _)| *other == at).count() < 3) {
             let tree = self.choose_again(search, at, conditions, &Want::default())?;
             let mut narrows = false;
             tree.each_node(&mut |node| {
+                narrows |= matches!(node.op, Op::SystemScan { key: Some(_), .. });
                 narrows |= matches!(&node.op, Op::Scan(scan) if !matches!(scan.access, super::Access::Sequential));
             });
             if narrows && (tree.estimate.total < search.trees[at].estimate.total || tree.estimate.rows <= 1.0) {

@@ -23,6 +23,7 @@ mod recheck;
 mod scan;
 mod simplify;
 mod statistics;
+mod system_scan;
 
 use std::sync::Arc;
 

@@ -50,7 +50,13 @@ pub(crate) enum Op {
     /// One row without columns.
     Unit,
     Scan(Box<Scan>),
-    SystemScan { view: &'static SystemView, columns: Vec<ColumnId>, alias: String },
+    /// With a key, it may leave out rows whose column at that position has another value.
+    SystemScan {
+        view: &'static SystemView,
+        columns: Vec<ColumnId>,
+        alias: String,
+        key: Option<(usize, Expr)>,
+    },
     Values { rows: Arc<Vec<Vec<Expr>>>, columns: Vec<ColumnId> },
     Functions { functions: Vec<FromFunction>, ordinality: bool, columns: Vec<ColumnId>, alias: String },
     CteScan { cte: usize, columns: Vec<ColumnId>, depends: Vec<ColumnId>, alias: String },
@@ -326,7 +332,8 @@ impl Op {
 
     pub fn each_expr<'a>(&'a self, f: &mut dyn FnMut(&'a Expr)) {
         match self {
-            Op::Unit | Op::SystemScan { .. } | Op::CteScan { .. } | Op::WorkTable { .. } | Op::Materialize => {}
+            Op::Unit | Op::CteScan { .. } | Op::WorkTable { .. } | Op::Materialize => {}
+            Op::SystemScan { key, .. } => key.iter().for_each(|(_, value)| f(value)),
             Op::Scan(scan) => {
                 scan.filter.iter().for_each(&mut *f);
                 match &scan.access {

@@ -90,7 +90,7 @@ fn store(cx: &mut Context, table: Oid, statistics: TableStatistics) -> Result<()
 /// The estimated number of rows, and about `wanted` of them by column. One pass counts the rows of the chosen pages,
 /// and a second decodes the chosen rows.
 fn sample(cx: &mut Context, table: &TableDef, columns: &[usize], wanted: usize) -> Result<(f64, Vec<Sample>)> {
-    let mut reader = RowReader::new(cx, table)?;
+    let reader = RowReader::new(cx, table)?;
     let (heap, snapshot) = (files::heap(cx, table)?, cx.engine.snapshot());
     let all_pages = heap.pages();
     let mut picker = Picker::new(wanted, all_pages as usize);

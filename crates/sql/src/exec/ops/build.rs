@@ -73,7 +73,9 @@ impl Builder<'_> {
         match &node.op {
             Op::Unit => Ok(sources::unit()),
             Op::Scan(scan) => scan::build(self, node, scan),
-            Op::SystemScan { view, columns, .. } => Ok(sources::system_view(view, columns)),
+            Op::SystemScan { view, columns, key, .. } => {
+                super::system_scan::build(self, view, columns, key.as_ref(), &node.output)
+            }
             Op::Values { rows, columns } => sources::values(self, rows, columns),
             Op::Functions { functions, ordinality, columns, .. } => {
                 sources::functions(self, functions, *ordinality, columns)

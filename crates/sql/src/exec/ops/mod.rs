@@ -19,6 +19,7 @@ mod sort;
 mod sources;
 mod streaming;
 mod subquery;
+mod system_scan;
 mod window;
 
 use surety_types::{Result, Value};

@@ -5,7 +5,7 @@ use surety_types::{Result, Rows, Value, error};
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, Invocation};
 use crate::exec::run::Run;
-use crate::ir::{Call, ColumnId, Expr, ExprKind, FromFunction, SystemView};
+use crate::ir::{Call, ColumnId, Expr, ExprKind, FromFunction};
 use crate::plan::Node;
 
 struct Values {
@@ -40,39 +40,6 @@ impl Operator for Values {
     }
 
     fn close(&mut self) {}
-}
-
-struct ViewScan {
-    view: &'static SystemView,
-    columns: Vec<ColumnId>,
-    /// Made once in a run.
-    rows: Option<Vec<Vec<Value>>>,
-    position: usize,
-}
-
-pub(super) fn system_view(view: &'static SystemView, columns: &[ColumnId]) -> Input {
-    Box::new(ViewScan { view, columns: columns.to_vec(), rows: None, position: 0 })
-}
-
-impl Operator for ViewScan {
-    fn open(&mut self, _: &mut Run) -> Result<()> {
-        self.position = 0;
-        Ok(())
-    }
-
-    fn next(&mut self, run: &mut Run) -> Result<bool> {
-        run.cx.check_cancel()?;
-        let rows = match &self.rows {
-            Some(rows) => rows,
-            None => self.rows.insert((self.view.rows)(run.cx)?),
-        };
-        self.position += 1;
-        Ok(rows.get(self.position - 1).map(|row| run.restore(&self.columns, row)).is_some())
-    }
-
-    fn close(&mut self) {
-        self.rows = None;
-    }
 }
 
 enum Producing {

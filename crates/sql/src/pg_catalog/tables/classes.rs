@@ -18,9 +18,9 @@ pub(super) enum Class {
     Stored(Relation),
 }
 
-pub(super) fn classes(cx: &Context) -> Vec<Class> {
-    let stored = cx.catalog.contents().into_iter().filter_map(Object::into_relation).map(Class::Stored);
-    stored.chain(SYSTEM_RELATIONS.iter().copied().map(Class::System)).collect()
+pub(super) fn classes(cx: &Context, focus: Focus) -> Vec<Class> {
+    let stored = focus.objects(cx).into_iter().filter_map(Object::into_relation).map(Class::Stored);
+    stored.chain(SYSTEM_RELATIONS.iter().copied().filter(|found| focus.admits(found.oid, found.view.name)).map(Class::System)).collect()
 }
 
 impl Class {
@@ -164,7 +164,7 @@ fn dimensions(ty: Type) -> i32 {
 }
 
 relations! { "pg_catalog";
-    pg_class(cx) for class in classes(cx) => {
+    pg_class(cx, focus by oid, relname) for class in classes(cx, focus) => {
         oid: OID = class.oid(),
         relname: NAME = class.name(),
         relnamespace: OID = class.schema(),
@@ -204,7 +204,7 @@ relations! { "pg_catalog";
         relpartbound: NODE_TREE,
     }
 
-    pg_attribute(cx) for (class, (number, column)) in with_parts(classes(cx), |class| class.attributes(cx)) => {
+    pg_attribute(cx, focus by attrelid) for (class, (number, column)) in with_parts(classes(cx, focus), |class| class.attributes(cx)) => {
         attrelid: OID = class.oid(),
         attname: NAME = &column.name,
         atttypid: OID = if column.dropped { Oid(0) } else { column.ty.oid() },
@@ -238,14 +238,14 @@ relations! { "pg_catalog";
         attmissingval: TEXTS,
     }
 
-    pg_attrdef(cx) for (table, column) in columns_with_defaults(cx) => {
+    pg_attrdef(cx, focus by adrelid) for (table, column) in columns_with_defaults(cx, focus) => {
         oid: OID = part_oid(table.oid, column),
         adrelid: OID = table.oid,
         adnum: INT2 = column + 1,
         adbin: NODE_TREE = NodeTree::Default(table.oid, column).to_string(),
     }
 
-    pg_index(cx) for (table, index) in indexes(cx) => {
+    pg_index(cx, focus by indexrelid, indrelid) for (table, index) in indexes(cx, focus) => {
         indexrelid: OID = index.oid,
         indrelid: OID = table.oid,
         indnatts: INT2 = index.columns.len() + index.include.len(),
@@ -272,7 +272,7 @@ relations! { "pg_catalog";
         indpred: NODE_TREE = index.predicate.as_ref().map(|_| NodeTree::IndexPredicate(index.oid).to_string()),
     }
 
-    pg_constraint(cx) for (table, rule) in constraints(cx) => {
+    pg_constraint(cx, focus by oid, conrelid) for (table, rule) in constraints(cx, focus) => {
         oid: OID = rule.oid,
         conname: NAME = &rule.name,
         connamespace: OID = table.schema,
@@ -309,7 +309,7 @@ relations! { "pg_catalog";
         conbin: NODE_TREE = matches!(rule.kind, ConstraintKind::Check(_)).then(|| NodeTree::Check(rule.oid).to_string()),
     }
 
-    pg_sequence(cx) for sequence in sequences(cx) => {
+    pg_sequence(cx, focus by seqrelid) for sequence in sequences(cx, focus) => {
         seqrelid: OID = sequence.oid,
         seqtypid: OID = sequence.ty.oid(),
         seqstart: INT8 = sequence.start,
@@ -320,7 +320,7 @@ relations! { "pg_catalog";
         seqcycle: BOOL = sequence.cycle,
     }
 
-    pg_rewrite(cx) for view in stored_views(cx) => {
+    pg_rewrite(cx, focus by ev_class) for view in stored_views(cx, focus) => {
         oid: OID = part_oid(view.oid, 0),
         rulename: NAME = "_RETURN",
         ev_class: OID = view.oid,

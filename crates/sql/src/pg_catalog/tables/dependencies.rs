@@ -124,10 +124,10 @@ fn dependencies(cx: &Context) -> Vec<(Address, Address, char)> {
     graph.edges
 }
 
-fn comments(cx: &Context) -> Vec<(Address, Arc<String>)> {
+fn comments(cx: &Context, focus: Focus) -> Vec<(Address, Arc<String>)> {
     let mut objects: Vec<Object> = cx.catalog.schemas().into_iter().map(Object::Schema).collect();
-    objects.extend(cx.catalog.contents());
-    objects.extend(constraints(cx).map(|(_, rule)| Object::Constraint(rule)));
+    objects.extend(focus.objects(cx));
+    objects.extend(constraints(cx, focus).map(|(_, rule)| Object::Constraint(rule)));
     let each = with_parts(objects, |object| cx.catalog.comments(object.oid()));
     each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text))
         .collect()
@@ -144,7 +144,7 @@ relations! { "pg_catalog";
         deptype: CHAR = kind,
     }
 
-    pg_description(cx) for (address, text) in comments(cx) => {
+    pg_description(cx, focus by objoid) for (address, text) in comments(cx, focus) => {
         objoid: OID = address.1,
         classoid: OID = address.0,
         objsubid: INT4 = address.2,

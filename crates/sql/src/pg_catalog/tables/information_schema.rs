@@ -24,13 +24,13 @@ fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
     }))
 }
 
-fn tables_and_views(cx: &Context) -> Vec<Class> {
-    classes(cx).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
+fn tables_and_views(cx: &Context, focus: Focus) -> Vec<Class> {
+    classes(cx, focus).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
 }
 
-fn columns(cx: &Context) -> Vec<(Class, (usize, ColumnDef))> {
+fn columns(cx: &Context, focus: Focus) -> Vec<(Class, (usize, ColumnDef))> {
     let live = |class: &Class| class.columns(cx).into_iter().enumerate().filter(|(_, column)| !column.dropped);
-    with_parts(tables_and_views(cx), live).collect()
+    with_parts(tables_and_views(cx, focus), live).collect()
 }
 
 fn data_type(cx: &Context, ty: Type) -> String {
@@ -79,13 +79,13 @@ fn expression(cx: &mut Context, class: &Class, position: usize, generated: bool)
 
 type Constraint = (Arc<TableDef>, Arc<ConstraintDef>);
 
-fn foreign_keys(cx: &Context) -> Vec<(Constraint, ForeignKey)> {
-    with_parts(constraints(cx).collect(), |(_, rule)| rule.foreign_key().cloned()).collect()
+fn foreign_keys(cx: &Context, focus: Focus) -> Vec<(Constraint, ForeignKey)> {
+    with_parts(constraints(cx, focus).collect(), |(_, rule)| rule.foreign_key().cloned()).collect()
 }
 
 /// Each column of each key, with its place in the key.
-fn key_columns(cx: &Context) -> Vec<(Constraint, (usize, usize))> {
-    let keys = constraints(cx).filter(|(_, rule)| rule.index().is_some()).collect();
+fn key_columns(cx: &Context, focus: Focus) -> Vec<(Constraint, (usize, usize))> {
+    let keys = constraints(cx, focus).filter(|(_, rule)| rule.index().is_some()).collect();
     with_parts(keys, |(table, rule)| constrained_columns(table, rule).into_iter().enumerate()).collect()
 }
 
@@ -97,10 +97,10 @@ fn subject(cx: &Context, (table, rule): &Constraint) -> Option<(Arc<TableDef>, V
     }
 }
 
-fn used_columns(cx: &Context) -> Vec<(Constraint, (Arc<TableDef>, usize))> {
+fn used_columns(cx: &Context, focus: Focus) -> Vec<(Constraint, (Arc<TableDef>, usize))> {
     let used =
         |constraint: &Constraint| with_parts(Vec::from_iter(subject(cx, constraint)), |(_, columns)| columns.clone());
-    let each = with_parts(constraints(cx).collect(), used);
+    let each = with_parts(constraints(cx, focus).collect(), used);
     each.map(|(constraint, ((table, _), column))| (constraint, (table, column))).collect()
 }
 
@@ -130,7 +130,7 @@ relations! { "information_schema";
         sql_path: VARCHAR,
     }
 
-    tables(cx) for class in tables_and_views(cx) => {
+    tables(cx, focus by table_name) for class in tables_and_views(cx, focus) => {
         table_catalog: NAME = cx.database_name(),
         table_schema: NAME = cx.catalog.name(class.schema()),
         table_name: NAME = class.name(),
@@ -146,7 +146,7 @@ relations! { "information_schema";
         commit_action: VARCHAR,
     }
 
-    columns(cx) for (class, (position, column)) in columns(cx) => {
+    columns(cx, focus by table_name) for (class, (position, column)) in columns(cx, focus) => {
         table_catalog: NAME = cx.database_name(),
         table_schema: NAME = cx.catalog.name(class.schema()),
         table_name: NAME = class.name(),
@@ -190,7 +190,7 @@ relations! { "information_schema";
         is_updatable: VARCHAR = is_writable(cx, &class)?,
     }
 
-    views(cx) for class in classes(cx).iter().filter(|class| class.kind() == 'v') => {
+    views(cx, focus by table_name) for class in classes(cx, focus).iter().filter(|class| class.kind() == 'v') => {
         table_catalog: NAME = cx.database_name(),
         table_schema: NAME = cx.catalog.name(class.schema()),
         table_name: NAME = class.name(),
@@ -209,7 +209,7 @@ relations! { "information_schema";
         is_trigger_insertable_into: VARCHAR = "NO",
     }
 
-    sequences(cx) for sequence in sequences(cx).iter().filter(|found| !crate::ddl::is_identity_sequence(cx, found)) => {
+    sequences(cx, focus by sequence_name) for sequence in sequences(cx, focus).iter().filter(|found| !crate::ddl::is_identity_sequence(cx, found)) => {
         sequence_catalog: NAME = cx.database_name(),
         sequence_schema: NAME = cx.catalog.name(sequence.schema),
         sequence_name: NAME = &sequence.name,
@@ -224,7 +224,7 @@ relations! { "information_schema";
         cycle_option: VARCHAR = yes_no(sequence.cycle),
     }
 
-    table_constraints(cx) for (table, rule) in constraints(cx) => {
+    table_constraints(cx, focus by table_name) for (table, rule) in constraints(cx, focus) => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,
@@ -246,7 +246,7 @@ relations! { "information_schema";
         },
     }
 
-    key_column_usage(cx) for ((table, rule), (place, column)) in key_columns(cx) => {
+    key_column_usage(cx, focus by table_name) for ((table, rule), (place, column)) in key_columns(cx, focus) => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,
@@ -258,7 +258,7 @@ relations! { "information_schema";
         position_in_unique_constraint: INT4 = rule.foreign_key().and_then(|key| place_in_parent_key(cx, key, place)),
     }
 
-    constraint_column_usage(cx) for ((owner, rule), (table, column)) in used_columns(cx) => {
+    constraint_column_usage(cx) for ((owner, rule), (table, column)) in used_columns(cx, Focus::All) => {
         table_catalog: NAME = cx.database_name(),
         table_schema: NAME = cx.catalog.name(table.schema),
         table_name: NAME = &table.name,
@@ -268,7 +268,7 @@ relations! { "information_schema";
         constraint_name: NAME = &rule.name,
     }
 
-    constraint_table_usage(cx) for ((owner, rule), (table, _)) in with_parts(constraints(cx).collect(), |found| {
+    constraint_table_usage(cx) for ((owner, rule), (table, _)) in with_parts(constraints(cx, Focus::All).collect(), |found| {
         subject(cx, found).filter(|_| found.1.index().is_some())
     }) => {
         table_catalog: NAME = cx.database_name(),
@@ -279,7 +279,7 @@ relations! { "information_schema";
         constraint_name: NAME = &rule.name,
     }
 
-    referential_constraints(cx) for ((table, rule), key) in foreign_keys(cx) => {
+    referential_constraints(cx) for ((table, rule), key) in foreign_keys(cx, Focus::All) => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,
@@ -291,7 +291,7 @@ relations! { "information_schema";
         delete_rule: VARCHAR = deparse::action(key.on_delete),
     }
 
-    check_constraints(cx) for (table, rule) in constraints(cx).filter(|(_, rule)| rule.index().is_none()) => {
+    check_constraints(cx) for (table, rule) in constraints(cx, Focus::All).filter(|(_, rule)| rule.index().is_none()) => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,

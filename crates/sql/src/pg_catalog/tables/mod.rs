@@ -1,27 +1,31 @@
 //! The system relations, grouped by subject.
 
 /// Defines `VIEWS`. Each relation names what it has a row for, then its columns with their values. A column without
-/// a value is NULL.
+/// a value is NULL. The columns after `by` are its [`Definition::keys`].
 macro_rules! relations {
     ($schema:literal; $(
-        $name:ident($cx:pat_param) for $item:pat in $items:expr => { $($column:ident: $ty:ident $(= $value:expr)?,)* }
+        $name:ident($cx:pat_param $(, $focus:ident by $($key:ident),*)?) for $item:pat in $items:expr => {
+            $($column:ident: $ty:ident $(= $value:expr)?,)*
+        }
     )*) => {
-        pub(super) static VIEWS: &[SystemView] = &[$(SystemView {
-            schema: $schema,
-            name: stringify!($name),
-            columns: &[$((stringify!($column), column_type::$ty)),*],
-            rows: |context| {
-                let $cx = context;
+        pub(super) static VIEWS: &[Definition] = &[$({
+            fn read($cx: &mut Context, request: Request) -> surety_types::Result<Vec<Vec<Value>>> {
+                $(let $focus = request.focus;)?
                 let mut rows = Vec::new();
                 for $item in $items {
-                    rows.push(vec![$(relations!(@cell $($value)?)),*]);
+                    let mut wanted = request.wanted.iter();
+                    let mut is_wanted = || wanted.next() != Some(&false);
+                    rows.push(vec![$(relations!(@cell is_wanted() $(, $value)?)),*]);
                 }
                 Ok(rows)
-            },
+            }
+            let columns = &[$((stringify!($column), column_type::$ty)),*];
+            let view = SystemView { schema: $schema, name: stringify!($name), columns, rows: |cx| read(cx, Request::ALL) };
+            Definition { view, keys: &[$($(stringify!($key)),*)?], read }
         }),*];
     };
-    (@cell) => { Value::Null };
-    (@cell $value:expr) => { Cell::into_value($value) };
+    (@cell $wanted:expr) => {{ $wanted; Value::Null }};
+    (@cell $wanted:expr, $value:expr) => { if $wanted { Cell::into_value($value) } else { Value::Null } };
 }
 
 mod absent;
@@ -35,25 +39,95 @@ mod types;
 
 use std::sync::Arc;
 
-pub(super) use builtin::special_operator_class;
-use surety_types::{Oid, Value};
+use surety_types::{Oid, Result, Value};
 
-use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, Object, SequenceDef, TableDef, ViewDef};
+pub(super) use self::builtin::special_operator_class;
+use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, NameClass, Object, SequenceDef, TableDef, ViewDef};
 use crate::ir::SystemView;
 use crate::session::Context;
 
+/// A relation that can make just the rows and columns that a query needs.
+pub struct Definition {
+    view: SystemView,
+    /// The columns that hold the OID or the name of the object that a row is about, or is a part of.
+    keys: &'static [&'static str],
+    read: fn(&mut Context, Request) -> Result<Vec<Vec<Value>>>,
+}
+
+impl Definition {
+    pub fn of(view: &SystemView) -> Option<&'static Definition> {
+        definitions().find(|definition| std::ptr::eq(&definition.view, view))
+    }
+
+    pub fn is_key(&self, column: usize) -> bool {
+        self.keys.contains(&self.view.columns[column].0)
+    }
+
+    /// With the value of a key column, the rows that have it, and perhaps a few more. Columns that are not `wanted`
+    /// are NULL.
+    pub fn read(&self, cx: &mut Context, key: Option<&Value>, wanted: &[bool]) -> Result<Vec<Vec<Value>>> {
+        let focus = match key {
+            Some(Value::Null) => return Ok(Vec::new()),
+            Some(oid @ Value::Int(_)) => Focus::Oid(oid.oid()),
+            Some(Value::Text(name)) => Focus::Name(name.significant()),
+            _ => Focus::All,
+        };
+        (self.read)(cx, Request { focus, wanted })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    focus: Focus<'a>,
+    /// By position. Columns past its end are wanted.
+    wanted: &'a [bool],
+}
+
+impl Request<'_> {
+    const ALL: Self = Request { focus: Focus::All, wanted: &[] };
+}
+
+/// The objects whose rows are asked for.
+#[derive(Clone, Copy)]
+enum Focus<'a> {
+    All,
+    Oid(Oid),
+    Name(&'a str),
+}
+
+impl Focus<'_> {
+    fn admits(self, oid: Oid, name: &str) -> bool {
+        match self {
+            Focus::All => true,
+            Focus::Oid(wanted) => wanted == oid,
+            Focus::Name(wanted) => wanted == name,
+        }
+    }
+
+    /// The relations and enums in focus. An index or a constraint brings its table, and an array type its element.
+    fn objects(self, cx: &Context) -> Vec<Object> {
+        let mut found = match self {
+            Focus::All => return cx.catalog.contents(),
+            Focus::Name(name) => cx.catalog.named(NameClass::Relation, name),
+            Focus::Oid(oid) => match cx.catalog.object(Oid(oid.0 & !1)) {
+                Some(Object::Constraint(rule)) => Vec::from_iter(cx.catalog.object(rule.table)),
+                Some(Object::Index(index)) => cx.catalog.object(index.table).into_iter().chain([Object::Index(index)]).collect(),
+                other => Vec::from_iter(other),
+            },
+        };
+        let is_local = |schema| matches!(cx.catalog.row(schema), Some(Object::Schema(found)) if found.database == cx.catalog.database());
+        found.retain(|object| is_local(object.namespace()));
+        found
+    }
+}
+
+fn definitions() -> impl Iterator<Item = &'static Definition> {
+    let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
+    groups.into_iter().chain([information_schema::VIEWS]).flatten()
+}
+
 pub fn views() -> impl Iterator<Item = &'static SystemView> {
-    let groups = [
-        classes::VIEWS,
-        types::VIEWS,
-        builtin::VIEWS,
-        cluster::VIEWS,
-        dependencies::VIEWS,
-        summaries::VIEWS,
-        absent::VIEWS,
-        information_schema::VIEWS,
-    ];
-    groups.into_iter().flatten()
+    definitions().map(|definition| &definition.view).chain(absent::VIEWS)
 }
 
 /// The types of system columns, by one-word names. A plural is an array.
@@ -132,9 +206,9 @@ fn part_oid(owner: Oid, position: usize) -> Oid {
 
 macro_rules! listings {
     ($($name:ident: $variant:ident($definition:ty);)*) => {$(
-        fn $name(cx: &Context) -> Vec<Arc<$definition>> {
+        fn $name(cx: &Context, focus: Focus) -> Vec<Arc<$definition>> {
             let pick = |object| if let Object::$variant(found) = object { Some(found) } else { None };
-            cx.catalog.contents().into_iter().filter_map(pick).collect()
+            focus.objects(cx).into_iter().filter_map(pick).collect()
         }
     )*};
 }
@@ -150,12 +224,12 @@ fn with_parts<T: Clone, I: IntoIterator>(items: Vec<T>, parts: impl Fn(&T) -> I)
     items.into_iter().flat_map(move |item| parts(&item).into_iter().map(move |part| (item.clone(), part)))
 }
 
-fn indexes(cx: &Context) -> impl Iterator<Item = (Arc<TableDef>, Arc<IndexDef>)> + use<> {
-    with_parts(tables(cx), |table| table.indexes.clone())
+fn indexes(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<IndexDef>)> + use<> {
+    with_parts(tables(cx, focus), |table| table.indexes.clone())
 }
 
-fn constraints(cx: &Context) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
-    with_parts(tables(cx), |table| table.constraints.clone())
+fn constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
+    with_parts(tables(cx, focus), |table| table.constraints.clone())
 }
 
 /// The positions of the columns that a constraint covers.
@@ -172,7 +246,7 @@ fn constrained_columns(table: &TableDef, constraint: &ConstraintDef) -> Vec<usiz
 }
 
 /// The columns that have a default or a generation expression.
-fn columns_with_defaults(cx: &Context) -> impl Iterator<Item = (Arc<TableDef>, usize)> + use<> {
+fn columns_with_defaults(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, usize)> + use<> {
     let has_default = |(i, column): (usize, &ColumnDef)| column.default.expression().map(|_| i);
-    with_parts(tables(cx), move |table| table.live_columns().filter_map(has_default).collect::<Vec<_>>())
+    with_parts(tables(cx, focus), move |table| table.live_columns().filter_map(has_default).collect::<Vec<_>>())
 }

@@ -8,12 +8,12 @@ use crate::catalog::ColumnStatistics;
 use crate::pg_catalog::deparse;
 use crate::store;
 
-fn of_kind(cx: &Context, kind: char) -> impl Iterator<Item = Class> + use<> {
-    classes(cx).into_iter().filter(move |class| class.kind() == kind)
+fn of_kind(cx: &Context, focus: Focus, kind: char) -> impl Iterator<Item = Class> + use<> {
+    classes(cx, focus).into_iter().filter(move |class| class.kind() == kind)
 }
 
-fn column_statistics(cx: &Context) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
-    with_parts(tables(cx), |table| {
+fn column_statistics(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
+    with_parts(tables(cx, focus), |table| {
         table.live_columns().filter_map(|(i, _)| Some((i, table.column_statistics(i)?.clone()))).collect::<Vec<_>>()
     })
 }
@@ -23,7 +23,7 @@ fn texts<'a>(cx: &Context, values: impl Iterator<Item = &'a Value>, ty: Type) ->
 }
 
 relations! { "pg_catalog";
-    pg_tables(cx) for class in of_kind(cx, 'r') => {
+    pg_tables(cx, focus by tablename) for class in of_kind(cx, focus, 'r') => {
         schemaname: NAME = cx.catalog.name(class.schema()),
         tablename: NAME = class.name(),
         tableowner: NAME = cx.catalog.name(class.owner(cx)),
@@ -34,14 +34,14 @@ relations! { "pg_catalog";
         rowsecurity: BOOL = false,
     }
 
-    pg_views(cx) for class in of_kind(cx, 'v') => {
+    pg_views(cx, focus by viewname) for class in of_kind(cx, focus, 'v') => {
         schemaname: NAME = cx.catalog.name(class.schema()),
         viewname: NAME = class.name(),
         viewowner: NAME = cx.catalog.name(class.owner(cx)),
         definition: TEXT = deparse::view(cx, class.oid(), false)?,
     }
 
-    pg_indexes(cx) for (table, index) in indexes(cx) => {
+    pg_indexes(cx, focus by tablename) for (table, index) in indexes(cx, focus) => {
         schemaname: NAME = cx.catalog.name(table.schema),
         tablename: NAME = &table.name,
         indexname: NAME = &index.name,
@@ -49,7 +49,7 @@ relations! { "pg_catalog";
         indexdef: TEXT = deparse::index(cx, &table, &index, false)?,
     }
 
-    pg_sequences(cx) for sequence in sequences(cx) => {
+    pg_sequences(cx, focus by sequencename) for sequence in sequences(cx, focus) => {
         schemaname: NAME = cx.catalog.name(sequence.schema),
         sequencename: NAME = &sequence.name,
         sequenceowner: NAME = cx.catalog.name(sequence.owner),
@@ -63,7 +63,7 @@ relations! { "pg_catalog";
         last_value: INT8 = store::sequence::inspect(cx, sequence.oid)?.filter(|state| state.is_called).map(|state| state.value),
     }
 
-    pg_stats(cx) for (table, (column, found)) in column_statistics(cx) => {
+    pg_stats(cx, focus by tablename) for (table, (column, found)) in column_statistics(cx, focus) => {
         schemaname: NAME = cx.catalog.name(table.schema),
         tablename: NAME = &table.name,
         attname: NAME = &table.columns[column].name,
@@ -84,7 +84,7 @@ relations! { "pg_catalog";
     }
 
     // No activity is counted for each table, so those columns are NULL.
-    pg_stat_user_tables(cx) for table in tables(cx) => {
+    pg_stat_user_tables(cx, focus by relid, relname) for table in tables(cx, focus) => {
         relid: OID = table.oid,
         schemaname: NAME = cx.catalog.name(table.schema),
         relname: NAME = &table.name,

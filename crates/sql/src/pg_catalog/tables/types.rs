@@ -50,15 +50,15 @@ pub(super) fn name_and_schema(cx: &Context, ty: Type) -> (String, Oid) {
 }
 
 /// Each type with its name, schema and owner.
-fn all_types(cx: &Context) -> Vec<(Type, (String, Oid), Oid)> {
-    let own = cx.catalog.contents().into_iter().filter_map(|object| match object {
+fn all_types(cx: &Context, focus: Focus) -> Vec<(Type, (String, Oid), Oid)> {
+    let own = focus.objects(cx).into_iter().filter_map(|object| match object {
         Object::Enum(definition) => Some((Type::enumeration(definition.oid), definition.owner)),
         Object::Table(table) => Some((Type::composite(table.oid), table.owner)),
         Object::View(view) => Some((Type::composite(view.oid), view.owner)),
         _ => None,
     });
     let own = own.flat_map(|(ty, owner)| [(ty, owner), (ty.array(), owner)]);
-    let all = Type::builtins().map(|ty| (ty, BOOTSTRAP_ROLE)).chain(own);
+    let all = Type::builtins().filter(|ty| focus.admits(ty.oid(), "")).map(|ty| (ty, BOOTSTRAP_ROLE)).chain(own);
     all.map(|(ty, owner)| (ty, name_and_schema(cx, ty), owner)).collect()
 }
 
@@ -73,9 +73,9 @@ fn reader(ty: Type, binary: bool) -> u32 {
     TYPE_SUPPORT[first + usize::from(binary)].1
 }
 
-fn enums(cx: &Context) -> Vec<Arc<EnumDef>> {
+fn enums(cx: &Context, focus: Focus) -> Vec<Arc<EnumDef>> {
     let pick = |object| if let Object::Enum(found) = object { Some(found) } else { None };
-    cx.catalog.contents().into_iter().filter_map(pick).collect()
+    focus.objects(cx).into_iter().filter_map(pick).collect()
 }
 
 /// The casts between different built-in scalar types, other than those that go through text.
@@ -87,7 +87,7 @@ fn casts() -> impl Iterator<Item = Cast> {
 }
 
 relations! { "pg_catalog";
-    pg_type(cx) for (ty, (name, schema), owner) in all_types(cx) => {
+    pg_type(cx, focus by oid) for (ty, (name, schema), owner) in all_types(cx, focus) => {
         oid: OID = ty.oid(),
         typname: NAME = name,
         typnamespace: OID = schema,
@@ -127,7 +127,7 @@ relations! { "pg_catalog";
         typacl: ACLS,
     }
 
-    pg_enum(cx) for (definition, position) in with_parts(enums(cx), |definition| 0..definition.labels.len()) => {
+    pg_enum(cx, focus by enumtypid) for (definition, position) in with_parts(enums(cx, focus), |definition| 0..definition.labels.len()) => {
         oid: OID = part_oid(definition.oid, position),
         enumtypid: OID = definition.oid,
         enumsortorder: FLOAT4 = (position + 1) as f32,

@@ -35,7 +35,7 @@ impl Planner<'_> {
         columns.iter().for_each(|id| self.aliases[id.index()] = None);
         let rows = match source {
             Source::Table(table) => return self.lower_table(table, columns, alias, locks),
-            Source::SystemView(view) => return Ok(Node::leaf(Op::SystemScan { view, columns, alias })),
+            Source::SystemView(view) => return Ok(Node::leaf(Op::SystemScan { view, columns, alias, key: None })),
             Source::Functions { mut functions, ordinality } => {
                 self.simplify_all(functions.iter_mut().map(|function| &mut function.expr))?;
                 return Ok(Node::leaf(Op::Functions { functions, ordinality, columns, alias }));

@@ -1,0 +1,87 @@
+//! The scan of a system view.
+
+use std::collections::HashMap;
+
+use surety_types::{Result, Value};
+
+use super::{Builder, Input, Operator};
+use crate::exec::code::Code;
+use crate::exec::run::Run;
+use crate::ir::{ColumnId, Expr, SystemView};
+use crate::pg_catalog::Definition;
+
+type Rows = Vec<Vec<Value>>;
+
+struct SystemScan {
+    view: &'static SystemView,
+    definition: Option<&'static Definition>,
+    columns: Vec<ColumnId>,
+    /// By position, whether anything reads the column.
+    wanted: Vec<bool>,
+    key: Option<(usize, Code)>,
+    /// The rows by their key, all made at once in a run. Without a key, or for one object's rows, it is NULL.
+    groups: Option<HashMap<Value, Rows>>,
+    current: Option<Value>,
+    position: usize,
+}
+
+pub(super) fn build(
+    builder: &mut Builder,
+    view: &'static SystemView,
+    columns: &[ColumnId],
+    key: Option<&(usize, Expr)>,
+    output: &[ColumnId],
+) -> Result<Input> {
+    let key = key.map(|(position, value)| builder.compiler.compile(value).map(|code| (*position, code))).transpose()?;
+    let wanted = columns.iter().map(|id| output.contains(id)).collect();
+    let (definition, columns) = (Definition::of(view), columns.to_vec());
+    Ok(Box::new(SystemScan { view, definition, columns, wanted, key, groups: None, current: None, position: 0 }))
+}
+
+impl SystemScan {
+    /// Makes sure of the rows for the key's present value, and returns their group.
+    fn load(&mut self, run: &mut Run) -> Result<Value> {
+        let value = self.key.as_ref().map_or(Ok(Value::Null), |(_, code)| code.eval(run))?;
+        let position = self.key.as_ref().map(|&(position, _)| position);
+        if let Some(definition) = self.definition.filter(|found| position.is_some_and(|column| found.is_key(column))) {
+            self.groups = Some(HashMap::from([(Value::Null, definition.read(run.cx, Some(&value), &self.wanted)?)]));
+            return Ok(Value::Null);
+        }
+        if self.groups.is_none() {
+            let rows = match self.definition {
+                Some(definition) => definition.read(run.cx, None, &self.wanted)?,
+                None => (self.view.rows)(run.cx)?,
+            };
+            let groups = self.groups.insert(HashMap::new());
+            match position {
+                Some(column) => {
+                    rows.into_iter().for_each(|row| groups.entry(row[column].clone()).or_default().push(row))
+                }
+                None => groups.extend([(Value::Null, rows)]),
+            }
+        }
+        Ok(value)
+    }
+}
+
+impl Operator for SystemScan {
+    fn open(&mut self, _: &mut Run) -> Result<()> {
+        (self.current, self.position) = (None, 0);
+        Ok(())
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        run.cx.check_cancel()?;
+        if self.current.is_none() {
+            self.current = Some(self.load(run)?);
+        }
+        let rows = self.groups.as_ref().zip(self.current.as_ref()).and_then(|(groups, key)| groups.get(key));
+        let row = rows.and_then(|rows| rows.get(self.position));
+        self.position += 1;
+        Ok(row.map(|row| run.restore(&self.columns, row)).is_some())
+    }
+
+    fn close(&mut self) {
+        (self.groups, self.current) = (None, None);
+    }
+}
