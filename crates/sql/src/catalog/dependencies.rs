@@ -68,11 +68,6 @@ impl Dependencies {
         Ok(holds)
     }
 
-    /// Whether the plan uses a temporary relation, and so is of use to one connection only.
-    pub fn uses_temporary(&self) -> bool {
-        self.temporary
-    }
-
     /// The relations that the plan locks.
     pub fn relations(&self) -> impl Iterator<Item = Oid> {
         self.locks.iter().map(|&(oid, _)| oid)

@@ -218,12 +218,6 @@ impl Catalog {
         self.read(|layers| layers.row(Key::definition(oid)).is_some())
     }
 
-    /// A definition as other transactions see it. A table comes without its parts.
-    pub fn committed(&self, oid: Oid) -> Option<Object> {
-        let nothing = Layer::default();
-        self.read(|layers| Layers { own: &nothing, ..layers }.row(Key::definition(oid)).cloned())
-    }
-
     /// Changes whenever a lookup by OID might answer differently, for caches that belong to this connection.
     pub fn version(&self) -> (u64, u64) {
         (self.shared.version(), self.own_changes)

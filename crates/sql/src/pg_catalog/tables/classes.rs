@@ -20,7 +20,15 @@ pub(super) enum Class {
 
 pub(super) fn classes(cx: &Context, focus: Focus) -> Vec<Class> {
     let stored = focus.objects(cx).into_iter().filter_map(Object::into_relation).map(Class::Stored);
-    stored.chain(SYSTEM_RELATIONS.iter().copied().filter(|found| focus.admits(found.oid, found.view.name)).map(Class::System)).collect()
+    stored
+        .chain(
+            SYSTEM_RELATIONS
+                .iter()
+                .copied()
+                .filter(|found| focus.admits(found.oid, found.view.name))
+                .map(Class::System),
+        )
+        .collect()
 }
 
 impl Class {

@@ -111,7 +111,9 @@ impl Focus<'_> {
             Focus::Name(name) => cx.catalog.named(NameClass::Relation, name),
             Focus::Oid(oid) => match cx.catalog.object(Oid(oid.0 & !1)) {
                 Some(Object::Constraint(rule)) => Vec::from_iter(cx.catalog.object(rule.table)),
-                Some(Object::Index(index)) => cx.catalog.object(index.table).into_iter().chain([Object::Index(index)]).collect(),
+                Some(Object::Index(index)) => {
+                    cx.catalog.object(index.table).into_iter().chain([Object::Index(index)]).collect()
+                }
                 other => Vec::from_iter(other),
             },
         };

@@ -12,7 +12,10 @@ fn of_kind(cx: &Context, focus: Focus, kind: char) -> impl Iterator<Item = Class
     classes(cx, focus).into_iter().filter(move |class| class.kind() == kind)
 }
 
-fn column_statistics(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
+fn column_statistics(
+    cx: &Context,
+    focus: Focus,
+) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
     with_parts(tables(cx, focus), |table| {
         table.live_columns().filter_map(|(i, _)| Some((i, table.column_statistics(i)?.clone()))).collect::<Vec<_>>()
     })
