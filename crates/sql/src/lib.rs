@@ -11,6 +11,7 @@ mod exec;
 mod ir;
 mod pg_catalog;
 mod plan;
+mod serializable;
 pub mod session;
 pub mod settings;
 mod store;

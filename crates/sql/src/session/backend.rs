@@ -55,8 +55,7 @@ pub(crate) struct Backend {
     pub(super) secret: Vec<u8>,
     pub(super) peer: Option<Arc<dyn Peer>>,
     pub(super) interrupt: Interrupt,
-    /// Ends a wait that is not the engine's, once `interrupt` is raised.
-    pub(super) interrupted: Signal,
+    pub(super) woken: Signal,
     pub(super) termination: OnceLock<Error>,
     pub(super) mailbox: Mailbox,
 }
@@ -65,7 +64,12 @@ impl Backend {
     /// Fails the running statement. An idle connection takes no notice.
     pub fn cancel(&self) {
         self.interrupt.raise();
-        self.interrupted.notify();
+        self.wake();
+    }
+
+    /// Makes a connection in `Context::wait_for` look again.
+    pub fn wake(&self) {
+        self.woken.notify();
     }
 
     /// Ends the connection, with `reason` as the last word to its client.

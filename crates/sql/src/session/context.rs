@@ -12,10 +12,10 @@ use super::notify::Notifications;
 use super::portal::Portals;
 use super::prepared::Statements;
 use super::transaction::{self, Block, Transaction};
-use super::{Backend, Client, Server, Severity};
+use super::{Backend, Client, Server, Severity, TransactionModes};
 use crate::catalog::{self, Catalog};
 use crate::settings::{SettingStack, Settings};
-use crate::{exec, store};
+use crate::{exec, serializable, store};
 
 /// The state of one connection, as the binder, planner, executor and catalog see it.
 pub(crate) struct Context {
@@ -28,6 +28,8 @@ pub(crate) struct Context {
     pub server: Arc<Server>,
     pub backend: Arc<Backend>,
     pub notifications: Notifications,
+    /// The transaction's place among the serializable ones, if its reads and writes are tracked.
+    pub serializable: Option<serializable::Tick>,
     /// The user's role.
     pub role: Oid,
     pub(super) settings: SettingStack,
@@ -57,6 +59,7 @@ impl Context {
             engine,
             catalog: Catalog::new(server.catalog.clone()),
             notifications: Notifications::default(),
+            serializable: None,
             role: Oid(0),
             settings: SettingStack::new(server.settings().clone()),
             transaction: Transaction::default(),
@@ -133,8 +136,10 @@ impl Context {
     #[inline]
     pub fn take_snapshot(&mut self) -> Result<()> {
         self.transaction.has_read = true;
+        let TransactionModes { isolation, read_only, deferrable } = self.transaction.lasting_modes();
         let snapshot = match &self.transaction.snapshot {
             Some(first) => self.engine.renew(first),
+            None if isolation == IsolationLevel::Serializable => serializable::begin(self, read_only, deferrable)?,
             None => self.engine.snapshot(),
         };
         if self.transaction.snapshot.is_none() && self.is_repeatable_read() {

@@ -82,11 +82,18 @@ impl Context {
     /// Waits, unless the statement is interrupted. `None` is for ever.
     pub fn sleep(&self, duration: Option<Duration>) -> Result<()> {
         let end = duration.and_then(|duration| clock::now().checked_add(duration));
-        let deadline = end.into_iter().chain(self.engine.limits.deadline).min();
         self.backend.activity.lock().state = State::Sleeping;
-        self.backend.interrupted.wait_for(deadline, || self.backend.interrupt.is_raised().then_some(()));
+        let outcome = self.wait_for(end, || None::<()>);
         self.backend.activity.lock().state = State::Active;
-        self.check_now()
+        outcome.map(drop)
+    }
+
+    /// Parks until `ready` gives a value, or gives `None` at `end`. Whoever makes it ready wakes the backend after.
+    pub fn wait_for<T>(&self, end: Option<Instant>, mut ready: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+        let deadline = end.into_iter().chain(self.engine.limits.deadline).min();
+        let done = || if self.backend.interrupt.is_raised() { Some(None) } else { ready().map(Some) };
+        let value = self.backend.woken.wait_for(deadline, done).flatten();
+        self.check_now().map(|()| value)
     }
 
     pub(super) fn transaction_time_left(&self) -> Option<Duration> {

@@ -14,6 +14,7 @@ use super::context::now;
 use super::notify::Channels;
 use super::{Backend, Connection, Context, EngineResult, Peer};
 use crate::catalog::SharedCatalog;
+use crate::serializable::Tracker;
 use crate::settings::Settings;
 
 const NAME_MAX_BYTES: usize = 63;
@@ -21,6 +22,7 @@ const NAME_MAX_BYTES: usize = 63;
 /// An open data folder.
 pub struct Server {
     pub(crate) engine: Engine,
+    pub(crate) serializable: Tracker,
     pub(crate) started_at: i64,
     pub(super) catalog: Arc<SharedCatalog>,
     pub(super) disk: Arc<dyn Disk>,
@@ -99,7 +101,16 @@ impl Server {
             let _ = engine.close();
         })?;
         let (settings, channels, registry) = (Arc::new(settings), Channels::default(), Mutex::default());
-        Ok(Arc::new(Server { engine, started_at: now(), catalog, disk, channels, settings, registry }))
+        Ok(Arc::new(Server {
+            serializable: Tracker::recover(&engine),
+            engine,
+            started_at: now(),
+            catalog,
+            disk,
+            channels,
+            settings,
+            registry,
+        }))
     }
 
     pub fn engine(&self) -> &Engine {
@@ -141,7 +152,7 @@ impl Server {
             secret,
             peer: startup.peer,
             interrupt: session.interrupt().clone(),
-            interrupted: Default::default(),
+            woken: Default::default(),
             termination: OnceLock::new(),
             mailbox: Default::default(),
         });

@@ -16,8 +16,8 @@ use surety_types::{Result, bail, error};
 
 use super::two_phase::{self, Phase};
 use super::{Context, EngineResult, Tag, notify, portal};
-use crate::settings::{self, SettingsMark};
-use crate::{catalog, ddl, exec};
+use crate::settings::SettingsMark;
+use crate::{catalog, ddl, exec, serializable};
 
 /// What ReadyForQuery tells the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +89,12 @@ impl Transaction {
         }
     }
 
+    /// The modes without those that end with a savepoint.
+    #[inline]
+    pub(super) fn lasting_modes(&self) -> TransactionModes {
+        self.savepoints.first().map_or(self.modes, |outermost| outermost.modes)
+    }
+
     pub(super) fn moment(&self) -> Moment {
         self.moment
     }
@@ -147,7 +153,8 @@ impl Transaction {
                 "SET TRANSACTION [NOT] DEFERRABLE must be called before any query"
             }
             TransactionMode::Isolation(level) => {
-                return settings::refuse_serializable(level).map(|level| self.modes.isolation = level);
+                self.modes.isolation = level;
+                return Ok(());
             }
             TransactionMode::ReadOnly(on) | TransactionMode::Deferrable(on) => {
                 let is_read_only = matches!(mode, TransactionMode::ReadOnly(_));
@@ -200,6 +207,7 @@ pub(super) fn finish_work(cx: &mut Context) -> Result<()> {
 }
 
 fn commit_in_engine(cx: &mut Context) -> Result<()> {
+    serializable::before_commit(cx)?;
     cx.drop_snapshots();
     let waits = cx.settings().synchronous_commit && cx.settings().fsync;
     cx.engine.commit(if waits { Durability::Guaranteed } else { Durability::Deferred }).sql()
@@ -223,6 +231,7 @@ pub(super) fn roll_back(cx: &mut Context) {
 }
 
 fn finish(cx: &mut Context, kept: bool) {
+    serializable::end(cx, kept);
     catalog::end_transaction(cx, kept);
     cx.pending.clear();
     cx.settings.end_transaction(kept);

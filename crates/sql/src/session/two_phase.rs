@@ -8,6 +8,7 @@ use surety_types::{Result, bail, error};
 
 use super::transaction::{self, Block};
 use super::{Context, EngineResult, Tag};
+use crate::serializable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -35,11 +36,13 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     let command = if phase == Phase::Commit { "COMMIT PREPARED" } else { "ROLLBACK PREPARED" };
     cx.transaction.require_not_failed()?;
     cx.require_no_block(command)?;
-    if cx.server.engine.find_prepared(gid).is_some_and(|found| found.database != cx.catalog.database().0) {
+    let found = cx.server.engine.find_prepared(gid);
+    if found.as_ref().is_some_and(|found| found.database != cx.catalog.database().0) {
         return Err(error!(FEATURE_NOT_SUPPORTED, "prepared transaction belongs to another database")
             .with_hint("Connect to the database where the transaction was prepared to finish it."));
     }
     if phase == Phase::Commit { cx.engine.commit_prepared(gid) } else { cx.engine.rollback_prepared(gid) }.sql()?;
+    found.inspect(|found| cx.server.serializable.decide(found.txn, phase == Phase::Commit));
     Ok(Tag::plain(command))
 }
 
@@ -51,7 +54,7 @@ fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
         _ => {
             let outcome = check_preparable(cx).and_then(|()| {
                 cx.drop_snapshots();
-                cx.engine.prepare(gid, cx.role.0, cx.catalog.database().0).sql()
+                serializable::around_prepare(cx, |cx| cx.engine.prepare(gid, cx.role.0, cx.catalog.database().0).sql())
             });
             return transaction::conclude(cx, outcome).map(|()| Tag::plain("PREPARE TRANSACTION"));
         }

@@ -28,16 +28,8 @@ pub fn parse_isolation(value: &Setting) -> IsolationLevel {
         .map_or(IsolationLevel::ReadCommitted, |(level, _)| *level)
 }
 
-pub fn refuse_serializable(level: IsolationLevel) -> Result<IsolationLevel> {
-    match level {
-        IsolationLevel::Serializable => Err(Error::unsupported("isolation level SERIALIZABLE")
-            .with_hint("Use REPEATABLE READ, which is snapshot isolation.")),
-        _ => Ok(level),
-    }
-}
-
 pub(super) fn default_isolation(settings: &mut Settings, value: &mut Setting) -> Result<()> {
-    settings.default_modes.isolation = refuse_serializable(parse_isolation(value))?;
+    settings.default_modes.isolation = parse_isolation(value);
     Ok(())
 }
 

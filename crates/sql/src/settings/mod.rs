@@ -20,7 +20,7 @@ use std::time::Duration;
 use surety_os::Disk;
 use surety_types::{Error, Formats, Result, bail, error};
 
-pub use checks::{isolation_name, parse_isolation, refuse_serializable};
+pub use checks::{isolation_name, parse_isolation};
 pub use file::parse_options;
 pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
 pub use stack::{SettingStack, SettingsMark};

@@ -9,6 +9,7 @@ use surety_types::{Oid, Result, Type, Value, error};
 
 use super::{Rows, SCHEMA, count, void, xid};
 use crate::ir::{SystemFunction as Function, SystemView as View};
+use crate::serializable;
 use crate::session::{Context, EngineResult, mode_name};
 
 /// Declares each advisory function for both forms of key, and then the other functions.
@@ -42,8 +43,12 @@ pub static FUNCTIONS: &[Function] = with_advisory! {
     Function::new("pg_blocking_pids", &[Type::INT4], Type::INT4.array(), |cx, args| {
         Ok(Value::list(blockers(cx, args[0].int()).into_iter().map(Value::Int).collect()))
     }),
+    Function::new("pg_safe_snapshot_blocking_pids", &[Type::INT4], Type::INT4.array(), |cx, args| {
+        Ok(Value::list(cx.server.serializable.blockers(args[0].int() as i32).into_iter().map(Value::from).collect()))
+    }),
     Function::new("pg_isolation_test_session_is_blocked", &[Type::INT4, Type::INT4.array()], Type::BOOL, |cx, args| {
-        let blockers = blockers(cx, args[0].int());
+        let mut blockers = blockers(cx, args[0].int());
+        blockers.extend(cx.server.serializable.blockers(args[0].int() as i32).into_iter().map(i64::from));
         Ok(args[1].array().items().iter().filter_map(Value::non_null).any(|pid| blockers.contains(&pid.int())).into())
     }),
 };
@@ -86,6 +91,7 @@ fn blockers(cx: &Context, pid: i64) -> BTreeSet<i64> {
 /// `pg_locks.locktype`, which is also the name of a wait for such a lock.
 pub(super) fn lock_type(cx: &Context, tag: LockTag) -> &'static str {
     match tag {
+        LockTag::Object(id) if id > u32::MAX.into() => "object",
         // One that is not in sight is being created, or is dropped: nearly always a relation.
         LockTag::Object(id) if cx.catalog.row(Oid(id as u32)).is_none_or(|object| object.into_relation().is_some()) => {
             "relation"
@@ -122,7 +128,14 @@ pub static VIEWS: &[View] = &[View {
 }];
 
 fn locks(cx: &mut Context) -> Result<Rows> {
-    Ok(cx.server.engine.locks().iter().map(|lock| lock_row(cx, lock)).collect())
+    Ok(cx
+        .server
+        .engine
+        .locks()
+        .iter()
+        .filter(|lock| serializable::marked_table(lock.tag).is_none())
+        .map(|lock| lock_row(cx, lock))
+        .collect())
 }
 
 fn lock_row(cx: &Context, lock: &LockInfo) -> Vec<Value> {
@@ -142,7 +155,7 @@ fn lock_row(cx: &Context, lock: &LockInfo) -> Vec<Value> {
     let [mut relation, mut page, mut tuple, mut txn, mut class, mut object, mut part] = [const { Value::Null }; 7];
     match lock.tag {
         LockTag::Object(id) if kind == "relation" => relation = count(id),
-        LockTag::Object(id) => (object, part) = (count(id), count(0)),
+        LockTag::Object(id) => (class, object, part) = (count(id >> 32), count((id as u32).into()), count(0)),
         LockTag::Advisory { key, pair, .. } => {
             (class, object, part) = (count(key >> 32), count((key as u32).into()), count(1 + u64::from(pair)));
         }

@@ -18,11 +18,17 @@ const SCHEMA: &str = "pg_catalog";
 type Rows = Vec<Vec<Value>>;
 
 pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
-    [activity::FUNCTIONS, commit::FUNCTIONS, connection::FUNCTIONS, locks::FUNCTIONS].into_iter().flatten().chain(crate::pg_catalog::functions())
+    [activity::FUNCTIONS, commit::FUNCTIONS, connection::FUNCTIONS, locks::FUNCTIONS]
+        .into_iter()
+        .flatten()
+        .chain(crate::pg_catalog::functions())
 }
 
 pub fn all_views() -> impl Iterator<Item = &'static SystemView> {
-    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS].into_iter().flatten().chain(crate::pg_catalog::views())
+    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS]
+        .into_iter()
+        .flatten()
+        .chain(crate::pg_catalog::views())
 }
 
 /// The overloads of a name.

@@ -38,7 +38,7 @@ fn lock_found(cx: &mut Context, rows: &mut Lookup, id: RowId, strength: RowLock,
 
 /// Whether a row has the key. If so, it keeps it until the transaction ends.
 fn hold_any(cx: &mut Context, rows: &mut Lookup, snapshot: &Snapshot, key: &[Value]) -> Result<bool> {
-    rows.start(snapshot, key);
+    rows.start(cx, snapshot, key)?;
     while let Some(id) = rows.next(cx, snapshot, key)? {
         if lock_found(cx, rows, id, RowLock::KeyShare, key)?.is_some() {
             return Ok(true);
@@ -165,7 +165,7 @@ impl Link {
         let strength = if deletes { RowLock::Update } else { writer.lock_for(&assigned) };
         let (mut values, mut scratch) = (vec![Value::Null; assigned.len()], RowBuf::default());
 
-        self.children.start(&latest, key);
+        self.children.start(cx, &latest, key)?;
         while let Some(mut id) = self.children.next(cx, &latest, key)? {
             if self.view.is_some() && !writer.reader().heap().fetch_version(&cx.engine, Some(&own), id, &mut scratch).sql()? {
                 return Err(concurrent("update"));

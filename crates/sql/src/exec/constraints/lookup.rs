@@ -4,10 +4,11 @@ use std::ops::Bound;
 
 use surety_engine::{Direction, Index, IndexScan, RowBuf, RowId, Snapshot, TableScan};
 use surety_types::codec::{self, SortOrder};
-use surety_types::{Cast, CastContext, Kind, Result, Type, Value};
+use surety_types::{Cast, CastContext, Kind, Oid, Result, Type, Value};
 
 use crate::catalog::{IndexDef, TableDef};
 use crate::exec::table::{RowReader, ascending};
+use crate::serializable::Touch;
 use crate::session::{Context, EngineResult};
 
 /// Whether a foreign key's column of one type may point at a column of the other.
@@ -45,12 +46,13 @@ impl Conversion {
 }
 
 pub(super) struct Lookup {
+    table: Oid,
     pub reader: RowReader,
     /// The positions of the columns, each with what makes its values comparable with a key's.
     columns: Vec<(usize, Conversion)>,
     sorted_positions: Vec<usize>,
     /// With, for each leading column of the index, its place in a key.
-    index: Option<(Index, Vec<(usize, SortOrder)>)>,
+    index: Option<(Index, Oid, Vec<(usize, SortOrder)>)>,
     uses_index: bool,
     index_scan: IndexScan,
     table_scan: TableScan,
@@ -69,10 +71,11 @@ impl Lookup {
         let whole = table.indexes.iter().filter(|index| index.predicate.is_none());
         let best = whole.map(|index| (index, leading(index))).max_by_key(|(index, parts)| (parts.len(), index.unique));
         let index = match best {
-            Some((index, parts)) if !parts.is_empty() => Some((cx.engine.engine().index(index.file).sql()?, parts)),
+            Some((index, parts)) if !parts.is_empty() => Some((cx.engine.engine().index(index.file).sql()?, index.oid, parts)),
             _ => None,
         };
         Ok(Lookup {
+            table: table.oid,
             reader: RowReader::new(cx, table)?,
             sorted_positions: ascending(columns.iter().map(|&(position, _)| position)),
             columns,
@@ -112,16 +115,18 @@ impl Lookup {
         self.reader.heap().fetch_version(&cx.engine, snapshot, id, &mut self.row).sql()
     }
 
-    pub fn start(&mut self, snapshot: &Snapshot, key: &[Value]) {
-        let index = self.index.as_ref().filter(|(index, _)| index.is_usable_by(snapshot));
+    pub fn start(&mut self, cx: &Context, snapshot: &Snapshot, key: &[Value]) -> Result<()> {
+        let index = self.index.as_ref().filter(|(index, ..)| index.is_usable_by(snapshot));
         self.uses_index = index.is_some();
-        let Some((index, parts)) = index else {
-            return self.table_scan.start(self.reader.heap(), 0..self.reader.heap().pages());
+        let Some((index, oid, parts)) = index else {
+            self.table_scan.start(self.reader.heap(), 0..self.reader.heap().pages());
+            return cx.note_read(self.table, || Touch::Whole);
         };
         self.bytes.clear();
         parts.iter().for_each(|&(place, order)| codec::write_key(&key[place], order, &mut self.bytes));
         let bound = Bound::Included(&self.bytes[..]);
         self.index_scan.start(index, bound, bound, Direction::Forward);
+        cx.note_read(self.table, || Touch::range(*oid, bound, bound))
     }
 
     /// The next row with the key that the search was started with.

@@ -52,7 +52,7 @@ pub(crate) fn validate(cx: &mut Context, table: &TableDef, constraint: &Constrai
                     found.insert(hash, &stored);
                 }
                 let violation = link.check_key(cx, &stored, |cx, parents, key| {
-                    parents.start(&snapshot, key);
+                    parents.start(cx, &snapshot, key)?;
                     Ok(parents.next(cx, &snapshot, key)?.is_some())
                 });
                 violation?.map_or(Ok(()), Err)

@@ -14,6 +14,7 @@ use crate::exec::hold::recycle;
 use crate::exec::run::Run;
 use crate::exec::table::StandIn;
 use crate::plan::{IndexRange, KeyBound, KeyTerm};
+use crate::serializable::Touch;
 use crate::session::EngineResult;
 
 /// The texts that can match a LIKE pattern: from the first value, and below the second if there is one.
@@ -203,13 +204,14 @@ impl RangeScan {
     }
 
     /// Starts on the terms' current choices, and moves them on like an odometer.
-    fn start_stretch(&mut self) -> Result<()> {
+    fn start_stretch(&mut self, run: &Run) -> Result<()> {
         for (key, end) in self.keys.iter_mut().zip(&self.ends) {
             key.clear();
             self.terms.iter().for_each(|term| key.extend_from_slice(&term.keys[term.choices[term.current].clone()]));
             key.extend_from_slice(&end.key);
         }
         let [low, high] = [0, 1].map(|at| self.ends[at].bound(&self.keys[at]));
+        run.cx.note_read(self.table.oid, || Touch::range(self.definition.oid, low, high))?;
         match &mut self.stand_in {
             None => self.scan.start(&self.index, low, high, self.direction),
             Some(stand_in) => stand_in.start(low, high, self.direction)?,
@@ -240,7 +242,7 @@ impl RangeScan {
             if !self.has_stretch {
                 return Ok(None);
             }
-            self.start_stretch()?;
+            self.start_stretch(run)?;
         }
     }
 

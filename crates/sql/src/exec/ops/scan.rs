@@ -12,6 +12,7 @@ use crate::exec::run::Run;
 use crate::exec::table::RowReader;
 use crate::ir::{ColumnId, SystemColumn};
 use crate::plan::{self, Access, Node, TableColumns};
+use crate::serializable::Touch;
 use crate::session::EngineResult;
 
 /// The engine counts slots from 0, and SQL from 1.
@@ -119,7 +120,8 @@ struct Sequential {
 }
 
 impl Operator for Sequential {
-    fn open(&mut self, _: &mut Run) -> Result<()> {
+    fn open(&mut self, run: &mut Run) -> Result<()> {
+        run.cx.note_read(self.receiver.after_filter.table, || Touch::Whole)?;
         let heap = self.receiver.reader.heap();
         self.scan.start(heap, 0..heap.pages());
         Ok(())
@@ -198,6 +200,7 @@ struct ByRowId {
 
 impl Operator for ByRowId {
     fn open(&mut self, run: &mut Run) -> Result<()> {
+        run.cx.note_read(self.receiver.after_filter.table, || Touch::Whole)?;
         self.ids = match self.tids.eval(run)? {
             Value::Array(tids) => tids.items().iter().filter_map(row_id_of).collect(),
             tid => Vec::from_iter(row_id_of(&tid)),

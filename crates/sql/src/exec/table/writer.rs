@@ -14,6 +14,7 @@ use super::reader::{RowReader, ascending};
 use super::rules::{Broken, Checks, Generated, violation};
 use crate::catalog::{IndexDef, TableDef};
 use crate::exec::constraints::{self, Event, Happening};
+use crate::serializable::{Stretch, Touch};
 use crate::session::{Context, EngineResult};
 
 /// A larger buffer is not kept from one run of a statement to the next.
@@ -142,11 +143,14 @@ impl TableWriter {
                 if index.keys.write(cx, values, &mut self.key)? == Keyed::Unique
                     && let Some(other) = index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
                 {
+                    let key = Bound::Included(&self.key[..]);
+                    cx.note_read(self.table.oid, || Touch::range(index.definition.oid, key, key))?;
                     return Ok(Insertion::Conflict(other));
                 }
             }
             let id = self.reader.heap().insert(&mut cx.engine, self.row.row(), self.fill).sql()?;
             if self.add_entries(cx, id, values, arbiters)? {
+                self.note_write(cx, &[self.written()])?;
                 if self.has_foreign_keys {
                     self.queue_references(cx, id, |_, _| true);
                     constraints::thin_out(cx)?;
@@ -196,10 +200,29 @@ impl TableWriter {
                 if arbiters.contains(&position) {
                     return Ok(false);
                 }
+                // A transaction that looked for the key first, and missed it, is told to retry instead.
+                self.note_write(cx, &[self.written()])?;
                 return Err(keys.duplicate(cx, &self.table, definition, values)?);
             }
         }
         Ok(true)
+    }
+
+    /// Tells the other serializable transactions of a write, by the keys of the versions that it made or ended.
+    #[inline]
+    fn note_write(&self, cx: &mut Context, versions: &[Row]) -> Result<()> {
+        if !cx.is_tracked() {
+            return Ok(());
+        }
+        let (mut values, mut key, mut keys) = (vec![Value::Null; self.table.columns.len()], Vec::new(), Vec::new());
+        for &version in versions {
+            self.reader.read_columns(version, &self.indexed, &mut values)?;
+            for index in &self.indexes {
+                let has_entry = index.keys.write(cx, &values, &mut key)? != Keyed::Excluded;
+                keys.push((index.definition.oid, has_entry.then(|| Stretch::key(&key))));
+            }
+        }
+        cx.note_write(self.table.oid, &Touch::Keys(keys))
     }
 
     fn queue_references(&self, cx: &mut Context, id: RowId, is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool) {
@@ -257,6 +280,7 @@ impl TableWriter {
             unassigned(&self.indexed, values)?;
             self.add_entries(cx, new.id, values, &[])?;
         }
+        self.note_write(cx, &[old, self.written()])?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| self.changed[position]);
         for reference in self.table.referenced_by.iter().filter(|reference| any_changed(&reference.columns)) {
             let what = Happening::Rekeyed { old: id, new: new.id };
@@ -276,6 +300,11 @@ impl TableWriter {
         match self.reader.heap().delete(&mut cx.engine, id).sql()? {
             Attempt::Done(()) => {}
             failed => return Ok(without_value(failed)),
+        }
+        if cx.is_tracked() {
+            let mut old = RowBuf::default();
+            self.reader.heap().fetch_version(&cx.engine, None, id, &mut old).sql()?;
+            self.note_write(cx, &[old.row()])?;
         }
         for reference in &self.table.referenced_by {
             cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what: Happening::Deleted(id) });
