@@ -167,6 +167,7 @@ structures! {
     ViewDef { oid, schema, name, owner, temporary, columns, options, query }
     SequenceDef { oid, schema, name, owner, persistence, ty, start, increment, min, max, cache, cycle, owned_by, counter }
     EnumDef { oid, schema, name, owner, labels }
+    CompositeDef { oid, schema, name, owner, columns }
     EnumLabel { rank, name }
     TableStatistics { rows, pages, columns }
     StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }
@@ -208,7 +209,8 @@ macro_rules! choices {
 choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
-        6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text)
+        6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
+        11 Composite(composite)
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }

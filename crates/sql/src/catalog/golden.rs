@@ -151,6 +151,8 @@ fn samples() -> Vec<Object> {
         .into(),
         Object::Statistics(Arc::new(TableStatistics { rows: 2.0, pages: 3, columns: vec![None, Some(statistics)] })),
         Object::Comment(Arc::new("é".into())),
+        CompositeDef { oid: Oid(42), schema, name: "p".into(), owner, columns: vec![column(ColumnDefault::None)] }
+            .into(),
     ]
 }
 

@@ -142,7 +142,7 @@ pub fn resolve_type(cx: &Context, schema: Option<&str>, name: &str) -> Option<Oi
 pub fn type_of(cx: &Context, oid: Oid) -> Option<Type> {
     match cx.catalog.object(oid)? {
         Object::Enum(_) => Some(Type::enumeration(oid)),
-        Object::Table(_) | Object::View(_) => Some(Type::composite(oid)),
+        Object::Table(_) | Object::View(_) | Object::Composite(_) => Some(Type::composite(oid)),
         _ => None,
     }
 }

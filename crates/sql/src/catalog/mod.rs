@@ -20,6 +20,7 @@ mod layer;
 mod lookup;
 mod names;
 mod object;
+mod renumber;
 mod rows;
 mod shared;
 mod stored;
@@ -37,6 +38,7 @@ use layer::{Layer, Layers, Slot};
 pub use lookup::*;
 pub use names::*;
 pub use object::*;
+pub use renumber::Renumbering;
 pub use shared::*;
 pub use stored::*;
 pub use surety_engine::LockMode;
@@ -172,7 +174,7 @@ impl Catalog {
         self.referrers(self.database).into_iter().filter_map(schema).collect()
     }
 
-    /// The relations and enums of the connection's database, schema by schema.
+    /// The relations and types of the connection's database, schema by schema.
     pub fn contents(&self) -> Vec<Object> {
         self.schemas().iter().flat_map(|schema| self.referrers(schema.oid)).collect()
     }

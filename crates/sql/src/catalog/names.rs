@@ -19,7 +19,7 @@ pub fn user_type(cx: &Context, oid: Oid) -> Option<Type> {
 pub fn visible_name(cx: &Context, oid: Oid) -> Option<String> {
     let object = cx.catalog.object(oid)?;
     let found = match object {
-        Object::Enum(_) => resolve_type(cx, None, object.name()),
+        Object::Enum(_) | Object::Composite(_) => resolve_type(cx, None, object.name()),
         Object::Table(_) | Object::View(_) | Object::Sequence(_) | Object::Index(_) => {
             resolve(cx, NameClass::Relation, None, object.name())
         }
@@ -39,11 +39,10 @@ pub fn enum_labels(cx: &Context, oid: Oid) -> Option<Arc<[EnumLabel]>> {
     if let Object::Enum(definition) = cx.catalog.object(oid)? { Some(definition.labels.clone()) } else { None }
 }
 
-/// The fields of the row type of a table or view.
+/// The fields of a row type.
 pub fn row_shape(cx: &Context, oid: Oid) -> Option<Arc<RowShape>> {
-    let relation = cx.catalog.relation(oid)?;
-    let live = relation.columns().iter().filter(|column| !column.dropped);
-    let fields = live.map(|column| Field { name: column.name.clone(), ty: column.ty }).collect();
+    let owner = cx.catalog.object(oid).filter(|owner| !matches!(owner, Object::Enum(_)))?;
+    let fields = owner.live_columns().map(|(_, column)| Field { name: column.name.clone(), ty: column.ty }).collect();
     Some(Arc::new(RowShape { ty: Type::composite(oid), fields }))
 }
 
@@ -123,7 +122,7 @@ pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
 /// Prints a `regclass` or another such value, other than a `regtype`.
 pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
     match (kind, cx.catalog.object(oid)) {
-        (Kind::RegClass, Some(object)) => visible_name(cx, object.into_relation()?.oid()),
+        (Kind::RegClass, Some(object)) => visible_name(cx, object.oid()),
         (Kind::RegClass, None) => pg_catalog::relation_name(cx, oid),
         (Kind::RegProc | Kind::RegProcedure, _) => pg_catalog::function_name(cx, oid, kind == Kind::RegProcedure),
         (Kind::RegNamespace, None) if oid == PG_CATALOG || oid == INFORMATION_SCHEMA => Some(cx.catalog.name(oid)),

@@ -98,6 +98,16 @@ pub struct EnumDef {
     pub labels: Arc<[EnumLabel]>,
 }
 
+/// A row type that is not a relation's. The OID after its own is that of its array type.
+#[derive(Clone, Debug)]
+pub struct CompositeDef {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub columns: Vec<ColumnDef>,
+}
+
 /// What a name in FROM, or a `regclass`, can stand for.
 #[derive(Clone, Debug)]
 pub enum Relation {
@@ -120,6 +130,7 @@ pub enum Object {
     View(Arc<ViewDef>),
     Sequence(Arc<SequenceDef>),
     Enum(Arc<EnumDef>),
+    Composite(Arc<CompositeDef>),
     Statistics(Arc<TableStatistics>),
     Comment(Arc<String>),
 }
@@ -218,6 +229,7 @@ impl Object {
             Object::View(view) => (view.oid, NameClass::Relation, view.schema, &view.name),
             Object::Sequence(sequence) => (sequence.oid, NameClass::Relation, sequence.schema, &sequence.name),
             Object::Enum(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
+            Object::Composite(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Statistics(_) | Object::Comment(_) => return None,
         })
     }
@@ -236,6 +248,17 @@ impl Object {
         self.identity().map_or("", |(.., name)| name)
     }
 
+    /// The columns of a table, view or composite type, with their positions.
+    pub fn live_columns(&self) -> impl Iterator<Item = (usize, &ColumnDef)> {
+        let columns = match self {
+            Object::Table(table) => &table.columns[..],
+            Object::View(view) => &view.columns,
+            Object::Composite(composite) => &composite.columns,
+            _ => &[],
+        };
+        columns.iter().enumerate().filter(|(_, column)| !column.dropped)
+    }
+
     pub(super) fn name_key(&self) -> Option<NameKey> {
         self.identity().map(|(_, class, namespace, name)| NameKey { class, name: name.to_owned(), namespace })
     }
@@ -243,11 +266,9 @@ impl Object {
     /// The stored objects that must exist for as long as this one does, in order of OID.
     pub fn references(&self) -> Vec<Oid> {
         let mut found = vec![self.namespace()];
+        found.extend(self.live_columns().flat_map(|(_, column)| column.references()));
         match self {
-            Object::Table(table) => found.extend(table.live_columns().flat_map(|(_, column)| column.references())),
-            Object::View(view) => {
-                found.extend(view.columns.iter().flat_map(ColumnDef::references).chain(view.query.references()));
-            }
+            Object::View(view) => found.extend(view.query.references()),
             Object::Index(index) => {
                 found.push(index.table);
                 found.extend(index.expressions().flat_map(StoredExpr::references));
@@ -284,6 +305,7 @@ impl Object {
             (Object::Index(a), Object::Index(b)) => Arc::ptr_eq(a, b),
             (Object::View(a), Object::View(b)) => Arc::ptr_eq(a, b),
             (Object::Sequence(a), Object::Sequence(b)) => Arc::ptr_eq(a, b),
+            (Object::Composite(a), Object::Composite(b)) => Arc::ptr_eq(a, b),
             (Object::Enum(a), Object::Enum(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
@@ -312,7 +334,7 @@ macro_rules! into_object {
 
 into_object!(
     RoleDef => Role, DatabaseDef => Database, SchemaDef => Schema, IndexDef => Index, ConstraintDef => Constraint,
-    ViewDef => View, SequenceDef => Sequence, EnumDef => Enum
+    ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite
 );
 
 impl From<TableDef> for Object {
@@ -322,7 +344,7 @@ impl From<TableDef> for Object {
     }
 }
 
-/// The enum, table or view behind a type, if it is not built in.
+/// The object that defines a type, if it is not built in.
 pub fn type_owner(ty: Type) -> Option<Oid> {
     ty.is_user_defined().then(|| ty.element().unwrap_or(ty).oid())
 }

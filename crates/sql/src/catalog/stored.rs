@@ -96,7 +96,7 @@ impl Shape {
 
 impl Literal {
     /// The relation that a `regclass` constant names.
-    fn relation(&self) -> Option<Oid> {
+    pub(super) fn relation(&self) -> Option<Oid> {
         self.ty.is(Type::REGCLASS).then(|| codec::read_stored(&self.stored, self.ty).ok()).flatten().map(|v| v.oid())
     }
 }

@@ -174,7 +174,7 @@ fn add_column(
         return Ok(vec![]);
     }
     let NewColumn { definition, source, constraints } = column::analyze(cx, &old.name, written)?;
-    retype::check_row_type_unused(cx, &old)?;
+    retype::check_row_type_unused(cx, oid)?;
     let mut table = TableDef::clone(&old);
     let position = table.columns.len();
     table.columns.push(definition);
@@ -220,7 +220,6 @@ fn drop_column(cx: &mut Context, oid: Oid, name: &str, if_exists: bool, cascade:
         return Ok(());
     }
     let column = names::column_to("drop", &table, name)?;
-    retype::check_row_type_unused(cx, &table)?;
     removal::remove(cx, &[Target::Column(oid, column)], cascade)
 }
 

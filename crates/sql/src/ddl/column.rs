@@ -1,12 +1,14 @@
 //! A column's definition, as CREATE TABLE and ADD COLUMN give it.
 
+use std::sync::Arc;
+
 use surety_syntax::ast::{self, ConstraintKind};
 use surety_types::{Error, Oid, Result, Type, bail, error};
 
 use super::names::is_system_column;
 use super::{expressions, sequence};
 use crate::bind;
-use crate::catalog::{self, ColumnDef, ColumnDefault, MAX_COLUMNS, TableDef};
+use crate::catalog::{self, ColumnDef, ColumnDefault, MAX_COLUMNS, Object, TableDef};
 use crate::session::Context;
 
 /// Where a new column's values come from. It is bound once the table has all its columns.
@@ -149,9 +151,8 @@ fn contains_row_type(cx: &Context, ty: Type, relation: Oid) -> bool {
     let mut waiting = Vec::from_iter(catalog::type_owner(ty));
     let mut seen = std::collections::BTreeSet::new();
     while let Some(owner) = waiting.pop() {
-        if let Some(found) = cx.catalog.relation(owner).filter(|_| seen.insert(owner)) {
-            let live = found.columns().iter().filter(|column| !column.dropped);
-            waiting.extend(live.filter_map(|column| catalog::type_owner(column.ty)));
+        if let Some(found) = cx.catalog.row(owner).filter(|_| seen.insert(owner)) {
+            waiting.extend(found.live_columns().filter_map(|(_, column)| catalog::type_owner(column.ty)));
         }
     }
     seen.contains(&relation)
@@ -188,9 +189,13 @@ pub(super) fn check_identity_type(ty: Type) -> Result<()> {
     Ok(())
 }
 
-/// Stores a change to one column of a table.
-pub(super) fn change(cx: &mut Context, table: Oid, column: usize, change: impl FnOnce(&mut ColumnDef)) -> Result<()> {
-    let mut table = TableDef::clone(&*catalog::table(cx, table)?);
-    change(&mut table.columns[column]);
-    catalog::put(cx, table)
+/// Stores a change to one column of a table or a composite type.
+pub(super) fn change(cx: &mut Context, owner: Oid, column: usize, change: impl FnOnce(&mut ColumnDef)) -> Result<()> {
+    let mut object = cx.catalog.row(owner).ok_or_else(|| catalog::vanished(owner))?;
+    match &mut object {
+        Object::Table(table) => change(&mut Arc::make_mut(table).columns[column]),
+        Object::Composite(composite) => change(&mut Arc::make_mut(composite).columns[column]),
+        _ => return Err(Error::internal("this kind of object has no columns to change")),
+    }
+    catalog::put(cx, object)
 }

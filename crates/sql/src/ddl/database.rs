@@ -7,7 +7,7 @@ use surety_syntax::ast::{self, NamedOption};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::{names, options, removal};
-use crate::catalog::{self, DatabaseDef, LockMode, NameClass, Object};
+use crate::catalog::{self, DatabaseDef, LockMode, NameClass};
 use crate::session::Context;
 
 /// A client that has just said goodbye may not have gone yet, so its database is asked about this often.
@@ -25,21 +25,49 @@ fn check_name_is_free(cx: &mut Context, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Only an empty template can be copied.
-fn check_template(cx: &Context, name: &str) -> Result<()> {
-    let Some(template) = cx.catalog.find(NameClass::Database, Oid(0), name) else {
+/// Finds a template, and keeps connections away from it.
+fn open_template(cx: &mut Context, name: &str) -> Result<Oid> {
+    let Some(template) = catalog::find_database(cx, name, LockMode::AccessExclusive)? else {
         bail!(UNDEFINED_DATABASE, "template database \"{name}\" does not exist");
     };
-    let is_bare = |schema: &Object| {
-        cx.catalog.is_temporary_schema(schema.oid())
-            || (schema.name() == "public" && cx.catalog.referrers(schema.oid()).is_empty())
-    };
-    if !cx.catalog.referrers(template).iter().all(is_bare) {
-        return Err(
-            Error::unsupported("copying a template database that is not empty").with_hint("Use TEMPLATE template0.")
-        );
+    check_deserted(cx, &template).map_err(|mut error| {
+        if error.state == surety_types::SqlState::OBJECT_IN_USE {
+            error.message.insert_str(0, "source ");
+        }
+        error
+    })?;
+    catalog::refresh(cx)?;
+    Ok(template.oid)
+}
+
+/// Applies an option that ALTER DATABASE takes too. False for any other.
+fn apply_option(database: &mut DatabaseDef, option: &NamedOption) -> Result<bool> {
+    match option.name.as_str() {
+        "is_template" => database.is_template = options::flag(option)?,
+        "allow_connections" => database.allow_connections = options::flag(option)?,
+        "connection_limit" => {
+            let value = option.value.as_text().unwrap_or_default();
+            let limit = value.parse().ok().filter(|&limit| limit >= -1);
+            database.connection_limit =
+                limit.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid connection limit: {value}"))?;
+        }
+        _ => return Ok(false),
     }
-    Ok(())
+    Ok(true)
+}
+
+pub(super) fn alter(cx: &mut Context, name: &str, given: &[NamedOption]) -> Result<()> {
+    options::check_distinct(given)?;
+    let mut database = Arc::unwrap_or_clone(open(cx, name, LockMode::ShareUpdateExclusive)?);
+    for option in given {
+        if !apply_option(&mut database, option)? {
+            return Err(option.pos.locate(Error::unsupported(format_args!("changing a database's {}", option.name))));
+        }
+    }
+    if !database.allow_connections && name == cx.database_name() {
+        bail!(INVALID_PARAMETER_VALUE, "cannot disallow connections for current database");
+    }
+    catalog::put(cx, database)
 }
 
 /// Whether the locale sorts by code point, as all text here does.
@@ -56,12 +84,7 @@ pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Res
         match option.name.as_str() {
             "owner" => database.owner = catalog::role(cx, &value)?,
             "template" => template = value,
-            "is_template" => database.is_template = options::flag(option)?,
-            "allow_connections" => database.allow_connections = options::flag(option)?,
-            "connection_limit" => match value.parse() {
-                Ok(limit @ -1..) => database.connection_limit = limit,
-                _ => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {value}"),
-            },
+            _ if apply_option(&mut database, option)? => {}
             "encoding" if ["UTF8", "UNICODE", "6"].contains(&value.to_uppercase().replace(['-', '_'], "").as_str()) => {
             }
             "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" if is_plain_locale(&value) => {}
@@ -76,11 +99,10 @@ pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Res
             other => return Err(option.pos.locate(error!(SYNTAX_ERROR, "option \"{other}\" not recognized"))),
         }
     }
-    check_template(cx, &template)?;
     check_name_is_free(cx, name)?;
-    let public = database.public_schema(catalog::new_oid(cx)?);
+    let (template, oid) = (open_template(cx, &template)?, database.oid);
     catalog::put(cx, database)?;
-    catalog::put(cx, public)
+    super::template::copy(cx, template, oid)
 }
 
 fn check_no_prepared(cx: &Context, name: &str) -> Result<()> {
@@ -98,9 +120,10 @@ fn in_use(name: &str, detail: String) -> Error {
     error!(OBJECT_IN_USE, "database \"{name}\" is being accessed by other users").with_detail(detail)
 }
 
-/// Waits a while for the connections to go. The caller's lock keeps new ones out.
+/// Waits a while for other connections to go. The caller's lock keeps new ones out.
 fn check_deserted(cx: &Context, database: &DatabaseDef) -> Result<()> {
-    let connections = || cx.catalog.shared().connections(database.oid).len();
+    let connections =
+        || cx.catalog.shared().connections(database.oid).into_iter().filter(|&pid| pid != cx.pid()).count();
     for _ in (0..DEPARTURE_POLLS).take_while(|_| connections() > 0) {
         cx.check_cancel()?;
         surety_os::task::sleep(DEPARTURE_POLL_INTERVAL);

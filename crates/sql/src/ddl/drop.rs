@@ -4,7 +4,7 @@ use surety_syntax::ast::{ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::removal::{self, Target};
-use super::{enums, names, schema};
+use super::{names, schema, types};
 use crate::catalog::{self, LockMode, Object};
 use crate::session::Context;
 
@@ -21,9 +21,9 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
             }
             _ => Ok(schema::find(cx, &name.name, MODE)?.map(|schema| schema.oid)),
         },
-        ObjectKind::Type => match enums::find_type(cx, name, MODE)? {
+        ObjectKind::Type => match types::find_type(cx, name, MODE)? {
             None => Ok(None),
-            Some(Object::Enum(definition)) => Ok(Some(definition.oid)),
+            Some(found @ (Object::Enum(_) | Object::Composite(_))) => Ok(Some(found.oid())),
             Some(other) => {
                 let ty = format!("type {}", catalog::visible_name(cx, other.oid()).unwrap_or_default());
                 Err(removal::required_by(&ty, &removal::describe(cx, Target::Object(other.oid()))))
@@ -48,7 +48,7 @@ fn missing(cx: &Context, kind: ObjectKind, name: &QualifiedName) -> Error {
     }
     let message = format!("{} \"{}\" does not exist", names::kind_name(kind), name.name);
     match kind {
-        ObjectKind::Type => enums::undefined_type(cx, name),
+        ObjectKind::Type => types::undefined_type(cx, name),
         ObjectKind::Schema => error!(UNDEFINED_SCHEMA, "{message}"),
         ObjectKind::Index => error!(UNDEFINED_OBJECT, "{message}"),
         _ => error!(UNDEFINED_TABLE, "{message}"),

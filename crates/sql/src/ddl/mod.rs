@@ -10,7 +10,6 @@ mod constraint;
 mod create_table;
 mod database;
 mod drop;
-mod enums;
 mod expressions;
 mod foreign_key;
 mod index;
@@ -22,8 +21,10 @@ mod rename;
 mod retype;
 mod schema;
 mod sequence;
+mod template;
 mod temporary;
 mod truncate;
+mod types;
 mod view;
 
 pub use index::index_column_names;
@@ -37,7 +38,7 @@ use crate::catalog;
 use crate::session::{Arguments, Context};
 
 /// Runs a statement and returns its command tag. The parameters are those of CREATE TABLE AS.
-pub fn run(cx: &mut Context, statement: &Ddl, types: &[Type], values: &[Value]) -> Result<String> {
+pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Value]) -> Result<String> {
     let tag = tag(statement);
     cx.require_writable(&tag)?;
     catalog::refresh(cx)?;
@@ -46,11 +47,12 @@ pub fn run(cx: &mut Context, statement: &Ddl, types: &[Type], values: &[Value]) 
     }
     match statement {
         Ddl::CreateTableAs(create) => {
-            let rows = create_table::create_as(cx, create, Arguments { types, values })?;
+            let rows = create_table::create_as(cx, create, Arguments { types: parameters, values })?;
             return Ok(rows.map_or(tag, |rows| format!("SELECT {rows}")));
         }
         Ddl::CreateDatabase { name, options } => database::create(cx, name, options),
         Ddl::DropDatabase { name, if_exists, force } => database::remove(cx, name, *if_exists, *force),
+        Ddl::AlterDatabase { name, options } => database::alter(cx, name, options),
         Ddl::AlterDatabaseSet { name, set } => database::set(cx, name, set),
         Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
             schema::create(cx, name.as_deref(), owner.as_ref(), *if_not_exists, elements)
@@ -62,8 +64,9 @@ pub fn run(cx: &mut Context, statement: &Ddl, types: &[Type], values: &[Value]) 
             sequence::create(cx, name, *persistence, *if_not_exists, options)
         }
         Ddl::AlterSequence { name, if_exists, options } => sequence::alter(cx, name, *if_exists, options),
-        Ddl::CreateEnum { name, labels } => enums::create(cx, name, labels),
-        Ddl::AlterEnum { name, change } => enums::alter(cx, name, change),
+        Ddl::CreateEnum { name, labels } => types::create_enum(cx, name, labels),
+        Ddl::CreateComposite { name, columns } => types::create_composite(cx, name, columns),
+        Ddl::AlterEnum { name, change } => types::alter_enum(cx, name, change),
         Ddl::AlterTable { kind, name, if_exists, actions } => alter_table::run(cx, *kind, name, *if_exists, actions),
         Ddl::Rename { object, new_name, if_exists } => rename::rename(cx, object, new_name, *if_exists),
         Ddl::SetSchema { object, schema, if_exists } => rename::set_schema(cx, object, schema, *if_exists),
@@ -89,8 +92,8 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateIndex(_) => ("CREATE", ObjectKind::Index),
         Ddl::CreateView(_) => ("CREATE", ObjectKind::View),
         Ddl::CreateSequence { .. } => ("CREATE", ObjectKind::Sequence),
-        Ddl::CreateEnum { .. } => ("CREATE", ObjectKind::Type),
-        Ddl::AlterDatabaseSet { .. } => ("ALTER", ObjectKind::Database),
+        Ddl::CreateEnum { .. } | Ddl::CreateComposite { .. } => ("CREATE", ObjectKind::Type),
+        Ddl::AlterDatabase { .. } | Ddl::AlterDatabaseSet { .. } => ("ALTER", ObjectKind::Database),
         Ddl::AlterSequence { .. } => ("ALTER", ObjectKind::Sequence),
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
         Ddl::AlterTable { kind, .. } => ("ALTER", *kind),

@@ -37,6 +37,10 @@ struct Reason {
     depends_on: Option<Target>,
 }
 
+fn column_at(cx: &Context, owner: Oid, position: usize) -> Option<ColumnDef> {
+    cx.catalog.row(owner)?.live_columns().find(|&(i, _)| i == position).map(|(_, column)| column.clone())
+}
+
 /// The way that messages name a target: "column a of table t".
 pub(super) fn describe(cx: &Context, target: Target) -> String {
     let oid = match target {
@@ -45,8 +49,9 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
             return format!("default value for {}", describe(cx, Target::Column(table, column)));
         }
         Target::Column(oid, column) => {
-            let name = cx.catalog.relation(oid).map(|relation| relation.columns()[column].name.clone());
-            return format!("column {} of {}", name.unwrap_or_default(), describe(cx, Target::Object(oid)));
+            let name = column_at(cx, oid, column).map(|found| found.name).unwrap_or_default();
+            let kind = if matches!(cx.catalog.row(oid), Some(Object::Composite(_))) { "composite " } else { "" };
+            return format!("column {name} of {kind}{}", describe(cx, Target::Object(oid)));
         }
     };
     let name = catalog::visible_name(cx, oid).unwrap_or_default();
@@ -55,7 +60,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
-        Some(Object::Enum(_)) => format!("type {name}"),
+        Some(Object::Enum(_) | Object::Composite(_)) => format!("type {name}"),
         other => {
             format!("{} {name}", other.and_then(Object::into_relation).map_or("object", |found| found.kind_name()))
         }
@@ -109,13 +114,13 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
     for referrer in cx.catalog.referrers(oid) {
         let whole = Target::Object(referrer.oid());
         match &referrer {
-            Object::Table(table) if table.schema != oid => {
-                for (i, column) in table.live_columns() {
+            Object::Table(_) | Object::Composite(_) if referrer.namespace() != oid => {
+                for (i, column) in referrer.live_columns() {
                     let in_default = column.default.expression().is_some_and(|expr| expr.references().contains(&oid));
                     if catalog::type_owner(column.ty) == Some(oid) || (in_default && column.is_generated()) {
-                        found.push((Target::Column(table.oid, i), Bond::Use));
+                        found.push((Target::Column(referrer.oid(), i), Bond::Use));
                     } else if in_default {
-                        found.push((Target::Default(table.oid, i), Bond::Use));
+                        found.push((Target::Default(referrer.oid(), i), Bond::Use));
                     }
                 }
             }
@@ -170,6 +175,7 @@ fn gather(cx: &mut Context, targets: &[Target]) -> Result<Vec<(Target, Reason)>>
             Target::Object(oid) if cx.catalog.exists(oid) => dependents_of_object(cx, oid),
             Target::Column(table, column) => match cx.catalog.table(table) {
                 Some(table) => dependents_of_column(cx, &table, column),
+                None if cx.catalog.exists(table) => vec![],
                 None => continue,
             },
             Target::Default(table, _) if cx.catalog.exists(table) => vec![],
@@ -217,7 +223,7 @@ fn report(cx: &mut Context, targets: &[Target], all: &[(Target, Reason)], cascad
     let line = |&(user, used): &(Target, Target)| match (cascade, user, used) {
         (true, ..) => format!("drop cascades to {}", describe(cx, user)),
         (false, Target::Column(table, column), Target::Object(_)) => {
-            let ty = cx.catalog.table(table).map(|table| table.columns[column].ty).filter(|ty| ty.is_user_defined());
+            let ty = column_at(cx, table, column).map(|found| found.ty).filter(|ty| ty.is_user_defined());
             let used = ty.map_or_else(|| describe(cx, used), |ty| format!("type {}", ty.name(cx)));
             format!("{} depends on {used}", describe(cx, user))
         }
@@ -273,6 +279,7 @@ fn destroy_all(cx: &mut Context, all: &[(Target, Reason)]) -> Result<()> {
             Target::Object(oid) => cx.catalog.row(oid).map_or(Ok(()), |object| destroy(cx, &object))?,
             Target::Default(table, i) => column::change(cx, table, i, |column| column.default = ColumnDefault::None)?,
             Target::Column(table, i) => {
+                super::retype::check_row_type_unused(cx, table)?;
                 let name = format!("........pg.dropped.{}........", i + 1);
                 column::change(cx, table, i, |old| *old = ColumnDef { dropped: true, ..ColumnDef::new(name, old.ty) })?;
                 catalog::write(cx, Key::comment(table, Some(i)), None)?;

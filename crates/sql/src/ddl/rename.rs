@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_syntax::ast::{self, ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
-use super::{constraint, database, enums, names, schema, sequence};
+use super::{constraint, database, names, schema, sequence, types};
 use crate::catalog::{self, ConstraintDef, Key, LockMode, NameClass, Object, Relation, TableDef};
 use crate::session::Context;
 
@@ -31,6 +31,7 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
         Object::View(view) => fields!(view: name, schema, owner),
         Object::Sequence(sequence) => fields!(sequence: name, schema, owner),
         Object::Enum(definition) => fields!(definition: name, schema, owner),
+        Object::Composite(composite) => fields!(composite: name, schema, owner),
         Object::Index(index) => fields!(index: name, schema),
         Object::Constraint(constraint) => fields!(constraint: name),
         Object::Role(_) | Object::Statistics(_) | Object::Comment(_) => {}
@@ -66,9 +67,9 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
             Object::Schema(schema)
         }
         ast::Object::Named(ObjectKind::Type, name) => {
-            let definition = enums::open(cx, name)?;
-            enums::check_name_is_free(cx, definition.schema, new)?;
-            Object::Enum(definition)
+            let definition = types::open(cx, name)?;
+            types::check_name_is_free(cx, definition.namespace(), new)?;
+            definition
         }
         ast::Object::Named(kind, name) => {
             let (kind, mode) = match kind {
@@ -112,7 +113,7 @@ fn rename_relation(cx: &mut Context, relation: &Relation, new: &str) -> Result<(
     let labels = Labels { name: Some(new), ..Labels::default() };
     names::claim_relation_name(cx, relation.schema(), new, false)?;
     match relation {
-        Relation::Table(_) | Relation::View(_) => enums::check_name_is_free(cx, relation.schema(), new)?,
+        Relation::Table(_) | Relation::View(_) => types::check_name_is_free(cx, relation.schema(), new)?,
         Relation::Sequence(_) => {}
         Relation::Index(index) => {
             if let Some(constraint) = catalog::table(cx, index.table)?.constraint_of_index(index.oid) {
@@ -161,7 +162,7 @@ fn owned_sequences(cx: &mut Context, table: &TableDef) -> Result<Vec<Object>> {
 pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, if_exists: bool) -> Result<()> {
     let ast::Object::Named(kind, name) = object else { return Err(Error::unsupported("SET SCHEMA of this object")) };
     let moved = match kind {
-        ObjectKind::Type => vec![Object::Enum(enums::open(cx, name)?)],
+        ObjectKind::Type => vec![types::open(cx, name)?],
         _ => match relation_of_kind(cx, *kind, name, LockMode::AccessExclusive, if_exists)? {
             None => return Ok(()),
             Some(Relation::Index(index)) => {
@@ -189,10 +190,10 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     names::check_user_schema(cx, to, &name.name)?;
     for object in moved.into_iter().filter(|_| from != to) {
         let name = object.name();
-        if !matches!(object, Object::Enum(_)) && cx.catalog.find(NameClass::Relation, to, name).is_some() {
+        if *kind != ObjectKind::Type && cx.catalog.find(NameClass::Relation, to, name).is_some() {
             bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists in schema \"{schema}\"");
         }
-        if catalog::type_of(cx, object.oid()).is_some() && enums::check_name_is_free(cx, to, name).is_err() {
+        if catalog::type_of(cx, object.oid()).is_some() && types::check_name_is_free(cx, to, name).is_err() {
             bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists in schema \"{schema}\"");
         }
         relabel(cx, object, &Labels { schema: Some(to), ..Labels::default() })?;
@@ -215,7 +216,7 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
     let object = match object {
         ast::Object::Named(ObjectKind::Database, name) => Object::Database(database::open(cx, &name.name, MODE)?),
         ast::Object::Named(ObjectKind::Schema, name) => Object::Schema(schema::open(cx, &name.name, MODE)?),
-        ast::Object::Named(ObjectKind::Type, name) => Object::Enum(enums::open(cx, name)?),
+        ast::Object::Named(ObjectKind::Type, name) => types::open(cx, name)?,
         ast::Object::Named(kind, name) => match names::relation(cx, name, MODE)? {
             relation if names::kind_of(&relation) == *kind => relation.to_object(),
             other => return Err(names::wrong_kind(&other, *kind)),

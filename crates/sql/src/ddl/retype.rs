@@ -17,18 +17,25 @@ use crate::exec::RowExpr;
 use crate::ir::{self, ExprKind};
 use crate::session::Context;
 
-/// A stored row value does not say which columns it had, so a row type must keep its shape while a column has it.
-pub(super) fn check_row_type_unused(cx: &Context, table: &TableDef) -> Result<()> {
-    for referrer in cx.catalog.referrers(table.oid) {
-        let Object::Table(user) = referrer else { continue };
-        if let Some((_, column)) =
-            user.live_columns().find(|(_, column)| catalog::type_owner(column.ty) == Some(table.oid))
-        {
-            let (name, user, column) = (&table.name, &user.name, &column.name);
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "cannot alter table \"{name}\" because column \"{user}.{column}\" uses its row type"
-            );
+/// Stored row values are not converted, so a row type must keep its shape while a table holds any, at any depth.
+pub(super) fn check_row_type_unused(cx: &Context, oid: Oid) -> Result<()> {
+    let (mut waiting, mut seen) = (vec![oid], std::collections::BTreeSet::new());
+    while let Some(owner) = waiting.pop() {
+        for user in cx.catalog.referrers(owner) {
+            let Some((_, column)) =
+                user.live_columns().find(|(_, column)| catalog::type_owner(column.ty) == Some(owner))
+            else {
+                continue;
+            };
+            if let Object::Table(table) = &user {
+                let kind = if matches!(cx.catalog.row(oid), Some(Object::Composite(_))) { "type" } else { "table" };
+                let (name, table, column) = (cx.catalog.name(oid), &table.name, &column.name);
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot alter {kind} \"{name}\" because column \"{table}.{column}\" uses its row type"
+                );
+            }
+            waiting.extend(seen.insert(user.oid()).then_some(user.oid()));
         }
     }
     Ok(())
@@ -53,7 +60,7 @@ fn check_unused(cx: &Context, table: &TableDef, position: usize) -> Result<()> {
                 .with_detail(format!("rule _RETURN on {view} depends on column \"{name}\"")));
         }
     }
-    check_row_type_unused(cx, table)
+    check_row_type_unused(cx, table.oid)
 }
 
 /// Whether the stored bytes of the old type are valid, and mean the same, as the new.

@@ -35,6 +35,9 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
         match existing.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
             Some(Relation::View(old)) => {
                 check_replacement(cx, &old.columns, &columns)?;
+                if columns.len() > old.columns.len() {
+                    super::retype::check_row_type_unused(cx, old.oid)?;
+                }
                 columns[..old.columns.len()].clone_from_slice(&old.columns);
                 (old.oid, old.owner)
             }

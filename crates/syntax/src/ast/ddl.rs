@@ -13,6 +13,10 @@ pub enum Ddl {
         if_exists: bool,
         force: bool,
     },
+    AlterDatabase {
+        name: String,
+        options: Vec<NamedOption>,
+    },
     /// `ALTER DATABASE name SET ...` or `RESET ...`
     AlterDatabaseSet {
         name: String,
@@ -45,6 +49,11 @@ pub enum Ddl {
     CreateEnum {
         name: QualifiedName,
         labels: Vec<String>,
+    },
+    /// `CREATE TYPE name AS (...)`
+    CreateComposite {
+        name: QualifiedName,
+        columns: Vec<ColumnDef>,
     },
     AlterEnum {
         name: QualifiedName,

@@ -33,6 +33,9 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
             if_exists: drop.missing_ok,
             force: !drop.options.is_empty(),
         }),
+        Node::AlterDatabaseStmt(alter) => {
+            Ok(Ddl::AlterDatabase { name: text(&alter.dbname)?, options: options(&alter.options)? })
+        }
         Node::AlterDatabaseSetStmt(alter) => {
             Ok(Ddl::AlterDatabaseSet { name: text(&alter.dbname)?, set: set(required(&alter.setstmt)?)? })
         }
@@ -56,6 +59,10 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
         Node::CreateEnumStmt(create) => {
             Ok(Ddl::CreateEnum { name: qualified_name(&create.typeName, -1)?, labels: strings(&create.vals)? })
         }
+        Node::CompositeTypeStmt(create) => Ok(Ddl::CreateComposite {
+            name: relation(&create.typevar)?,
+            columns: each(&create.coldeflist, |column| table::column_def(node_as(column)?))?,
+        }),
         Node::AlterEnumStmt(alter) => alter_enum(alter),
         Node::AlterTableStmt(alter) => {
             refuse_if(alter.objtype == ObjectType::OBJECT_TYPE, "ALTER TYPE on a composite type", -1)?;
@@ -228,14 +235,13 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
 
 fn refused_statement(node: &Node) -> &'static str {
     match node {
-        Node::AlterDatabaseStmt(_) | Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
+        Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
         Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
         Node::AlterDomainStmt(_) => "ALTER DOMAIN",
         Node::AlterFunctionStmt(_) => "ALTER FUNCTION",
         Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CallStmt(_) => "CALL",
-        Node::CompositeTypeStmt(_) => "CREATE TYPE of a composite type",
         Node::CreateCastStmt(_) => "CREATE CAST",
         Node::CreateDomainStmt(_) => "CREATE DOMAIN",
         Node::CreateExtensionStmt(_) => "CREATE EXTENSION",

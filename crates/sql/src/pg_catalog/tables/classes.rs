@@ -5,7 +5,9 @@ use surety_types::{Kind, Type};
 use super::builtin::{BTREE, HEAP, operator_class};
 use super::types::{alignment, collation, is_by_value, storage};
 use super::*;
-use crate::catalog::{self, BOOTSTRAP_ROLE, ColumnDefault, ConstraintKind, Persistence, ReferentialAction};
+use crate::catalog::{
+    self, BOOTSTRAP_ROLE, ColumnDefault, CompositeDef, ConstraintKind, Persistence, ReferentialAction,
+};
 use crate::catalog::{Relation, Timing};
 use crate::ddl;
 use crate::pg_catalog::deparse::NodeTree;
@@ -16,10 +18,14 @@ use crate::pg_catalog::identity::{SYSTEM_RELATIONS, SystemRelation};
 pub(super) enum Class {
     System(SystemRelation),
     Stored(Relation),
+    Composite(Arc<CompositeDef>),
 }
 
 pub(super) fn classes(cx: &Context, focus: Focus) -> Vec<Class> {
-    let stored = focus.objects(cx).into_iter().filter_map(Object::into_relation).map(Class::Stored);
+    let stored = focus.objects(cx).into_iter().filter_map(|object| match object {
+        Object::Composite(composite) => Some(Class::Composite(composite)),
+        other => other.into_relation().map(Class::Stored),
+    });
     stored
         .chain(
             SYSTEM_RELATIONS
@@ -36,6 +42,7 @@ impl Class {
         match self {
             Class::System(relation) => relation.oid,
             Class::Stored(relation) => relation.oid(),
+            Class::Composite(composite) => composite.oid,
         }
     }
 
@@ -43,6 +50,7 @@ impl Class {
         match self {
             Class::System(relation) => relation.schema(),
             Class::Stored(relation) => relation.schema(),
+            Class::Composite(composite) => composite.schema,
         }
     }
 
@@ -50,6 +58,7 @@ impl Class {
         match self {
             Class::System(relation) => relation.view.name,
             Class::Stored(relation) => relation.name(),
+            Class::Composite(composite) => &composite.name,
         }
     }
 
@@ -61,6 +70,7 @@ impl Class {
             Class::System(_) | Class::Stored(Relation::View(_)) => 'v',
             Class::Stored(Relation::Sequence(_)) => 'S',
             Class::Stored(Relation::Index(_)) => 'i',
+            Class::Composite(_) => 'c',
         }
     }
 
@@ -80,6 +90,7 @@ impl Class {
     pub fn owner(&self, cx: &Context) -> Oid {
         match self {
             Class::Stored(Relation::View(view)) => view.owner,
+            Class::Composite(composite) => composite.owner,
             Class::Stored(Relation::Sequence(sequence)) => sequence.owner,
             _ => self.base_table(cx).map_or(BOOTSTRAP_ROLE, |table| table.owner),
         }
@@ -125,6 +136,7 @@ impl Class {
                     .collect()
             }),
             Class::Stored(relation) => relation.columns().to_vec(),
+            Class::Composite(composite) => composite.columns.clone(),
         }
     }
 
@@ -134,6 +146,7 @@ impl Class {
             Class::Stored(Relation::Sequence(_)) => catalog::SEQUENCE_COLUMNS.len(),
             Class::Stored(Relation::Index(index)) => index.columns.len() + index.include.len(),
             Class::Stored(relation) => relation.columns().len(),
+            Class::Composite(composite) => composite.columns.len(),
         }
     }
 
@@ -176,7 +189,7 @@ relations! { "pg_catalog";
         oid: OID = class.oid(),
         relname: NAME = class.name(),
         relnamespace: OID = class.schema(),
-        reltype: OID = if matches!(class, Class::Stored(Relation::Table(_) | Relation::View(_))) { class.oid() } else { Oid(0) },
+        reltype: OID = if catalog::type_of(cx, class.oid()).is_some() { class.oid() } else { Oid(0) },
         reloftype: OID = 0,
         relowner: OID = class.owner(cx),
         relam: OID = match class.kind() { 'r' => HEAP, 'i' => BTREE, _ => Oid(0) },

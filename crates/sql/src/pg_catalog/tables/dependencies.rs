@@ -44,7 +44,7 @@ impl Graph<'_> {
         used.dedup();
         for oid in used {
             match self.cx.catalog.row(oid) {
-                Some(Object::Enum(_)) => self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL),
+                Some(Object::Enum(_) | Object::Composite(_)) => self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL),
                 _ => self.on_columns(user, oid, expr.columns_of(oid), NORMAL),
             }
         }
@@ -55,7 +55,11 @@ impl Graph<'_> {
     }
 
     fn row_type(&mut self, oid: Oid, columns: &[ColumnDef]) {
-        self.add(Address(PG_TYPE, oid, 0), [class(oid)], INTERNAL);
+        let (ty, class) = (Address(PG_TYPE, oid, 0), class(oid));
+        match self.cx.catalog.row(oid) {
+            Some(Object::Composite(_)) => self.add(class, [ty], INTERNAL),
+            _ => self.add(ty, [class], INTERNAL),
+        }
         self.array_type(oid);
         for (i, found) in columns.iter().enumerate().filter(|(_, found)| !found.dropped) {
             let ty = catalog::type_owner(found.ty).map(|_| Address(PG_TYPE, found.ty.oid(), 0));
@@ -109,6 +113,7 @@ impl Graph<'_> {
                     self.add(class(oid), [column(table.oid, i)], if is_identity { INTERNAL } else { AUTOMATIC });
                 }
             }
+            Object::Composite(composite) => self.row_type(oid, &composite.columns),
             Object::Enum(_) => self.array_type(oid),
             _ => return,
         }

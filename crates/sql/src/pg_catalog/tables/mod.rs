@@ -104,11 +104,13 @@ impl Focus<'_> {
         }
     }
 
-    /// The relations and enums in focus. An index or a constraint brings its table, and an array type its element.
+    /// The relations and types in focus. An index or a constraint brings its table, and an array type its element.
     fn objects(self, cx: &Context) -> Vec<Object> {
         let mut found = match self {
             Focus::All => return cx.catalog.contents(),
-            Focus::Name(name) => cx.catalog.named(NameClass::Relation, name),
+            Focus::Name(name) => {
+                [NameClass::Relation, NameClass::Type].map(|class| cx.catalog.named(class, name)).concat()
+            }
             Focus::Oid(oid) => match cx.catalog.object(Oid(oid.0 & !1)) {
                 Some(Object::Constraint(rule)) => Vec::from_iter(cx.catalog.object(rule.table)),
                 Some(Object::Index(index)) => {

@@ -54,6 +54,7 @@ fn all_types(cx: &Context, focus: Focus) -> Vec<(Type, (String, Oid), Oid)> {
     let own = focus.objects(cx).into_iter().filter_map(|object| match object {
         Object::Enum(definition) => Some((Type::enumeration(definition.oid), definition.owner)),
         Object::Table(table) => Some((Type::composite(table.oid), table.owner)),
+        Object::Composite(composite) => Some((Type::composite(composite.oid), composite.owner)),
         Object::View(view) => Some((Type::composite(view.oid), view.owner)),
         _ => None,
     });

@@ -1,12 +1,10 @@
-//! CREATE TYPE ... AS ENUM, and ALTER TYPE.
+//! CREATE TYPE of an enum or a composite type, and ALTER TYPE.
 
-use std::sync::Arc;
-
-use surety_syntax::ast::{EnumChange, QualifiedName};
+use surety_syntax::ast::{self, EnumChange, QualifiedName};
 use surety_types::{EnumLabel, Error, Oid, Result, Type, bail, error};
 
-use super::names;
-use crate::catalog::{self, EnumDef, LockMode, MAX_NAME_BYTES, NameClass, Object};
+use super::{column, names};
+use crate::catalog::{self, CompositeDef, EnumDef, LockMode, MAX_NAME_BYTES, NameClass, Object};
 use crate::session::Context;
 
 fn check_label(label: &str) -> Result<()> {
@@ -36,7 +34,7 @@ pub(super) fn check_name_is_free(cx: &Context, schema: Oid, name: &str) -> Resul
     Ok(())
 }
 
-pub(super) fn create(cx: &mut Context, name: &QualifiedName, written: &[String]) -> Result<()> {
+pub(super) fn create_enum(cx: &mut Context, name: &QualifiedName, written: &[String]) -> Result<()> {
     let (schema, _) = names::creation_schema(cx, name, false)?;
     check_name_is_free(cx, schema, &name.name)?;
     let (mut labels, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
@@ -51,7 +49,21 @@ pub(super) fn create(cx: &mut Context, name: &QualifiedName, written: &[String])
     catalog::put(cx, EnumDef { oid, schema, name: name.name.clone(), owner, labels: labels.into() })
 }
 
-/// Finds and locks the enum, table or view that defines a type.
+pub(super) fn create_composite(cx: &mut Context, name: &QualifiedName, written: &[ast::ColumnDef]) -> Result<()> {
+    let (schema, _) = names::creation_schema(cx, name, false)?;
+    check_name_is_free(cx, schema, &name.name)?;
+    let mut columns = Vec::new();
+    for field in written {
+        let ty = crate::bind::type_name(cx, &field.type_name)?;
+        column::check_collation(cx, field.collation.as_ref(), ty)?;
+        columns.push(catalog::ColumnDef::new(&field.name, ty));
+    }
+    let (oid, owner) = (catalog::new_oid(cx)?, names::current_role(cx)?);
+    column::check_all(cx, oid, &columns, false)?;
+    catalog::put(cx, CompositeDef { oid, schema, name: name.name.clone(), owner, columns })
+}
+
+/// Finds and locks the object that defines a type.
 pub(super) fn find_type(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
     let schema = names::qualifier(cx, name)?;
     while let Some(oid) = catalog::resolve_type(cx, schema, &name.name) {
@@ -77,17 +89,17 @@ pub(super) fn undefined_type(cx: &Context, name: &QualifiedName) -> Error {
     }
 }
 
-/// Locks an enum against other changes. Its users are not held up.
-pub(super) fn open(cx: &mut Context, name: &QualifiedName) -> Result<Arc<EnumDef>> {
+/// Locks an enum or a composite type against other changes. Its users are not held up.
+pub(super) fn open(cx: &mut Context, name: &QualifiedName) -> Result<Object> {
     match find_type(cx, name, LockMode::Exclusive)? {
-        Some(Object::Enum(definition)) => Ok(definition),
+        Some(found @ (Object::Enum(_) | Object::Composite(_))) => Ok(found),
         Some(_) => Err(error!(WRONG_OBJECT_TYPE, "{name} is a table's row type").with_hint("Use ALTER TABLE instead.")),
         None => Err(undefined_type(cx, name)),
     }
 }
 
-pub(super) fn alter(cx: &mut Context, name: &QualifiedName, change: &EnumChange) -> Result<()> {
-    let old = open(cx, name)?;
+pub(super) fn alter_enum(cx: &mut Context, name: &QualifiedName, change: &EnumChange) -> Result<()> {
+    let Object::Enum(old) = open(cx, name)? else { bail!(WRONG_OBJECT_TYPE, "{name} is not an enum") };
     let mut labels = old.labels.to_vec();
     let find = |name: &str| old.labels.iter().position(|label| label.name == name);
     let existing = |name: &str| {

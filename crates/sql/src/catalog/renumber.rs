@@ -1,0 +1,109 @@
+//! Giving a copy of a definition other OIDs, for CREATE DATABASE from a template.
+
+use std::sync::Arc;
+
+use surety_types::{Oid, Type, codec};
+
+use super::stored::{Meanings, Source};
+use super::*;
+
+/// Says what each OID becomes.
+pub struct Renumbering<F>(pub F);
+
+impl<F: Fn(Oid) -> Oid> Renumbering<F> {
+    fn oids<const N: usize>(&self, oids: [&mut Oid; N]) {
+        oids.into_iter().for_each(|oid| *oid = self.0(*oid));
+    }
+
+    fn ty(&self, ty: &mut Type) {
+        let Some(owner) = type_owner(*ty).map(&self.0) else { return };
+        let is_enum = ty.element().unwrap_or(*ty).kind() == surety_types::Kind::Enum;
+        let scalar = if is_enum { Type::enumeration(owner) } else { Type::composite(owner) };
+        *ty = if ty.is_array() { scalar.array() } else { scalar };
+    }
+
+    fn expr(&self, stored: &mut StoredExpr) {
+        let mut meanings: Meanings = stored.0.meanings.clone();
+        meanings.names.iter_mut().for_each(|name| self.oids([&mut name.oid]));
+        meanings.shapes.iter_mut().for_each(|shape| self.oids([&mut shape.oid]));
+        meanings.used_columns.iter_mut().for_each(|(relation, _)| self.oids([relation]));
+        for literal in &mut meanings.literals {
+            self.ty(&mut literal.ty);
+            if let Some(relation) = literal.relation() {
+                literal.stored.clear();
+                codec::write_stored(&self.0(relation).into(), literal.ty, &mut literal.stored);
+            }
+        }
+        *stored = StoredExpr(Arc::new(Source { text: stored.0.text.clone(), meanings }));
+    }
+
+    fn columns(&self, columns: &mut [ColumnDef]) {
+        for column in columns {
+            self.ty(&mut column.ty);
+            match &mut column.default {
+                ColumnDefault::None => {}
+                ColumnDefault::Expr(expr) | ColumnDefault::Generated { expr, .. } => self.expr(expr),
+                ColumnDefault::Identity { sequence, .. } => self.oids([sequence]),
+            }
+        }
+    }
+
+    fn index(&self, index: &mut IndexDef) {
+        self.oids([&mut index.oid, &mut index.table, &mut index.schema]);
+        for column in &mut index.columns {
+            self.ty(&mut column.ty);
+            if let IndexKey::Expr(expr) = &mut column.key {
+                self.expr(expr);
+            }
+        }
+        index.predicate.iter_mut().for_each(|expr| self.expr(expr));
+    }
+
+    fn constraint(&self, constraint: &mut ConstraintDef) {
+        self.oids([&mut constraint.oid, &mut constraint.table]);
+        match &mut constraint.kind {
+            ConstraintKind::NotNull { .. } => {}
+            ConstraintKind::Check(expr) => self.expr(expr),
+            ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index } => self.oids([index]),
+            ConstraintKind::ForeignKey(key) => self.oids([&mut key.parent, &mut key.parent_index]),
+        }
+    }
+
+    /// Files are left as they are.
+    pub fn apply(&self, object: &mut Object) {
+        match object {
+            Object::Schema(schema) => {
+                let SchemaDef { oid, database, .. } = Arc::make_mut(schema);
+                self.oids([oid, database]);
+            }
+            Object::Table(table) => {
+                let TableDef { oid, schema, columns, .. } = Arc::make_mut(table);
+                self.oids([oid, schema]);
+                self.columns(columns);
+            }
+            Object::View(view) => {
+                let ViewDef { oid, schema, columns, query, .. } = Arc::make_mut(view);
+                self.oids([oid, schema]);
+                self.columns(columns);
+                self.expr(query);
+            }
+            Object::Composite(composite) => {
+                let CompositeDef { oid, schema, columns, .. } = Arc::make_mut(composite);
+                self.oids([oid, schema]);
+                self.columns(columns);
+            }
+            Object::Sequence(sequence) => {
+                let SequenceDef { oid, schema, owned_by, .. } = Arc::make_mut(sequence);
+                self.oids([oid, schema]);
+                owned_by.iter_mut().for_each(|(table, _)| self.oids([table]));
+            }
+            Object::Enum(definition) => {
+                let EnumDef { oid, schema, .. } = Arc::make_mut(definition);
+                self.oids([oid, schema]);
+            }
+            Object::Index(index) => self.index(Arc::make_mut(index)),
+            Object::Constraint(constraint) => self.constraint(Arc::make_mut(constraint)),
+            Object::Role(_) | Object::Database(_) | Object::Statistics(_) | Object::Comment(_) => {}
+        }
+    }
+}
