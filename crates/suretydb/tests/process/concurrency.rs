@@ -89,3 +89,36 @@ fn a_client_can_commit_without_waiting_and_then_wait_once() {
     assert_eq!(rows(&mut client, "select surety_last_commit_lsn() <= pg_current_wal_flush_lsn()"), "t");
     assert_eq!(code(client.simple_query("select surety_wait_durable('FF/0')")), "22023");
 }
+
+#[test]
+fn notifications_reach_an_idle_listener_at_commit_in_order_and_once() {
+    let server = server();
+    let (mut listener, mut sender) = (Raw::connect(&server), server.connect());
+    listener.exchange(&[query("listen jobs")]);
+    rows(&mut sender, "begin; notify jobs, 'undone'; rollback");
+    rows(&mut sender, "begin; notify jobs, 'b'; notify other; savepoint s; notify jobs, 'x'; rollback to s");
+    rows(&mut sender, "select pg_notify('jobs', 'a'); notify jobs, 'b'; commit");
+    assert_eq!([listener.reply(), listener.reply()], ["A(jobs b)", "A(jobs a)"]);
+    listener.exchange(&[query("begin")]);
+    rows(&mut sender, "notify jobs, 'held back'");
+    assert_eq!(listener.exchange(&[query("unlisten *")]), "C(UNLISTEN) Z(T)");
+    assert_eq!(listener.exchange(&[query("commit")]), "C(COMMIT) A(jobs held back) Z(I)");
+    assert_eq!(listener.exchange(&[query("notify jobs")]), "C(NOTIFY) Z(I)");
+}
+
+#[test]
+fn serializable_transactions_conflict_only_where_their_keys_meet() {
+    let server = server();
+    let (mut first, mut second) = (server.connect(), server.connect());
+    rows(&mut first, "create table slots (hour int primary key)");
+    let book = |from, to, hour| {
+        let check = format!("set local enable_seqscan = off; select from slots where hour between {from} and {to}");
+        format!("begin isolation level serializable; {check}; insert into slots values ({hour})")
+    };
+    for (from, hour, commits) in [(11, 15, true), (2, 6, false)] {
+        rows(&mut first, &format!("delete from slots; commit; {}", book(1, 10, 5)));
+        rows(&mut second, &book(from, 20, hour));
+        rows(&mut first, "commit");
+        assert_eq!(second.simple_query("commit").is_ok(), commits);
+    }
+}

@@ -89,3 +89,11 @@ fn unknown_names_and_one_connection_too_many_are_refused() {
     let _two = (server.connect(), server.connect());
     assert_eq!(code(server.try_connect("")), "53300");
 }
+
+#[test]
+fn the_manual_names_every_setting() {
+    let (server, manual) = (Server::start(&[]), include_str!("../../../../docs/settings.md"));
+    for name in rows(&mut server.connect(), "select name from pg_settings").lines() {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
+}

@@ -7,3 +7,4 @@ mod harness;
 mod lifecycle;
 mod protocol;
 mod raw;
+mod two_phase;

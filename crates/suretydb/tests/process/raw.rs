@@ -75,6 +75,7 @@ impl Raw {
         let strings: Vec<&str> = text.split('\0').collect();
         let detail = match header[0] {
             b'C' | b'Z' | b'd' => strings[0].to_owned(),
+            b'A' => String::from_utf8_lossy(&body[4..body.len() - 1]).replace('\0', " "),
             b'S' => format!("{}={}", strings[0], strings[1]),
             b'D' => String::from_utf8_lossy(body.get(6..).unwrap_or_default()).into_owned(),
             b'v' => format!("{}.{} {}", body[1], body[3], String::from_utf8_lossy(&body[8..]).trim_end_matches('\0')),
