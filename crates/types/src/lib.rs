@@ -15,6 +15,8 @@ mod regex;
 pub mod registry;
 pub mod resolve;
 mod sqlstate;
+#[cfg(test)]
+mod tests;
 mod ty;
 mod value;
 

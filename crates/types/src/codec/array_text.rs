@@ -72,7 +72,7 @@ impl Reader<'_> {
         if after.len() == unsigned.len() {
             return Err(self.malformed(missing));
         }
-        let digits = &std::mem::replace(&mut self.rest, after)[..];
+        let digits = std::mem::replace(&mut self.rest, after);
         digits[..digits.len() - after.len()]
             .parse()
             .map_err(|_| error!(PROGRAM_LIMIT_EXCEEDED, "array bound is out of integer range"))

@@ -152,7 +152,7 @@ impl Array {
     /// `a[i:j][k:l]`. In a slice, the caller passes a plain subscript `[j]` as `[1:j]`.
     pub fn slice(&self, slices: &[Slice]) -> Array {
         let mut block = self.dimensions.clone();
-        if slices.len() > block.len() {
+        if block.is_empty() || slices.len() > block.len() {
             return Array::default();
         }
         for (dimension, &(lower, upper)) in block.iter_mut().zip(slices) {
