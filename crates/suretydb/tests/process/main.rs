@@ -3,6 +3,7 @@
 mod concurrency;
 mod copy;
 mod crash;
+mod generated;
 mod harness;
 mod lifecycle;
 mod protocol;
