@@ -5,8 +5,6 @@
 
 use std::sync::Arc;
 
-use surety_types::Type;
-
 use super::ColumnSet;
 use crate::catalog::{IndexDef, TableDef};
 use crate::ir::{
@@ -196,7 +194,6 @@ pub(crate) enum Write {
 pub(crate) struct Subplan {
     pub kind: SubqueryKind,
     pub rows: Rows,
-    pub ty: Type,
     /// The outer registers that its rows depend on.
     pub depends: Vec<ColumnId>,
     /// `depends`, and those that its test reads.

@@ -50,7 +50,7 @@ impl Planner<'_> {
             }
             ExprKind::Subquery(_) => {
                 if let ExprKind::Subquery(subquery) = mem::replace(&mut expr.kind, ExprKind::Const(Value::Null)) {
-                    expr.kind = ExprKind::Subplan(self.plan_subquery(*subquery, expr.ty)?);
+                    expr.kind = ExprKind::Subplan(self.plan_subquery(*subquery)?);
                 }
             }
             ExprKind::And(args) => *expr = self.simplify_connective(mem::take(args), false)?,

@@ -52,7 +52,7 @@ impl Planner<'_> {
                     let inner = for_existence(rows.node);
                     if !self.outer_columns(&inner).overlaps(&node.produces()) {
                         let rows = Rows { node: inner, outputs: Vec::new() };
-                        let index = self.add_subplan(SubqueryKind::Exists, rows, Type::BOOL)?;
+                        let index = self.add_subplan(SubqueryKind::Exists, rows)?;
                         let test = Expr::new(ExprKind::Subplan(index), Type::BOOL);
                         rest.push(if negated { Expr::new(ExprKind::Not(Box::new(test)), Type::BOOL) } else { test });
                         continue;
@@ -68,7 +68,7 @@ impl Planner<'_> {
         Ok(filtered(node, predicates))
     }
 
-    pub(in crate::plan) fn plan_subquery(&mut self, subquery: Subquery, ty: Type) -> Result<usize> {
+    pub(in crate::plan) fn plan_subquery(&mut self, subquery: Subquery) -> Result<usize> {
         let Subquery { mut kind, query } = subquery;
         let mut rows = self.lower_query(query)?;
         match &mut kind {
@@ -80,7 +80,7 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        self.add_subplan(kind, rows, ty)
+        self.add_subplan(kind, rows)
     }
 
     /// Rewrites `a = column::numeric` so that the subquery itself converts, and its rows can be looked up by value.
@@ -109,7 +109,7 @@ impl Planner<'_> {
         *test = Expr::new(ExprKind::And(parts), Type::BOOL);
     }
 
-    fn add_subplan(&mut self, kind: SubqueryKind, rows: Rows, ty: Type) -> Result<usize> {
+    fn add_subplan(&mut self, kind: SubqueryKind, rows: Rows) -> Result<usize> {
         let rows = self.finish(rows, (kind == SubqueryKind::Exists).then_some(1.0))?;
         let mut uses = self.depends_of(&rows);
         let depends: Vec<ColumnId> = uses.iter().collect();
@@ -131,7 +131,7 @@ impl Planner<'_> {
                 probe = parts.iter().zip(columns).map(outer_side).collect();
             }
         }
-        self.subplans.push(Subplan { kind, rows, ty, depends, uses, volatile, probe });
+        self.subplans.push(Subplan { kind, rows, depends, uses, volatile, probe });
         Ok(self.subplans.len() - 1)
     }
 

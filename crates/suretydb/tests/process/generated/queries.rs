@@ -155,7 +155,7 @@ impl Generator {
             let kind = self.pick(&["JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
             let is_lateral = matches!(kind, "JOIN" | "LEFT JOIN") && self.chance(40);
             let reach = [outer, if is_lateral { &scope } else { &[] }].concat();
-            let (right, own) = if self.chance(20) { self.joins(&reach, depth) } else { self.relation(&reach, depth) };
+            let (right, own) = if self.chance(20) { self.joins(outer, depth) } else { self.relation(&reach, depth) };
             let mut on = self.equality(&scope, &own);
             scope.extend(own);
             match self.random.u8(0..10) {
