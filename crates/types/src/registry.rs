@@ -106,6 +106,12 @@ pub trait Accumulator: Send {
     /// For a [`strict`](Function::strict) aggregate, the caller skips rows that have a NULL argument.
     fn add(&mut self, call: &Call, args: &[Value]) -> Result<()>;
 
+    /// Takes out the earliest row that is still in, as a sliding window frame does. Returns false if it cannot, and
+    /// the state is then of no more use.
+    fn remove(&mut self, _args: &[Value]) -> bool {
+        false
+    }
+
     /// The result so far. More rows may be added afterwards, as a growing window frame does.
     fn result(&self, call: &Call) -> Result<Value>;
 

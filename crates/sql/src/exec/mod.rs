@@ -62,7 +62,8 @@ impl Execution {
                 self.root.insert(root)
             }
         };
-        let parameters = parameters.get(..self.plan.parameters).ok_or_else(|| Error::internal("a parameter is missing"))?;
+        let parameters =
+            parameters.get(..self.plan.parameters).ok_or_else(|| Error::internal("a parameter is missing"))?;
         self.registers[self.plan.columns.count()..].clone_from_slice(parameters);
         self.shared.snapshot = Some(cx.snapshot().clone());
         self.row_count = 0;

@@ -21,39 +21,73 @@ pub enum ExprKind {
     Column(ColumnId),
     /// A function or an operator.
     Call(Call),
-    Cast { arg: Box<Expr>, cast: Cast },
+    Cast {
+        arg: Box<Expr>,
+        cast: Cast,
+    },
     And(Vec<Expr>),
     Or(Vec<Expr>),
     Not(Box<Expr>),
     /// `IS [NOT] NULL`. A record is tested field by field.
-    IsNull { arg: Box<Expr>, negated: bool },
+    IsNull {
+        arg: Box<Expr>,
+        negated: bool,
+    },
     /// `IS [NOT] TRUE`, `FALSE` or (`None`) `UNKNOWN`.
-    IsBool { arg: Box<Expr>, value: Option<bool>, negated: bool },
+    IsBool {
+        arg: Box<Expr>,
+        value: Option<bool>,
+        negated: bool,
+    },
     /// `IS DISTINCT FROM`, over the two arguments of a call of `=`.
     IsDistinct(Call),
     /// `NULLIF`, over the two arguments of a call of `=`.
     NullIf(Call),
     /// With an operand, its value goes into the id, and each condition compares with that id.
-    Case { operand: Option<(ColumnId, Box<Expr>)>, branches: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    Case {
+        operand: Option<(ColumnId, Box<Expr>)>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
     Coalesce(Vec<Expr>),
     Greatest(Vec<Expr>),
     Least(Vec<Expr>),
     /// `a op ANY (array)` or `ALL`: the call's second argument is the array. `a IN (x, y)` is `a = ANY (ARRAY[x, y])`.
-    Quantified { call: Call, all: bool },
+    Quantified {
+        call: Call,
+        all: bool,
+    },
     /// `(a, b) < (c, d)`, for `<`, `<=`, `>` and `>=`. Rows are compared for equality by an AND of their fields.
     RowCompare(Vec<RowComparePair>),
     /// `ARRAY[...]`. Elements that are arrays themselves add a dimension.
     Array(Vec<Expr>),
     /// `ROW(...)`, or a whole row of a FROM item.
-    Row { fields: Vec<Expr>, shape: Arc<RowShape> },
+    Row {
+        fields: Vec<Expr>,
+        shape: Arc<RowShape>,
+    },
     /// One field of a record, counted from 0.
-    Field { record: Box<Expr>, index: usize },
+    Field {
+        record: Box<Expr>,
+        index: usize,
+    },
     /// An element or a slice of an array, or a part of a jsonb value.
-    Subscript { container: Box<Expr>, subscripts: Vec<Subscript> },
+    Subscript {
+        container: Box<Expr>,
+        subscripts: Vec<Subscript>,
+    },
     /// The container with one part replaced, as in `SET a[1] = x`.
-    SubscriptAssign { container: Box<Expr>, subscripts: Vec<Subscript>, value: Box<Expr> },
+    SubscriptAssign {
+        container: Box<Expr>,
+        subscripts: Vec<Subscript>,
+        value: Box<Expr>,
+    },
     /// Evaluates `value` once into the id, then `body`.
-    Let { id: ColumnId, value: Box<Expr>, body: Box<Expr> },
+    Let {
+        id: ColumnId,
+        value: Box<Expr>,
+        body: Box<Expr>,
+    },
     Subquery(Box<Subquery>),
     /// A subquery once planned, by its position in the plan. Only the planner makes one.
     Subplan(usize),
@@ -155,7 +189,11 @@ pub enum SubqueryKind {
     /// `ARRAY(query)`.
     Array,
     /// `IN`, `op ANY` and `op ALL`. Each row goes into `columns`, then `test` (`a = column`, say) is evaluated.
-    Quantified { columns: Vec<ColumnId>, test: Expr, all: bool },
+    Quantified {
+        columns: Vec<ColumnId>,
+        test: Expr,
+        all: bool,
+    },
 }
 
 impl Expr {

@@ -25,9 +25,19 @@ pub struct Modify {
 pub enum Action {
     /// The source has one output for each column of the table's definition, in order, with defaults and identity
     /// values filled in. Dropped and generated columns are NULL: the table's writer computes the latter.
-    Insert { source: Box<Query>, on_conflict: Option<OnConflict> },
-    Update { from: Option<FromItem>, filter: Option<Expr>, set: Assignments },
-    Delete { using: Option<FromItem>, filter: Option<Expr> },
+    Insert {
+        source: Box<Query>,
+        on_conflict: Option<OnConflict>,
+    },
+    Update {
+        from: Option<FromItem>,
+        filter: Option<Expr>,
+        set: Assignments,
+    },
+    Delete {
+        using: Option<FromItem>,
+        filter: Option<Expr>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

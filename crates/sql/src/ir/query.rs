@@ -137,7 +137,11 @@ pub enum FrameBound {
     Unbounded,
     CurrentRow,
     /// For ROWS and GROUPS the offset is an `int8`.
-    Offset { offset: Expr, preceding: bool, range: Option<Box<RangeTest>> },
+    Offset {
+        offset: Expr,
+        preceding: bool,
+        range: Option<Box<RangeTest>>,
+    },
 }
 
 /// How a RANGE offset is applied to the one ORDER BY key.
@@ -220,11 +224,24 @@ pub enum Source {
     Query(Box<Query>),
     Values(Vec<Vec<Expr>>),
     /// Functions run side by side, as in `ROWS FROM`; then, with `ordinality`, one more column that counts the rows.
-    Functions { functions: Vec<FromFunction>, ordinality: bool },
-    SetOperation { operator: SetOperator, all: bool, left: Box<Query>, right: Box<Query> },
+    Functions {
+        functions: Vec<FromFunction>,
+        ordinality: bool,
+    },
+    SetOperation {
+        operator: SetOperator,
+        all: bool,
+        left: Box<Query>,
+        right: Box<Query>,
+    },
     Cte(CteId),
     /// `base UNION [ALL] step`, where `step` reads the previous round's rows as [`Source::WorkTable`].
-    Recursive { id: CteId, all: bool, base: Box<Query>, step: Box<Query> },
+    Recursive {
+        id: CteId,
+        all: bool,
+        base: Box<Query>,
+        step: Box<Query>,
+    },
     WorkTable(CteId),
 }
 

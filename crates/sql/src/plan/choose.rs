@@ -91,7 +91,8 @@ impl Planner<'_> {
 
     fn sort_cost(&self, rows: f64, limit: Option<f64>) -> f64 {
         let held = limit.map_or(rows, |limit| rows.min(2.0 * limit)).max(2.0);
-        rows * (self.settings.cpu_tuple_cost + self.settings.cpu_operator_cost * held.log2()) + penalty(self.settings.enable_sort)
+        rows * (self.settings.cpu_tuple_cost + self.settings.cpu_operator_cost * held.log2())
+            + penalty(self.settings.enable_sort)
     }
 
     fn sorted(&mut self, node: Node, predicates: Vec<Expr>, order: Vec<SortKey>, limit: Option<f64>) -> Result<Node> {
@@ -250,9 +251,16 @@ impl Planner<'_> {
         }
     }
 
-    fn choose_union(&mut self, op: Op, inputs: Vec<Node>, predicates: Vec<Expr>, want: &Want) -> Result<(Node, Vec<Expr>)> {
+    fn choose_union(
+        &mut self,
+        op: Op,
+        inputs: Vec<Node>,
+        predicates: Vec<Expr>,
+        want: &Want,
+    ) -> Result<(Node, Vec<Expr>)> {
         let mut below = vec![Vec::new(); inputs.len()];
-        let (mut rest, mut want) = (Vec::new(), Want { order: Vec::new(), limit: want.limit.filter(|_| want.order.is_empty()) });
+        let (mut rest, mut want) =
+            (Vec::new(), Want { order: Vec::new(), limit: want.limit.filter(|_| want.order.is_empty()) });
         match &op {
             Op::Append { columns, sources } => {
                 for predicate in predicates {
@@ -267,8 +275,11 @@ impl Planner<'_> {
             }
             _ => (rest, want) = (predicates, Want::default()),
         }
-        let inputs: Vec<Node> =
-            inputs.into_iter().zip(below).map(|(input, below)| self.choose(input, below, &want)).collect::<Result<_>>()?;
+        let inputs: Vec<Node> = inputs
+            .into_iter()
+            .zip(below)
+            .map(|(input, below)| self.choose(input, below, &want))
+            .collect::<Result<_>>()?;
         let rounds = |position: usize| if position > 0 && matches!(op, Op::Recursive { .. }) { 10.0 } else { 1.0 };
         let sum = |part: fn(&Estimate) -> f64| -> f64 {
             inputs.iter().enumerate().map(|(position, input)| part(&input.estimate) * rounds(position)).sum()
@@ -298,7 +309,9 @@ impl Planner<'_> {
         let input = match want.limit {
             _ if !hashable => self.sorted(input, predicates, order, None)?,
             // With an index in the right order, the first groups are ready without reading the rest.
-            Some(limit) if serves_parent => self.choose(input, predicates, &Want { order, limit: Some(limit * 100.0) })?,
+            Some(limit) if serves_parent => {
+                self.choose(input, predicates, &Want { order, limit: Some(limit * 100.0) })?
+            }
             _ => self.choose(input, predicates, &Want::default())?,
         };
         aggregate.hashed = hashable && !input.ordered;
@@ -334,7 +347,11 @@ impl Planner<'_> {
             let cost = self.cost_for(first.estimate, true, &want);
             let limit = Op::Limit { offset: None, count: Some(super::expr::integer(1)), ties: Vec::new() };
             let one = Aggregate { keys: Vec::new(), calls: vec![(*id, call.clone())], hashed: false, empty_sets: None };
-            let node = first.under(limit).estimated(1.0, cost, cost).under(Op::Aggregate(Box::new(one))).estimated(1.0, cost, cost);
+            let node = first
+                .under(limit)
+                .estimated(1.0, cost, cost)
+                .under(Op::Aggregate(Box::new(one)))
+                .estimated(1.0, cost, cost);
             all = Some(match all {
                 None => node,
                 Some(others) => {

@@ -109,7 +109,11 @@ impl Planner<'_> {
     }
 
     /// A comparison of something local with something that is not, the local side first.
-    pub(super) fn oriented<'e>(&self, predicate: &'e Expr, local: &ColumnSet) -> Option<(&'e Expr, Comparison, &'e Expr)> {
+    pub(super) fn oriented<'e>(
+        &self,
+        predicate: &'e Expr,
+        local: &ColumnSet,
+    ) -> Option<(&'e Expr, Comparison, &'e Expr)> {
         let (left, test, right) = as_comparison(predicate)?;
         match (self.columns_of(left).overlaps(local), self.columns_of(right).overlaps(local)) {
             (true, false) => Some((left, test, right)),
@@ -135,13 +139,16 @@ impl Planner<'_> {
     }
 
     fn share_of(&mut self, predicate: &Expr, local: &ColumnSet) -> f64 {
-        if let Some((column, test @ (Comparison::Equal | Comparison::NotEqual), other)) = self.oriented(predicate, local) {
+        if let Some((column, test @ (Comparison::Equal | Comparison::NotEqual), other)) =
+            self.oriented(predicate, local)
+        {
             let operand = self.operand(other);
             let equal = self.restricted(column, Restriction::Equal(operand));
             return if test == Comparison::Equal { equal } else { 1.0 - equal };
         }
         if let Some((left, test, right)) = as_comparison(predicate) {
-            let distinct = [left, right].iter().filter_map(|side| self.origin(side)).map(Origin::distinct).reduce(f64::max);
+            let distinct =
+                [left, right].iter().filter_map(|side| self.origin(side)).map(Origin::distinct).reduce(f64::max);
             let equal = 1.0 / distinct.unwrap_or(DEFAULT_DISTINCT);
             return match test {
                 Comparison::Equal => equal,

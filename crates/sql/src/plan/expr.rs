@@ -113,9 +113,10 @@ pub(super) fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
 /// The volatility of the operation at the top of the expression, its operands aside.
 pub(crate) fn own_volatility(expr: &Expr) -> Volatility {
     match &expr.kind {
-        ExprKind::Call(call) | ExprKind::IsDistinct(call) | ExprKind::NullIf(call) | ExprKind::Quantified { call, .. } => {
-            call.callee.volatility()
-        }
+        ExprKind::Call(call)
+        | ExprKind::IsDistinct(call)
+        | ExprKind::NullIf(call)
+        | ExprKind::Quantified { call, .. } => call.callee.volatility(),
         ExprKind::RowCompare(pairs) => {
             pairs.iter().map(|pair| pair.compare.callee.volatility()).max().unwrap_or(Volatility::Immutable)
         }

@@ -116,10 +116,13 @@ impl Planner<'_> {
             }
         }
         let cheapest = self.search(&mut search, &starts, false)?;
-        let mut best = (cheapest.ok_or_else(|| Error::internal("the relations of a join cannot be put in any order"))?, false);
+        let mut best =
+            (cheapest.ok_or_else(|| Error::internal("the relations of a join cannot be put in any order"))?, false);
 
         // Nested loops keep the order of their first relation, and give their first rows early.
-        for at in (0..graph.relations.len()).filter(can_start).filter(|_| want.limit.is_some() || !want.order.is_empty()) {
+        for at in
+            (0..graph.relations.len()).filter(can_start).filter(|_| want.limit.is_some() || !want.order.is_empty())
+        {
             let relation = &graph.relations[at];
             let keys = self.columns_of_all(want.order.iter().map(|key| &key.expr));
             if !keys.is_subset(&relation.produces) || keys.is_empty() != want.order.is_empty() {
@@ -183,7 +186,8 @@ impl Planner<'_> {
                 search.steps.push(step);
                 let previous = search.steps.len() - 1;
                 for relation in 0..count {
-                    if step.joined & 1 << relation != 0 || search.graph.relations[relation].requires & !step.joined != 0 {
+                    if step.joined & 1 << relation != 0 || search.graph.relations[relation].requires & !step.joined != 0
+                    {
                         continue;
                     }
                     let new = self.best_step(search, previous, relation, loops_only)?;
@@ -215,7 +219,10 @@ impl Planner<'_> {
     fn lookup(&mut self, search: &mut Search, at: usize, conditions: &[usize]) -> Result<Option<usize>> {
         let relation = &search.graph.relations[at];
         let is_table = matches!(relation.tree.op, Op::Scan(_) | Op::SystemScan { .. });
-        if conditions.is_empty() || relation.volatile || (!is_table && self.parameterized_depth >= MAX_PARAMETERIZED_DEPTH) {
+        if conditions.is_empty()
+            || relation.volatile
+            || (!is_table && self.parameterized_depth >= MAX_PARAMETERIZED_DEPTH)
+        {
             return Ok(None);
         }
         let key = (at, conditions.to_vec());

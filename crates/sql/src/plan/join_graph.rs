@@ -74,7 +74,15 @@ impl Planner<'_> {
             let requires = graph.readers(&self.outer_columns(&tree));
             let (produces, volatile) = (tree.produces(), self.is_volatile_tree(&tree));
             let lateral = requires != 0;
-            graph.relations.push(Relation { tree, kind, produces, requires, lateral, volatile, predicates: Vec::new() });
+            graph.relations.push(Relation {
+                tree,
+                kind,
+                produces,
+                requires,
+                lateral,
+                volatile,
+                predicates: Vec::new(),
+            });
             conditions.extend(on.into_iter().map(|expr| (expr, Some(position))));
         }
         let mut all = ColumnSet::default();
@@ -100,7 +108,8 @@ impl Planner<'_> {
             let sides = as_equality(&expr)
                 .map(|(left, right)| (graph.readers(&self.columns_of(left)), graph.readers(&self.columns_of(right))))
                 .filter(|&(left, right)| left != 0 && right != 0 && !volatile);
-            let selectivity = if settled.contains(&expr) { 1.0 } else { self.selectivity(std::slice::from_ref(&expr), &all) };
+            let selectivity =
+                if settled.contains(&expr) { 1.0 } else { self.selectivity(std::slice::from_ref(&expr), &all) };
             graph.conditions.push(Condition { expr, relations, owner, sides, selectivity });
         }
         Ok(graph)
@@ -182,8 +191,10 @@ impl Planner<'_> {
             let Some((id, value)) = fixed else { continue };
             for list in flat.relations.iter_mut().map(|(_, _, on)| on).chain([&mut flat.predicates]) {
                 for at in 0..list.len() {
-                    let columns = as_equality(&list[at]).and_then(|(left, right)| Some([as_column(left)?, as_column(right)?]));
-                    let Some(side) = columns.filter(|[a, b]| a != b).and_then(|ids| ids.iter().position(|&c| c == id)) else {
+                    let columns =
+                        as_equality(&list[at]).and_then(|(left, right)| Some([as_column(left)?, as_column(right)?]));
+                    let Some(side) = columns.filter(|[a, b]| a != b).and_then(|ids| ids.iter().position(|&c| c == id))
+                    else {
                         continue;
                     };
                     if !settled.contains(&list[at]) {

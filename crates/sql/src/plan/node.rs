@@ -55,15 +55,42 @@ pub(crate) enum Op {
         alias: String,
         key: Option<(usize, Expr)>,
     },
-    Values { rows: Arc<Vec<Vec<Expr>>>, columns: Vec<ColumnId> },
-    Functions { functions: Vec<FromFunction>, ordinality: bool, columns: Vec<ColumnId>, alias: String },
-    CteScan { cte: usize, columns: Vec<ColumnId>, depends: Vec<ColumnId>, alias: String },
+    Values {
+        rows: Arc<Vec<Vec<Expr>>>,
+        columns: Vec<ColumnId>,
+    },
+    Functions {
+        functions: Vec<FromFunction>,
+        ordinality: bool,
+        columns: Vec<ColumnId>,
+        alias: String,
+    },
+    CteScan {
+        cte: usize,
+        columns: Vec<ColumnId>,
+        depends: Vec<ColumnId>,
+        alias: String,
+    },
     /// Reads the previous round of the [`Op::Recursive`] that counts its rounds in `round`.
-    WorkTable { table: usize, round: ColumnId, columns: Vec<ColumnId>, alias: String },
+    WorkTable {
+        table: usize,
+        round: ColumnId,
+        columns: Vec<ColumnId>,
+        alias: String,
+    },
     /// The inputs are the base and the step, and `sources` their outputs.
-    Recursive { table: usize, round: ColumnId, all: bool, columns: Vec<ColumnId>, sources: Vec<Vec<Expr>> },
+    Recursive {
+        table: usize,
+        round: ColumnId,
+        all: bool,
+        columns: Vec<ColumnId>,
+        sources: Vec<Vec<Expr>>,
+    },
     /// Each input in turn, with its `sources` evaluated into `columns`.
-    Append { columns: Vec<ColumnId>, sources: Vec<Vec<Expr>> },
+    Append {
+        columns: Vec<ColumnId>,
+        sources: Vec<Vec<Expr>>,
+    },
     Filter(Vec<Expr>),
     /// A filter that does not depend on its input, and so is tested once.
     Gate(Vec<Expr>),
@@ -71,11 +98,21 @@ pub(crate) enum Op {
     /// Runs set-returning calls side by side for each row.
     Expand(Vec<(ColumnId, Call)>),
     /// A join whose order and method are still open.
-    Join { kind: JoinKind, on: Vec<Expr> },
+    Join {
+        kind: JoinKind,
+        on: Vec<Expr>,
+    },
     /// Starts its second input afresh for each row of the first.
-    NestedLoop { kind: JoinKind, on: Vec<Expr> },
+    NestedLoop {
+        kind: JoinKind,
+        on: Vec<Expr>,
+    },
     /// Hashes its second input and probes with the first. Each key has its probing side first.
-    HashJoin { kind: JoinKind, keys: Vec<(Expr, Expr)>, on: Vec<Expr> },
+    HashJoin {
+        kind: JoinKind,
+        keys: Vec<(Expr, Expr)>,
+        on: Vec<Expr>,
+    },
     Materialize,
     Sort(Vec<SortKey>),
     /// Drops each row whose keys equal those of the row before.
@@ -83,8 +120,15 @@ pub(crate) enum Op {
     Aggregate(Box<Aggregate>),
     /// Calls that share a partitioning and an order, by which the input is sorted.
     Window(Vec<WindowCall>),
-    Limit { offset: Option<Expr>, count: Option<Expr>, ties: Vec<Expr> },
-    Lock { tables: Vec<LockedTable>, recheck: Vec<Recheck> },
+    Limit {
+        offset: Option<Expr>,
+        count: Option<Expr>,
+        ties: Vec<Expr>,
+    },
+    Lock {
+        tables: Vec<LockedTable>,
+        recheck: Vec<Recheck>,
+    },
     Modify(Box<Modify>),
 }
 
@@ -138,8 +182,14 @@ pub(crate) enum KeyTerm {
 
 #[derive(Clone, Debug)]
 pub(crate) enum KeyBound {
-    Above { value: Expr, inclusive: bool },
-    Below { value: Expr, inclusive: bool },
+    Above {
+        value: Expr,
+        inclusive: bool,
+    },
+    Below {
+        value: Expr,
+        inclusive: bool,
+    },
     NotNull,
     /// Starts with the fixed beginning of a LIKE pattern.
     Like(Expr),
@@ -170,7 +220,10 @@ pub(crate) enum Recheck {
     Require(Expr),
     Compute(ColumnId, Expr),
     /// The columns become NULL unless all the conditions still hold.
-    OuterJoin { on: Vec<Expr>, columns: Vec<ColumnId> },
+    OuterJoin {
+        on: Vec<Expr>,
+        columns: Vec<ColumnId>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -185,9 +238,16 @@ pub(crate) struct Modify {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Write {
-    Insert { values: Vec<Expr>, on_conflict: Option<OnConflict> },
+    Insert {
+        values: Vec<Expr>,
+        on_conflict: Option<OnConflict>,
+    },
     /// An UPDATE, or without `set` a DELETE.
-    Change { row_id: ColumnId, set: Option<Assignments>, recheck: Vec<Recheck> },
+    Change {
+        row_id: ColumnId,
+        set: Option<Assignments>,
+        recheck: Vec<Recheck>,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -52,8 +52,10 @@ impl Planner<'_> {
         match op {
             Op::Compute(exprs) => exprs.retain(|(id, expr)| needed.contains(*id) || self.is_volatile(expr)),
             Op::Append { columns, sources } => {
-                let volatile = |position: usize| sources.iter().any(|exprs: &Vec<Expr>| self.is_volatile(&exprs[position]));
-                let read: Vec<bool> = columns.iter().enumerate().map(|(i, &id)| needed.contains(id) || volatile(i)).collect();
+                let volatile =
+                    |position: usize| sources.iter().any(|exprs: &Vec<Expr>| self.is_volatile(&exprs[position]));
+                let read: Vec<bool> =
+                    columns.iter().enumerate().map(|(i, &id)| needed.contains(id) || volatile(i)).collect();
                 retain_marked(columns, &read);
                 sources.iter_mut().for_each(|exprs| retain_marked(exprs, &read));
             }

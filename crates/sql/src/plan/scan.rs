@@ -6,9 +6,7 @@ use surety_types::{Comparison, Kind, Result, Type};
 
 use super::choose::{Want, clamp_rows, penalty};
 use super::estimate::as_like;
-use super::expr::{
-    as_column, as_comparison, as_constant, bare, conjuncts, has_subplan, rejects_nulls, same_value,
-};
+use super::expr::{as_column, as_comparison, as_constant, bare, conjuncts, has_subplan, rejects_nulls, same_value};
 use super::statistics::TableSize;
 use super::{Access, ColumnSet, Estimate, IndexRange, KeyBound, KeyTerm, Node, Op, Planner, Scan, TableColumns};
 use crate::catalog::{self, IndexDef, IndexKey, StoredExpr};
@@ -56,9 +54,12 @@ impl Planner<'_> {
         paths.extend(self.row_id_path(&scan.source, &predicates, &table));
         if self.settings.enable_indexscan && !(predicates.is_empty() && want.order.is_empty()) {
             let indexes = scan.source.table.indexes.clone();
-            let indexes: Vec<_> = indexes.into_iter().map(|index| self.bind_index(&scan.source, index)).collect::<Result<_>>()?;
+            let indexes: Vec<_> =
+                indexes.into_iter().map(|index| self.bind_index(&scan.source, index)).collect::<Result<_>>()?;
             paths.extend(indexes.iter().filter_map(|index| self.index_path(index, &predicates, &table)));
-            paths.extend((0..predicates.len()).filter_map(|at| self.alternatives_path(&indexes, &predicates, at, &table)));
+            paths.extend(
+                (0..predicates.len()).filter_map(|at| self.alternatives_path(&indexes, &predicates, at, &table)),
+            );
         }
 
         let complete = |path: &Path| {
@@ -68,10 +69,12 @@ impl Planner<'_> {
         };
         // A lookup wins even on a tiny table, whose pages may fill with old versions faster than statistics follow.
         let rank = |path: &Path| if path.is_lookup { 0.0 } else { self.cost_for(complete(path), path.ordered, want) };
-        let best = paths.into_iter().min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("a table can be read in sequence");
+        let best =
+            paths.into_iter().min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("a table can be read in sequence");
         let estimate = complete(&best);
         scan.access = best.access;
-        scan.filter = predicates.into_iter().zip(best.ensured).filter(|(_, ensured)| !ensured).map(|(rest, _)| rest).collect();
+        scan.filter =
+            predicates.into_iter().zip(best.ensured).filter(|(_, ensured)| !ensured).map(|(rest, _)| rest).collect();
         let mut node = Node::leaf(Op::Scan(Box::new(scan)));
         (node.estimate, node.ordered) = (estimate, best.ordered);
         Ok(node)
@@ -137,7 +140,9 @@ impl Planner<'_> {
             let inclusive = widened || matches!(test, Comparison::GreaterOrEqual | Comparison::LessOrEqual);
             let value = Some(value).filter(|value| self.is_fixed(value, local))?.clone();
             match test {
-                Comparison::Greater | Comparison::GreaterOrEqual => Some((KeyBound::Above { value, inclusive }, !widened)),
+                Comparison::Greater | Comparison::GreaterOrEqual => {
+                    Some((KeyBound::Above { value, inclusive }, !widened))
+                }
                 Comparison::Less | Comparison::LessOrEqual => Some((KeyBound::Below { value, inclusive }, !widened)),
                 _ => None,
             }
@@ -147,7 +152,9 @@ impl Planner<'_> {
             return (usable && self.is_fixed(pattern, local)).then(|| (KeyBound::Like(pattern.clone()), false));
         }
         match &predicate.kind {
-            ExprKind::IsNull { arg, negated: true } if same_value(arg, key) && !key.ty.is_row() => Some((KeyBound::NotNull, true)),
+            ExprKind::IsNull { arg, negated: true } if same_value(arg, key) && !key.ty.is_row() => {
+                Some((KeyBound::NotNull, true))
+            }
             ExprKind::RowCompare(pairs) => {
                 let first = &pairs.first()?.compare;
                 same_value(&first.args[0], key).then(|| bound(first.callee.comparison()?, &first.args[1], true))?
@@ -181,7 +188,8 @@ impl Planner<'_> {
         let mut ensured: Vec<bool> = predicates.iter().map(|predicate| index.predicate.contains(predicate)).collect();
         let (mut equal, mut bounds, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
         for key in &index.keys {
-            let terms = predicates.iter().enumerate().filter_map(|(at, p)| Some((at, self.key_term(p, key, &table.local)?)));
+            let terms =
+                predicates.iter().enumerate().filter_map(|(at, p)| Some((at, self.key_term(p, key, &table.local)?)));
             if let Some((at, term)) = terms.min_by_key(|(_, term)| matches!(term, KeyTerm::AnyOf(_))) {
                 ensured[at] = true;
                 conditions.push(predicates[at].clone());
@@ -219,22 +227,33 @@ impl Planner<'_> {
         }
         let narrowing: Vec<Expr> = conditions.iter().chain(&index.predicate).cloned().collect();
         let mut rows = clamp_rows(table.size.rows * self.selectivity(&narrowing, &table.local));
-        if definition.unique && equal.len() == index.keys.len() && !equal.iter().any(|term| matches!(term, KeyTerm::Null)) {
+        if definition.unique
+            && equal.len() == index.keys.len()
+            && !equal.iter().any(|term| matches!(term, KeyTerm::Null))
+        {
             rows = rows.min(descents);
         }
         let statistics = self.origin(&index.keys[0]).and_then(|origin| origin.statistics());
         let clustering = statistics.map_or(0.0, |statistics| f64::from(statistics.correlation).powi(2));
         let scattered = self.settings.random_page_cost * FETCH_SHARE;
-        let in_order = self.settings.seq_page_cost * table.size.pages as f64 / table.size.rows + self.settings.cpu_tuple_cost;
+        let in_order =
+            self.settings.seq_page_cost * table.size.pages as f64 / table.size.rows + self.settings.cpu_tuple_cost;
         let per_row = self.settings.cpu_index_tuple_cost + scattered + (in_order - scattered).min(0.0) * clustering;
         let startup = (table.size.rows.max(2.0).log2() + 100.0) * self.settings.cpu_operator_cost;
         let fetched = Estimate { rows, startup, total: descents * (startup + scattered) + rows * per_row };
-        let range = IndexRange { index: definition.clone(), equal, bounds, backward: backward == Some(true), conditions };
+        let range =
+            IndexRange { index: definition.clone(), equal, bounds, backward: backward == Some(true), conditions };
         Some(Path { access: Access::Index(vec![range]), ensured, fetched, ordered: backward.is_some(), is_lookup })
     }
 
     /// Whether the index gives this order when read backward, or forward; `None` if in neither direction.
-    fn direction_for(&self, index: &BoundIndex, equal: &[KeyTerm], order: &[SortKey], local: &ColumnSet) -> Option<bool> {
+    fn direction_for(
+        &self,
+        index: &BoundIndex,
+        equal: &[KeyTerm],
+        order: &[SortKey],
+        local: &ColumnSet,
+    ) -> Option<bool> {
         let is_constant = |at: usize| matches!(equal.get(at), Some(KeyTerm::Equal(_) | KeyTerm::Null));
         let mut varying = (0..index.keys.len()).filter(|&at| !is_constant(at));
         let mut backward = None;
@@ -256,7 +275,13 @@ impl Planner<'_> {
     }
 
     /// For `a OR b`: one index range for each arm.
-    fn alternatives_path(&mut self, indexes: &[BoundIndex], predicates: &[Expr], at: usize, table: &Table) -> Option<Path> {
+    fn alternatives_path(
+        &mut self,
+        indexes: &[BoundIndex],
+        predicates: &[Expr],
+        at: usize,
+        table: &Table,
+    ) -> Option<Path> {
         let ExprKind::Or(arms) = &predicates[at].kind else { return None };
         let table = Table { size: table.size.clone(), local: table.local.clone(), want: &Want::default() };
         let others = predicates.iter().filter(|other| !matches!(other.kind, ExprKind::Or(_)));
@@ -319,6 +344,7 @@ fn test_implies(known: &Expr, needed: &Expr) -> Option<bool> {
         (LessOrEqual, Less | NotEqual) => order.is_lt(),
         _ => false,
     };
-    let passes = |value: &surety_types::Value| limits.iter().any(|limit| !limit.is_null() && suffices(value.cmp(limit)));
+    let passes =
+        |value: &surety_types::Value| limits.iter().any(|limit| !limit.is_null() && suffices(value.cmp(limit)));
     Some(bare(subject).kind == bare(other).kind && values.iter().filter(|value| !value.is_null()).all(passes))
 }

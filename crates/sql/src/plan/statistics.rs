@@ -109,7 +109,9 @@ impl Origin {
         }
         let spread = match &statistics.histogram[..] {
             [] | [_] => 0.3,
-            bounds => upper.map_or(1.0, |high| share_below(bounds, high)) - lower.map_or(0.0, |low| share_below(bounds, low)),
+            bounds => {
+                upper.map_or(1.0, |high| share_below(bounds, high)) - lower.map_or(0.0, |low| share_below(bounds, low))
+            }
         };
         // Rows added since ANALYZE tend to lie past the histogram's end, so no range counts as quite empty.
         Some((matching + rest.max(0.0) * spread.max(1e-5)).min(1.0))
@@ -128,7 +130,9 @@ fn share_below(bounds: &[Value], value: &Value) -> f64 {
         _ => 0,
     };
     let within = match [low, value, high].map(|value| position(value, shared)) {
-        [Some(low), Some(value), Some(high)] if (high - low).is_normal() => ((value - low) / (high - low)).clamp(0.0, 1.0),
+        [Some(low), Some(value), Some(high)] if (high - low).is_normal() => {
+            ((value - low) / (high - low)).clamp(0.0, 1.0)
+        }
         _ => 0.5,
     };
     ((above - 1) as f64 + within) / (bounds.len() - 1) as f64
@@ -191,7 +195,8 @@ impl Restriction {
             Restriction::Range { lower, upper } => {
                 let [low, high] = [lower, upper].map(|bound| bound.as_ref().map(|bound| bound.value(parameters)));
                 let known = low != Some(None) && high != Some(None);
-                let share = origin.filter(|_| known).and_then(|origin| origin.range_share(low.flatten(), high.flatten()));
+                let share =
+                    origin.filter(|_| known).and_then(|origin| origin.range_share(low.flatten(), high.flatten()));
                 share.unwrap_or(if lower.is_some() && upper.is_some() { 0.005 } else { 1.0 / 3.0 })
             }
             Restriction::Like(pattern) => match pattern.value(parameters) {

@@ -25,24 +25,46 @@ pub(super) enum Code {
     Call(Box<Invocation>),
     Cast(Cast, Box<Code>),
     /// An OR if `decisive` is true, otherwise an AND.
-    Connective { decisive: bool, args: Vec<Code> },
+    Connective {
+        decisive: bool,
+        args: Vec<Code>,
+    },
     Not(Box<Code>),
-    IsNull { arg: Box<Code>, negated: bool },
-    IsBool { arg: Box<Code>, value: Option<bool>, negated: bool },
+    IsNull {
+        arg: Box<Code>,
+        negated: bool,
+    },
+    IsBool {
+        arg: Box<Code>,
+        value: Option<bool>,
+        negated: bool,
+    },
     IsDistinct(Box<Invocation>),
     NullIf(Box<Invocation>),
-    Case { branches: Vec<(Code, Code)>, otherwise: Box<Code> },
+    Case {
+        branches: Vec<(Code, Code)>,
+        otherwise: Box<Code>,
+    },
     Coalesce(Vec<Code>),
     /// GREATEST or LEAST: an argument wins if it has this order against the best so far.
     Extreme(std::cmp::Ordering, Vec<Code>),
-    Quantified { call: Box<Invocation>, all: bool },
+    Quantified {
+        call: Box<Invocation>,
+        all: bool,
+    },
     /// `= ANY`, or negated `<> ALL`, over an array that is sorted.
-    Member { args: Box<[Code; 2]>, negated: bool },
+    Member {
+        args: Box<[Code; 2]>,
+        negated: bool,
+    },
     /// The items of an array, in order.
     Sorted(Box<Code>),
     /// For each pair of fields: the operator as written, and `=`.
     RowCompare(Vec<(Invocation, Routine)>),
-    Array { items: Vec<Code>, nested: bool },
+    Array {
+        items: Vec<Code>,
+        nested: bool,
+    },
     Row(Arc<RowShape>, Vec<Code>),
     Field(Box<Code>, usize),
     Subscript(Box<containers::Subscripting>),

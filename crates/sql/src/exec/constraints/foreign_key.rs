@@ -11,7 +11,9 @@ use surety_types::{Cast, CastContext, Error, Oid, Result, Value, error};
 use super::lookup::{Conversion, Lookup};
 use crate::catalog::{self, ConstraintDef, ForeignKey, LockMode, ReferentialAction, TableDef};
 use crate::exec::RowExpr;
-use crate::exec::table::{Locked, TableWriter, check_read_committed, concurrent, describe_columns, located, lock_newest};
+use crate::exec::table::{
+    Locked, TableWriter, check_read_committed, concurrent, describe_columns, located, lock_newest,
+};
 use crate::session::{Context, EngineResult};
 
 pub(super) struct Link {
@@ -28,7 +30,13 @@ pub(super) struct Link {
 }
 
 /// Locks the row just found. `None` if by then it is gone or has another key.
-fn lock_found(cx: &mut Context, rows: &mut Lookup, id: RowId, strength: RowLock, key: &[Value]) -> Result<Option<RowId>> {
+fn lock_found(
+    cx: &mut Context,
+    rows: &mut Lookup,
+    id: RowId,
+    strength: RowLock,
+    key: &[Value],
+) -> Result<Option<RowId>> {
     Ok(match lock_newest(cx, rows.reader.heap(), id, strength, IfLocked::Wait, &mut rows.row)? {
         Locked::Same => Some(id),
         Locked::Newer(newest) => rows.has_key(cx, key)?.then_some(newest),
@@ -52,7 +60,8 @@ impl Link {
         let key = constraint.foreign_key().ok_or_else(|| Error::internal("the constraint is no foreign key"))?.clone();
         let parent = catalog::open_table(cx, key.parent, LockMode::RowShare)?;
         let child = catalog::open_table(cx, child, LockMode::RowShare)?;
-        let conversion = |(&from, &to): (&usize, &usize)| (from, Conversion::new(child.columns[from].ty, parent.columns[to].ty));
+        let conversion =
+            |(&from, &to): (&usize, &usize)| (from, Conversion::new(child.columns[from].ty, parent.columns[to].ty));
         let children = Lookup::new(cx, &child, key.columns.iter().zip(&key.parent_columns).map(conversion).collect())?;
         let parents = Lookup::new(cx, &parent, key.parent_columns.iter().map(|&to| (to, Conversion::NONE)).collect())?;
         let mut view = None;
@@ -101,7 +110,10 @@ impl Link {
             _ => "MATCH FULL does not allow mixing of null and nonnull key values.".to_owned(),
         };
         let (table, name) = (&self.child.name, &self.name);
-        let error = error!(FOREIGN_KEY_VIOLATION, "insert or update on table \"{table}\" violates foreign key constraint \"{name}\"");
+        let error = error!(
+            FOREIGN_KEY_VIOLATION,
+            "insert or update on table \"{table}\" violates foreign key constraint \"{name}\""
+        );
         Ok(Some(located(cx, &self.child, error.with_detail(detail).with_constraint(name))))
     }
 
@@ -129,11 +141,16 @@ impl Link {
         }
         let restricts = action == ReferentialAction::Restrict;
         let (own, latest) = (self.snapshot(cx), cx.engine.snapshot());
-        if (!restricts && hold_any(cx, &mut self.parents, &own, &key)?) || !hold_any(cx, &mut self.children, &latest, &key)? {
+        if (!restricts && hold_any(cx, &mut self.parents, &own, &key)?)
+            || !hold_any(cx, &mut self.children, &latest, &key)?
+        {
             return Ok(());
         }
         let (parent, name, child) = (&self.parent.name, &self.name, &self.child.name);
-        let (subject, key) = (format!("update or delete on table \"{parent}\""), describe_columns(cx, &self.parent, &self.key.parent_columns, &key)?);
+        let (subject, key) = (
+            format!("update or delete on table \"{parent}\""),
+            describe_columns(cx, &self.parent, &self.key.parent_columns, &key)?,
+        );
         let constraint = format!("foreign key constraint \"{name}\" on table \"{child}\"");
         let error = match restricts {
             true => error!(RESTRICT_VIOLATION, "{subject} violates RESTRICT setting of {constraint}")
@@ -154,7 +171,13 @@ impl Link {
     }
 
     /// Deletes or updates the children that have `key`.
-    fn act(&mut self, cx: &mut Context, action: ReferentialAction, key: &[Value], new_key: Option<Vec<Value>>) -> Result<()> {
+    fn act(
+        &mut self,
+        cx: &mut Context,
+        action: ReferentialAction,
+        key: &[Value],
+        new_key: Option<Vec<Value>>,
+    ) -> Result<()> {
         let opened = self.writer.take().map_or_else(|| self.open_writer(cx), Ok)?;
         let (own, latest) = (self.snapshot(cx), cx.engine.snapshot());
         let (writer, defaults) = self.writer.insert(opened);
@@ -167,12 +190,16 @@ impl Link {
 
         self.children.start(cx, &latest, key)?;
         while let Some(mut id) = self.children.next(cx, &latest, key)? {
-            if self.view.is_some() && !writer.reader().heap().fetch_version(&cx.engine, Some(&own), id, &mut scratch).sql()? {
+            if self.view.is_some()
+                && !writer.reader().heap().fetch_version(&cx.engine, Some(&own), id, &mut scratch).sql()?
+            {
                 return Err(concurrent("update"));
             }
             loop {
-                for (at, &position) in self.key.columns.iter().enumerate().filter(|&(_, &position)| assigned[position]) {
-                    let (from, to) = (self.parent.columns[self.key.parent_columns[at]].ty, self.child.columns[position].ty);
+                for (at, &position) in self.key.columns.iter().enumerate().filter(|&(_, &position)| assigned[position])
+                {
+                    let (from, to) =
+                        (self.parent.columns[self.key.parent_columns[at]].ty, self.child.columns[position].ty);
                     values[position] = match (action, &new_key, &defaults[at]) {
                         (ReferentialAction::Cascade, Some(new_key), _) => Cast::find(from, to, CastContext::Assignment)
                             .map_or(Ok(new_key[at].clone()), |cast| cast.apply(new_key[at].clone(), cx))?,

@@ -21,7 +21,8 @@ pub(crate) fn can_reference(from: Type, to: Type) -> bool {
 
 /// Whether values of the two types compare, and make keys, without a conversion.
 fn have_same_values(a: Type, b: Type) -> bool {
-    let widens = |from: Type, to: Type| Cast::find(from.base(), to.base(), CastContext::Implicit).is_some_and(Cast::is_noop);
+    let widens =
+        |from: Type, to: Type| Cast::find(from.base(), to.base(), CastContext::Implicit).is_some_and(Cast::is_noop);
     a.is(b) || (!a.is_array() && (widens(a, b) || widens(b, a)))
 }
 
@@ -40,7 +41,8 @@ impl Conversion {
     pub fn apply(self, cx: &Context, value: &Value) -> Result<Value> {
         let Some(cast) = self.0 else { return Ok(value.clone()) };
         let converted = cast.apply(value.clone(), cx)?;
-        let is_exact = cast.to.kind() != Kind::Date || Conversion::new(cast.to, cast.from).apply(cx, &converted)? == *value;
+        let is_exact =
+            cast.to.kind() != Kind::Date || Conversion::new(cast.to, cast.from).apply(cx, &converted)? == *value;
         Ok(if is_exact { converted } else { Value::Null })
     }
 }
@@ -65,13 +67,16 @@ pub(super) struct Lookup {
 impl Lookup {
     pub fn new(cx: &Context, table: &TableDef, columns: Vec<(usize, Conversion)>) -> Result<Lookup> {
         let leading = |index: &IndexDef| -> Vec<(usize, SortOrder)> {
-            let place = |position| columns.iter().position(|&(own, conversion)| own == position && conversion.0.is_none());
+            let place =
+                |position| columns.iter().position(|&(own, conversion)| own == position && conversion.0.is_none());
             index.columns.iter().map_while(|column| Some((place(column.column()?)?, column.order()))).collect()
         };
         let whole = table.indexes.iter().filter(|index| index.predicate.is_none());
         let best = whole.map(|index| (index, leading(index))).max_by_key(|(index, parts)| (parts.len(), index.unique));
         let index = match best {
-            Some((index, parts)) if !parts.is_empty() => Some((cx.engine.engine().index(index.file).sql()?, index.oid, parts)),
+            Some((index, parts)) if !parts.is_empty() => {
+                Some((cx.engine.engine().index(index.file).sql()?, index.oid, parts))
+            }
             _ => None,
         };
         Ok(Lookup {

@@ -85,7 +85,8 @@ impl Rule {
             Some(opened) => opened,
             None => self.unique.insert((RowReader::new(cx, &self.table)?, KeyMaker::new(cx, &self.table, index)?)),
         };
-        let (snapshot, mut row, mut values, mut key) = (cx.engine.snapshot(), RowBuf::default(), Vec::new(), Vec::new());
+        let (snapshot, mut row, mut values, mut key) =
+            (cx.engine.snapshot(), RowBuf::default(), Vec::new(), Vec::new());
         if reader.heap().fetch(&cx.engine, &snapshot, id, &mut row).sql()?.is_none() {
             return Ok(());
         }

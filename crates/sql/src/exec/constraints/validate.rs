@@ -32,7 +32,8 @@ pub(crate) fn validate(cx: &mut Context, table: &TableDef, constraint: &Constrai
                 if !matches!(condition.eval(cx, row)?, Value::Bool(false)) {
                     return Ok(());
                 }
-                let message = format!("check constraint \"{name}\" of relation \"{}\" is violated by some row", table.name);
+                let message =
+                    format!("check constraint \"{name}\" of relation \"{}\" is violated by some row", table.name);
                 Err(located(cx, table, error!(CHECK_VIOLATION, "{message}").with_constraint(name)))
             })
         }

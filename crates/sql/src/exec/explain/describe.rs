@@ -82,8 +82,10 @@ impl<'a> Describer<'a> {
     pub fn plan(&self) -> Result<Entry> {
         let mut root = self.rows(&self.plan.root, None)?;
         let ctes = self.plan.ctes.iter().map(|cte| (&cte.rows, format!("CTE {}", cte.name)));
-        let subplans = self.plan.subplans.iter().enumerate().map(|(at, subplan)| (&subplan.rows, self.names.subplan(at)));
-        let labelled: Vec<Entry> = ctes.chain(subplans).map(|(rows, label)| self.rows(rows, Some(label))).collect::<Result<_>>()?;
+        let subplans =
+            self.plan.subplans.iter().enumerate().map(|(at, subplan)| (&subplan.rows, self.names.subplan(at)));
+        let labelled: Vec<Entry> =
+            ctes.chain(subplans).map(|(rows, label)| self.rows(rows, Some(label))).collect::<Result<_>>()?;
         root.children.splice(0..0, labelled);
         Ok(root)
     }
@@ -102,7 +104,8 @@ impl<'a> Describer<'a> {
         match &node.op {
             Op::Compute(_) => return self.node(&node.inputs[0]),
             Op::Filter(conditions) => {
-                let mut entry = Entry { estimate: node.estimate, measure: self.measure(node), ..self.node(&node.inputs[0])? };
+                let mut entry =
+                    Entry { estimate: node.estimate, measure: self.measure(node), ..self.node(&node.inputs[0])? };
                 entry.text("Filter", self.names.conjunction(conditions));
                 return Ok(entry);
             }
@@ -158,7 +161,8 @@ impl<'a> Describer<'a> {
             }
             Op::HashJoin { kind, keys, on } => {
                 entry.join("Hash Join", "Hash", *kind);
-                let keys = keys.iter().map(|(probing, hashed)| format!("({} = {})", names.expr(probing), names.expr(hashed)));
+                let keys =
+                    keys.iter().map(|(probing, hashed)| format!("({} = {})", names.expr(probing), names.expr(hashed)));
                 entry.text("Hash Cond", Names::joined(keys.collect(), "AND"));
                 entry.text("Join Filter", names.conjunction(on));
                 let hashed = entry.children.remove(1);
@@ -191,10 +195,16 @@ impl<'a> Describer<'a> {
                 entry.facts.push(("Operation", operation.to_owned()));
                 entry.on_table(&modify.target);
                 if let Write::Insert { on_conflict: Some(conflict), .. } = &modify.write {
-                    entry.text("Conflict Resolution", Some(if conflict.update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned()));
+                    entry.text(
+                        "Conflict Resolution",
+                        Some(if conflict.update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned()),
+                    );
                     let name = |&position: &usize| modify.target.table.indexes[position].name.clone();
                     entry.list("Conflict Arbiter Indexes", conflict.arbiters.iter().map(name).collect());
-                    entry.text("Conflict Filter", names.conjunction(conflict.update.iter().flat_map(|update| &update.filter)));
+                    entry.text(
+                        "Conflict Filter",
+                        names.conjunction(conflict.update.iter().flat_map(|update| &update.filter)),
+                    );
                 }
             }
             Op::Unit | Op::Compute(_) | Op::Filter(_) => entry.plain("Result"),
@@ -219,10 +229,16 @@ impl<'a> Describer<'a> {
                 let mut indexes: Vec<_> = ranges.iter().map(|range| quote_identifier(&range.index.name)).collect();
                 indexes.dedup();
                 let (backward, indexes) = (ranges[0].backward, indexes.join(", "));
-                entry.name("Index Scan", &format!("Index Scan{} using {indexes}", if backward { " Backward" } else { "" }));
+                entry.name(
+                    "Index Scan",
+                    &format!("Index Scan{} using {indexes}", if backward { " Backward" } else { "" }),
+                );
                 let direction = if backward { "Backward" } else { "Forward" };
                 entry.facts.extend([("Scan Direction", direction.to_owned()), ("Index Name", indexes)]);
-                entry.text("Index Cond", Names::joined(ranges.iter().filter_map(|range| own(&range.conditions)).collect(), "OR"));
+                entry.text(
+                    "Index Cond",
+                    Names::joined(ranges.iter().filter_map(|range| own(&range.conditions)).collect(), "OR"),
+                );
             }
         }
         entry.on_table(&scan.source);

@@ -113,7 +113,9 @@ impl<'a> Names<'a> {
             ExprKind::NullIf(call) => format!("NULLIF({})", self.list(&call.args)),
             ExprKind::Case { operand, branches, otherwise } => {
                 let operand = operand.iter().map(|(_, operand)| format!(" {}", self.expr(operand)));
-                let branches = branches.iter().map(|(test, result)| format!(" WHEN {} THEN {}", self.expr(test), self.expr(result)));
+                let branches = branches
+                    .iter()
+                    .map(|(test, result)| format!(" WHEN {} THEN {}", self.expr(test), self.expr(result)));
                 format!("CASE{} ELSE {} END", operand.chain(branches).collect::<String>(), self.expr(otherwise))
             }
             ExprKind::Coalesce(args) => format!("COALESCE({})", self.list(args)),
@@ -134,7 +136,9 @@ impl<'a> Names<'a> {
             ExprKind::SubscriptAssign { container, subscripts, value } => {
                 format!("{} := {}", self.subscripted(container, subscripts), self.expr(value))
             }
-            ExprKind::Let { id, value, body } => format!("({} WITH {} = {})", self.expr(body), self.column(*id), self.expr(value)),
+            ExprKind::Let { id, value, body } => {
+                format!("({} WITH {} = {})", self.expr(body), self.column(*id), self.expr(value))
+            }
             ExprKind::Subplan(index) => format!("({})", self.subplan(*index)),
             ExprKind::Subquery(_) => "(SELECT ...)".to_owned(),
         }

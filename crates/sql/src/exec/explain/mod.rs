@@ -41,14 +41,23 @@ impl ExplainOptions {
                 // Tools ask for these along with the plan, which is given without their figures.
                 "buffers" | "settings" | "wal" | "memory" => drop(flag()?),
                 "generic_plan" | "serialize" if option.value.as_bool() == Some(false) => {}
-                "generic_plan" | "serialize" => return Err(Error::unsupported(format_args!("EXPLAIN option \"{name}\""))),
+                "generic_plan" | "serialize" => {
+                    return Err(Error::unsupported(format_args!("EXPLAIN option \"{name}\"")));
+                }
                 _ => return Err(option.pos.locate(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\""))),
             }
         }
         if timing == Some(true) && !analyze {
             bail!(INVALID_PARAMETER_VALUE, "EXPLAIN option TIMING requires ANALYZE");
         }
-        Ok(ExplainOptions { analyze, verbose, costs, timing: timing.unwrap_or(analyze), summary: summary.unwrap_or(analyze), json })
+        Ok(ExplainOptions {
+            analyze,
+            verbose,
+            costs,
+            timing: timing.unwrap_or(analyze),
+            summary: summary.unwrap_or(analyze),
+            json,
+        })
     }
 
     pub fn result_type(&self) -> Type {
@@ -67,7 +76,12 @@ fn is_json(option: &NamedOption) -> Result<bool> {
 }
 
 /// The rows of the result. With ANALYZE the plan runs, under the connection's current snapshot.
-pub(crate) fn explain(cx: &mut Context, plan: Arc<Plan>, parameters: &[Value], options: &ExplainOptions) -> Result<Vec<String>> {
+pub(crate) fn explain(
+    cx: &mut Context,
+    plan: Arc<Plan>,
+    parameters: &[Value],
+    options: &ExplainOptions,
+) -> Result<Vec<String>> {
     let (mut measures, mut times) = (None, vec![("Planning Time", plan.planning_time)]);
     if options.analyze {
         let started = surety_os::clock::now();

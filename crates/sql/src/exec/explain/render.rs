@@ -47,7 +47,10 @@ pub(super) fn text(root: &Entry, options: &ExplainOptions, times: Times) -> Vec<
 fn figures(entry: &Entry, options: &ExplainOptions) -> String {
     let (mut text, estimate) = (String::new(), entry.estimate);
     if options.costs {
-        text += &format!("  (cost={:.2}..{:.2} rows={:.0} width={})", estimate.startup, estimate.total, estimate.rows, entry.width);
+        text += &format!(
+            "  (cost={:.2}..{:.2} rows={:.0} width={})",
+            estimate.startup, estimate.total, estimate.rows, entry.width
+        );
     }
     match entry.measure {
         None => {}
@@ -55,7 +58,11 @@ fn figures(entry: &Entry, options: &ExplainOptions) -> String {
         Some(measure) => {
             let [startup, total] = [measure.startup, measure.total].map(|time| milliseconds(time, measure.loops));
             let time = if options.timing { format!("time={startup}..{total} ") } else { String::new() };
-            text += &format!(" (actual {time}rows={:.2} loops={})", measure.rows as f64 / measure.loops as f64, measure.loops);
+            text += &format!(
+                " (actual {time}rows={:.2} loops={})",
+                measure.rows as f64 / measure.loops as f64,
+                measure.loops
+            );
         }
     }
     text
@@ -79,13 +86,17 @@ fn members(entry: &Entry, options: &ExplainOptions) -> Vec<(&'static str, String
     }
     if let Some(measure) = entry.measure {
         let times = [("Actual Startup Time", measure.startup), ("Actual Total Time", measure.total)];
-        members.extend(times.into_iter().filter(|_| options.timing).map(|(name, time)| (name, milliseconds(time, measure.loops))));
+        members.extend(
+            times.into_iter().filter(|_| options.timing).map(|(name, time)| (name, milliseconds(time, measure.loops))),
+        );
         members.push(("Actual Rows", format!("{:.2}", measure.rows as f64 / measure.loops.max(1) as f64)));
         members.push(("Actual Loops", measure.loops.to_string()));
     }
     members.extend(entry.details.iter().map(|(name, detail)| match detail {
         Detail::Text(text) => (*name, quoted(text)),
-        Detail::List(items) => (*name, format!("[{}]", items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", "))),
+        Detail::List(items) => {
+            (*name, format!("[{}]", items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", ")))
+        }
     }));
     members
 }
@@ -95,7 +106,8 @@ pub(super) fn json(root: &Entry, options: &ExplainOptions, times: Times) -> Stri
     let mut text = "[\n  {\n    \"Plan\": ".to_owned();
     let mut entries = flattened(root).peekable();
     while let Some((entry, depth)) = entries.next() {
-        let members = members(entry, options).into_iter().map(|(name, value)| format!("{}\"{name}\": {value}", line(depth, 2)));
+        let members =
+            members(entry, options).into_iter().map(|(name, value)| format!("{}\"{name}\": {value}", line(depth, 2)));
         text += &format!("{{{}", members.collect::<Vec<_>>().join(","));
         let next_depth = entries.peek().map(|&(_, depth)| depth);
         if next_depth > Some(depth) {

@@ -48,6 +48,11 @@ impl Aggregator {
         state.add(&Call::new(cx, &self.arg_types, self.result), args)
     }
 
+    /// False if the state cannot give the row back, and must be made anew.
+    pub fn remove(&self, state: &mut dyn Accumulator, args: &[Value]) -> bool {
+        (self.strict && args.iter().any(Value::is_null)) || state.remove(args)
+    }
+
     pub fn result(&self, cx: &Context, state: &dyn Accumulator) -> Result<Value> {
         state.result(&Call::new(cx, &self.arg_types, self.result))
     }
@@ -238,7 +243,16 @@ pub(super) fn build(builder: &mut Builder, node: &Node, aggregate: &plan::Aggreg
         extra.extend(key.is_none().then_some(id));
     }
     let read = node.inputs[0].output.clone();
-    Ok(Box::new(Hashed { grouping, keys, extra, places, read, table: HashRows::default(), waiting: Vec::new(), position: None }))
+    Ok(Box::new(Hashed {
+        grouping,
+        keys,
+        extra,
+        places,
+        read,
+        table: HashRows::default(),
+        waiting: Vec::new(),
+        position: None,
+    }))
 }
 
 struct Sorted {

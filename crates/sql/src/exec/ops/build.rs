@@ -46,7 +46,12 @@ impl Builder<'_> {
     }
 
     pub(super) fn producer(&mut self, node: &Node, outputs: &[Expr]) -> Result<Producer> {
-        Ok(Producer { input: self.node(node)?, outputs: self.compiler.all(outputs)?, row: Vec::new(), exhausted: false })
+        Ok(Producer {
+            input: self.node(node)?,
+            outputs: self.compiler.all(outputs)?,
+            row: Vec::new(),
+            exhausted: false,
+        })
     }
 
     /// The operator of the node's only input.
@@ -85,7 +90,8 @@ impl Builder<'_> {
             Op::WorkTable { table, columns, .. } => Ok(cte::work_table(*table, columns)),
             Op::Recursive { table, round, all, columns, sources } => {
                 self.work_tables = self.work_tables.max(table + 1);
-                let sides = [self.producer(&node.inputs[0], &sources[0])?, self.producer(&node.inputs[1], &sources[1])?];
+                let sides =
+                    [self.producer(&node.inputs[0], &sources[0])?, self.producer(&node.inputs[1], &sources[1])?];
                 Ok(cte::recursive(sides, *table, *round, *all, columns))
             }
             Op::Append { columns, sources } => streaming::append(self, node, columns, sources),

@@ -77,7 +77,13 @@ struct HashJoin {
     matched: bool,
 }
 
-pub(super) fn build(builder: &mut Builder, node: &Node, kind: JoinKind, keys: &[(Expr, Expr)], on: &[Expr]) -> Result<Input> {
+pub(super) fn build(
+    builder: &mut Builder,
+    node: &Node,
+    kind: JoinKind,
+    keys: &[(Expr, Expr)],
+    on: &[Expr],
+) -> Result<Input> {
     let mut side = |at: usize, is_preserved: bool| -> Result<Side> {
         let input = &node.inputs[at];
         Ok(Side {

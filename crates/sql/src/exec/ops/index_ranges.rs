@@ -124,7 +124,14 @@ impl RangeScan {
                 KeyTerm::AnyOf(list) => (Some(compiler.compile(list)?), true),
                 KeyTerm::Null => (None, false),
             };
-            terms.push(Term { value, is_list, order: column.order(), keys: Vec::new(), choices: Vec::new(), current: 0 });
+            terms.push(Term {
+                value,
+                is_list,
+                order: column.order(),
+                keys: Vec::new(),
+                choices: Vec::new(),
+                current: 0,
+            });
         }
         let mut limits = Vec::new();
         for bound in &range.bounds {

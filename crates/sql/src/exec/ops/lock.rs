@@ -94,7 +94,12 @@ struct Lock {
     row: RowBuf,
 }
 
-pub(super) fn build(builder: &mut Builder, node: &Node, tables: &[LockedTable], recheck: &[plan::Recheck]) -> Result<Input> {
+pub(super) fn build(
+    builder: &mut Builder,
+    node: &Node,
+    tables: &[LockedTable],
+    recheck: &[plan::Recheck],
+) -> Result<Input> {
     let mut targets = Vec::new();
     for LockedTable { source, row_id, lock } in tables {
         targets.push(Target {
@@ -111,7 +116,8 @@ pub(super) fn build(builder: &mut Builder, node: &Node, tables: &[LockedTable], 
             wait: lock.wait,
         });
     }
-    let recheck = Recheck::new(builder, recheck, targets.iter().flat_map(|target| target.loader.registers()).collect())?;
+    let recheck =
+        Recheck::new(builder, recheck, targets.iter().flat_map(|target| target.loader.registers()).collect())?;
     Ok(Box::new(Lock { input: builder.input(node)?, targets, recheck, row: RowBuf::default() }))
 }
 

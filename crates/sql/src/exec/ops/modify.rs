@@ -28,7 +28,10 @@ impl Target {
     fn new(builder: &mut Builder, node: &Node, modify: &plan::Modify) -> Result<Target> {
         let is_returned = |id: ColumnId| node.output.contains(&id);
         let version = |columns: &[ColumnId]| {
-            Loader::new(&TableColumns { columns: columns.to_vec(), system: Vec::new(), ..modify.target.clone() }, is_returned)
+            Loader::new(
+                &TableColumns { columns: columns.to_vec(), system: Vec::new(), ..modify.target.clone() },
+                is_returned,
+            )
         };
         Ok(Target {
             writer: TableWriter::new(builder.cx, modify.target.table.clone())?,
@@ -160,7 +163,8 @@ impl Change {
                 Attempt::Deleted => return check_read_committed(run.cx, "delete").map(|()| false),
                 Attempt::Updated => check_read_committed(run.cx, "update")?,
             }
-            let (reader, strength) = (target.writer.reader(), self.set.as_ref().map_or(RowLock::Update, |set| set.strength));
+            let (reader, strength) =
+                (target.writer.reader(), self.set.as_ref().map_or(RowLock::Update, |set| set.strength));
             match reader.heap().lock_latest(&mut run.cx.engine, id, strength, IfLocked::Wait, &mut target.old).sql()? {
                 Attempt::Done(newest) => id = newest,
                 _ => return Ok(false),

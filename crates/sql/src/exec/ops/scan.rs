@@ -108,9 +108,17 @@ pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Re
         Access::Sequential => Box::new(Sequential { receiver, scan: TableScan::default() }),
         Access::Index(ranges) => {
             let ranges = ranges.iter().map(|range| RangeScan::new(builder, &scan.source.table, range));
-            Box::new(Indexed { receiver, ranges: ranges.collect::<Result<_>>()?, current: 0, seen: HashSet::default(), row })
+            Box::new(Indexed {
+                receiver,
+                ranges: ranges.collect::<Result<_>>()?,
+                current: 0,
+                seen: HashSet::default(),
+                row,
+            })
         }
-        Access::RowIds(tids) => Box::new(ByRowId { receiver, tids: builder.compiler.compile(tids)?, ids: Vec::new(), row }),
+        Access::RowIds(tids) => {
+            Box::new(ByRowId { receiver, tids: builder.compiler.compile(tids)?, ids: Vec::new(), row })
+        }
     })
 }
 

@@ -95,7 +95,8 @@ impl Function {
             Producing::Call(Invocation { routine, .. }) => {
                 let declared = routine.columns.iter().flat_map(|shape| &shape.fields);
                 let mut pairs = record.shape.fields.iter().zip(declared).zip(1..);
-                let Some(((field, wanted), position)) = pairs.find(|((field, wanted), _)| !field.ty.is(wanted.ty)) else {
+                let Some(((field, wanted), position)) = pairs.find(|((field, wanted), _)| !field.ty.is(wanted.ty))
+                else {
                     return Ok(());
                 };
                 format!("Returned type {} at ordinal position {position}, but query expects {}.", field.ty, wanted.ty)

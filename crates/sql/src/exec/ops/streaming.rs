@@ -93,7 +93,12 @@ pub(super) struct Boundaries {
 
 impl Boundaries {
     pub fn new<'e>(builder: &mut Builder, keys: impl IntoIterator<Item = &'e Expr>) -> Result<Boundaries> {
-        Ok(Boundaries { keys: builder.compiler.all(keys)?, previous: Vec::new(), current: Vec::new(), has_previous: false })
+        Ok(Boundaries {
+            keys: builder.compiler.all(keys)?,
+            previous: Vec::new(),
+            current: Vec::new(),
+            has_previous: false,
+        })
     }
 
     pub fn is_keyless(&self) -> bool {

@@ -25,9 +25,16 @@ enum Kind {
     Exists,
     /// With a shape, the row as a record.
     Single(Option<Arc<RowShape>>),
-    Array { nested: bool },
+    Array {
+        nested: bool,
+    },
     /// Tests row after row, and stores them if they are the same each time.
-    Tested { columns: Vec<ColumnId>, test: Code, all: bool, stored: Option<RowStore> },
+    Tested {
+        columns: Vec<ColumnId>,
+        test: Code,
+        all: bool,
+        stored: Option<RowStore>,
+    },
     /// `IN`, over rows that are the same each time.
     Probed(Box<RowSet>),
 }
@@ -232,7 +239,8 @@ impl RowSet {
                 None => may_be_equal(row, self.partial.get(position)?),
                 Some(position) => {
                     let (_, mut payload) = self.overflow.get(position)?;
-                    let other: Vec<Value> = row.iter().map(|_| codec::read_spill(&mut payload)).collect::<Result<_>>()?;
+                    let other: Vec<Value> =
+                        row.iter().map(|_| codec::read_spill(&mut payload)).collect::<Result<_>>()?;
                     may_be_equal(row, &other)
                 }
             };

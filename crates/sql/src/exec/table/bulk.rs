@@ -30,7 +30,9 @@ pub(crate) fn build_index(cx: &mut Context, table: &TableDef, index: &IndexDef) 
         if keyed != Keyed::Excluded {
             check_key_size(index, &key)?;
             key.extend(found.id.to_bytes());
-            sorter.push(cx, &key, |must_be_unique| must_be_unique.extend((found.alive && keyed == Keyed::Unique).then_some(1)))?;
+            sorter.push(cx, &key, |must_be_unique| {
+                must_be_unique.extend((found.alive && keyed == Keyed::Unique).then_some(1))
+            })?;
         }
     }
     sorter.finish(cx)?;
@@ -52,7 +54,14 @@ pub(crate) fn build_index(cx: &mut Context, table: &TableDef, index: &IndexDef) 
     Ok(tree.id())
 }
 
-fn duplicated(cx: &mut Context, table: &TableDef, index: &IndexDef, keys: &KeyMaker, reader: &RowReader, id: RowId) -> Result<Error> {
+fn duplicated(
+    cx: &mut Context,
+    table: &TableDef,
+    index: &IndexDef,
+    keys: &KeyMaker,
+    reader: &RowReader,
+    id: RowId,
+) -> Result<Error> {
     let (snapshot, mut row, mut values) = (cx.engine.snapshot(), RowBuf::default(), Vec::new());
     let mut detail = "Duplicate keys exist.".to_owned();
     if reader.heap().fetch(&cx.engine, &snapshot, id, &mut row).sql()?.is_some() {

@@ -47,7 +47,8 @@ impl KeyMaker {
             }
             parts.push((part, column.order()));
         }
-        let predicate = index.predicate.as_ref().map(|stored| RowExpr::bound(catalog::bind_condition(cx, table, stored)));
+        let predicate =
+            index.predicate.as_ref().map(|stored| RowExpr::bound(catalog::bind_condition(cx, table, stored)));
         let predicate = predicate.transpose()?;
         columns.extend(predicate.iter().flat_map(|predicate| predicate.columns(width)));
         let (unique, nulls_not_distinct) = (index.unique, index.nulls_not_distinct);

@@ -23,7 +23,10 @@ impl Generated {
         let mut exprs = Vec::new();
         for (position, column) in table.live_columns() {
             if let ColumnDefault::Generated { expr, .. } = &column.default {
-                exprs.push((position, RowExpr::bound(catalog::bind_as(cx, table, expr, ExprUse::Generated, Some(position)))?));
+                exprs.push((
+                    position,
+                    RowExpr::bound(catalog::bind_as(cx, table, expr, ExprUse::Generated, Some(position)))?,
+                ));
             }
         }
         let inputs = ascending(exprs.iter().flat_map(|(_, expr)| expr.columns(table.columns.len())));
@@ -86,7 +89,12 @@ pub(super) fn describe(cx: &Context, parts: &[(String, Value, Type)]) -> Result<
 }
 
 /// As in "(a, b)=(1, 2)", for a value of each of the columns.
-pub(in crate::exec) fn describe_columns(cx: &Context, table: &TableDef, columns: &[usize], key: &[Value]) -> Result<String> {
+pub(in crate::exec) fn describe_columns(
+    cx: &Context,
+    table: &TableDef,
+    columns: &[usize],
+    key: &[Value],
+) -> Result<String> {
     let part = |(&at, value): (&usize, &Value)| (table.columns[at].name.clone(), value.clone(), table.columns[at].ty);
     describe(cx, &columns.iter().zip(key).map(part).collect::<Vec<_>>())
 }
@@ -111,11 +119,15 @@ pub(super) fn violation(cx: &Context, table: &TableDef, broken: Broken, row: &[V
     let error = match broken {
         Broken::NotNull(position) => {
             let name = &table.columns[position].name;
-            error!(NOT_NULL_VIOLATION, "null value in column \"{name}\" of relation \"{relation}\" violates not-null constraint")
-                .with_column(name)
+            error!(
+                NOT_NULL_VIOLATION,
+                "null value in column \"{name}\" of relation \"{relation}\" violates not-null constraint"
+            )
+            .with_column(name)
         }
         Broken::Check(name) => {
-            error!(CHECK_VIOLATION, "new row for relation \"{relation}\" violates check constraint \"{name}\"").with_constraint(name)
+            error!(CHECK_VIOLATION, "new row for relation \"{relation}\" violates check constraint \"{name}\"")
+                .with_constraint(name)
         }
     };
     Ok(located(cx, table, error.with_detail(format!("Failing row contains ({}).", values.join(", ")))))

@@ -141,7 +141,8 @@ impl TableWriter {
         loop {
             for index in arbiters.iter().map(|&position| &self.indexes[position]) {
                 if index.keys.write(cx, values, &mut self.key)? == Keyed::Unique
-                    && let Some(other) = index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
+                    && let Some(other) =
+                        index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
                 {
                     let key = Bound::Included(&self.key[..]);
                     cx.note_read(self.table.oid, || Touch::range(index.definition.oid, key, key))?;
@@ -194,7 +195,11 @@ impl TableWriter {
                     && has_other_entry(tree, &self.key, id)?
                     && let Some(constraint) = self.table.constraint_of_index(definition.oid)
                 {
-                    cx.pending.push(Event { table: self.table.oid, constraint: constraint.oid, what: Happening::Keyed(id) });
+                    cx.pending.push(Event {
+                        table: self.table.oid,
+                        constraint: constraint.oid,
+                        what: Happening::Keyed(id),
+                    });
                 }
             } else if tree.insert_unique(&mut cx.engine, self.reader.heap(), &self.key, id).sql()?.is_some() {
                 if arbiters.contains(&position) {
@@ -225,10 +230,19 @@ impl TableWriter {
         cx.note_write(self.table.oid, &Touch::Keys(keys))
     }
 
-    fn queue_references(&self, cx: &mut Context, id: RowId, is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool) {
+    fn queue_references(
+        &self,
+        cx: &mut Context,
+        id: RowId,
+        is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool,
+    ) {
         for constraint in self.table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some()) {
             if is_needed(cx, constraint) {
-                cx.pending.push(Event { table: self.table.oid, constraint: constraint.oid, what: Happening::Refers(id) });
+                cx.pending.push(Event {
+                    table: self.table.oid,
+                    constraint: constraint.oid,
+                    what: Happening::Refers(id),
+                });
             }
         }
     }
@@ -258,7 +272,8 @@ impl TableWriter {
             let is_null = if assigned[position] || column.is_generated() {
                 let (value, start) = (&values[position], self.row.row().bytes().len());
                 push_value(&mut self.row, value, column.ty);
-                self.changed[position] = Row::from_bytes(&self.row.row().bytes()[start..]).fields().next() != Some(before);
+                self.changed[position] =
+                    Row::from_bytes(&self.row.row().bytes()[start..]).fields().next() != Some(before);
                 if self.changed[position] {
                     changes = changes.max(self.importance[position]);
                 }
@@ -289,7 +304,8 @@ impl TableWriter {
         if self.has_foreign_keys {
             // A check still waiting for the old version will pass over it, so the new one needs its own.
             self.queue_references(cx, new.id, |cx, constraint| {
-                constraint.foreign_key().is_some_and(|key| any_changed(&key.columns)) || cx.pending.awaits(constraint.oid)
+                constraint.foreign_key().is_some_and(|key| any_changed(&key.columns))
+                    || cx.pending.awaits(constraint.oid)
             });
         }
         Ok(Attempt::Done(new.id))
@@ -307,7 +323,11 @@ impl TableWriter {
             self.note_write(cx, &[old.row()])?;
         }
         for reference in &self.table.referenced_by {
-            cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what: Happening::Deleted(id) });
+            cx.pending.push(Event {
+                table: reference.child,
+                constraint: reference.constraint,
+                what: Happening::Deleted(id),
+            });
         }
         Ok(Attempt::Done(id))
     }

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use surety_types::{Error, Result, Type};
 
-use crate::ir::{
-    Action, Body, ColumnId, Cte, CteId, Expr, ExprKind, FromItem, Modify, Query, Source,
-};
+use crate::ir::{Action, Body, ColumnId, Cte, CteId, Expr, ExprKind, FromItem, Modify, Query, Source};
 use crate::plan::{CtePlan, Node, Op, Planner, Rows};
 
 /// Where the rows of a common table expression come from.
@@ -15,7 +13,10 @@ pub(in crate::plan) enum CteSource {
     Inline(Option<Box<Rows>>),
     /// A position in [`Plan::ctes`](crate::plan::Plan).
     Shared(usize),
-    WorkTable { table: usize, round: ColumnId },
+    WorkTable {
+        table: usize,
+        round: ColumnId,
+    },
 }
 
 impl Planner<'_> {
@@ -53,7 +54,13 @@ impl Planner<'_> {
         Ok(())
     }
 
-    pub(super) fn lower_cte_use(&mut self, id: CteId, work_table: bool, like: &[ColumnId], alias: String) -> Result<Rows> {
+    pub(super) fn lower_cte_use(
+        &mut self,
+        id: CteId,
+        work_table: bool,
+        like: &[ColumnId],
+        alias: String,
+    ) -> Result<Rows> {
         let wanted = |source: &CteSource| matches!(source, CteSource::WorkTable { .. }) == work_table;
         let missing = || Error::internal("a common table expression is used outside its scope");
         let at = self.scope.iter().rposition(|(other, source)| *other == id && wanted(source)).ok_or_else(missing)?;

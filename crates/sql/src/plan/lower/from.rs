@@ -20,8 +20,10 @@ impl Planner<'_> {
             FromItem::Relation(relation) => return self.lower_relation(*relation, nullable, locks),
             FromItem::Join(join) => *join,
         };
-        let left = self.lower_from(join.left, nullable || matches!(join.kind, JoinKind::Right | JoinKind::Full), locks)?;
-        let right = self.lower_from(join.right, nullable || matches!(join.kind, JoinKind::Left | JoinKind::Full), locks)?;
+        let left =
+            self.lower_from(join.left, nullable || matches!(join.kind, JoinKind::Right | JoinKind::Full), locks)?;
+        let right =
+            self.lower_from(join.right, nullable || matches!(join.kind, JoinKind::Left | JoinKind::Full), locks)?;
         let on = self.predicates(join.on)?;
         Ok(match join.kind {
             JoinKind::Right => Node::new(Op::Join { kind: JoinKind::Left, on }, vec![right, left]),
@@ -108,7 +110,8 @@ impl Planner<'_> {
     pub(super) fn scan_of(&mut self, source: TableColumns, is_target: bool) -> Result<Node> {
         source.system.iter().for_each(|(_, id)| self.aliases[id.index()] = None);
         self.note_origins(&source)?;
-        let scan = Scan { source, access: Access::Sequential, filter: Vec::new(), filter_columns: Vec::new(), is_target };
+        let scan =
+            Scan { source, access: Access::Sequential, filter: Vec::new(), filter_columns: Vec::new(), is_target };
         Ok(Node::leaf(Op::Scan(Box::new(scan))))
     }
 }

@@ -79,7 +79,8 @@ impl Planner<'_> {
             Ok(Expr::new(ExprKind::Case { operand: None, branches, otherwise }, ty))
         };
         for (id, args) in &grouping.grouping_calls {
-            let bits = |members: &[usize]| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
+            let bits =
+                |members: &[usize]| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
             let value = by_set(Type::INT4, &|members| Some(Expr::constant(Value::Int(bits(members)), Type::INT4)))?;
             self.aliases[id.index()] = Some(value);
         }

@@ -151,7 +151,8 @@ impl Planner<'_> {
         windows.sort_by_key(|window| std::cmp::Reverse(window[0].partition_by.len() + window[0].order_by.len()));
         for mut window in windows {
             let first = &window[0];
-            let mut keys: Vec<SortKey> = first.partition_by.iter().map(ascending).chain(first.order_by.clone()).collect();
+            let mut keys: Vec<SortKey> =
+                first.partition_by.iter().map(ascending).chain(first.order_by.clone()).collect();
             let partitions = first.partition_by.len();
             let mut exprs: Vec<Expr> = keys.iter().map(|key| key.expr.clone()).collect();
             node = self.compute_targets(node, &mut exprs, |_, _, _| true);
@@ -173,7 +174,8 @@ impl Planner<'_> {
         self.simplify_all(calls.iter_mut().flat_map(|(_, call)| &mut call.args))?;
         while !calls.is_empty() {
             let pending: ColumnSet = calls.iter().map(|&(id, _)| id).collect();
-            let (later, now) = calls.into_iter().partition(|(_, call)| self.columns_of_all(&call.args).overlaps(&pending));
+            let (later, now) =
+                calls.into_iter().partition(|(_, call)| self.columns_of_all(&call.args).overlaps(&pending));
             node = node.under(Op::Expand(now));
             calls = later;
         }

@@ -23,12 +23,15 @@ impl Planner<'_> {
                 }
                 ("INSERT", (node, Write::Insert { values, on_conflict }))
             }
-            Action::Update { from, filter, set } => ("UPDATE", self.lower_change(&mut target, from, filter, Some(set))?),
+            Action::Update { from, filter, set } => {
+                ("UPDATE", self.lower_change(&mut target, from, filter, Some(set))?)
+            }
             Action::Delete { using, filter } => ("DELETE", self.lower_change(&mut target, using, filter, None)?),
         };
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
-        let node = input.under(Op::Modify(Box::new(Modify { target, write, old_columns, new_columns, conflict_reads })));
+        let node =
+            input.under(Op::Modify(Box::new(Modify { target, write, old_columns, new_columns, conflict_reads })));
         let node = checks.into_iter().try_fold(node, |node, check| self.lower_filter(node, Some(check)))?;
         Ok(Rows { node, outputs: returning })
     }

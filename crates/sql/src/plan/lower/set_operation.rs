@@ -61,7 +61,10 @@ impl Planner<'_> {
         let from_right = Expr::new(ExprKind::Not(Box::new(self.column(from_left))), Type::BOOL);
         let calls = [("left_count", self.column(from_left)), ("right_count", from_right)].map(|(name, filter)| {
             let (args, order_by, filter) = (Vec::new(), Vec::new(), Some(filter));
-            (self.new_column(name, Type::INT8), AggregateCall { aggregate: count, args, distinct: false, order_by, filter })
+            (
+                self.new_column(name, Type::INT8),
+                AggregateCall { aggregate: count, args, distinct: false, order_by, filter },
+            )
         });
         let (left, right) = (self.column(calls[0].0), self.column(calls[1].0));
         if keys.is_empty() {

@@ -27,7 +27,8 @@ impl Planner<'_> {
     pub(super) fn lower_filter(&mut self, mut node: Node, filter: Option<Expr>) -> Result<Node> {
         let mut rest = Vec::new();
         for part in filter.map_or_else(Vec::new, conjuncts) {
-            let is_exists = |expr: &Expr| matches!(&expr.kind, ExprKind::Subquery(sub) if sub.kind == SubqueryKind::Exists);
+            let is_exists =
+                |expr: &Expr| matches!(&expr.kind, ExprKind::Subquery(sub) if sub.kind == SubqueryKind::Exists);
             let (negated, part) = match part.kind {
                 ExprKind::Not(arg) if is_exists(&arg) => (true, *arg),
                 _ => (false, part),

@@ -45,7 +45,9 @@ impl Generator {
         let part = &mut part;
         match (self.random.u8(0..9), kind) {
             (0, _) => format!("coalesce({}, {})", part(self), part(self)),
-            (1, _) => format!("CASE WHEN {} THEN {} ELSE {} END", self.condition(scope, depth - 1), part(self), part(self)),
+            (1, _) => {
+                format!("CASE WHEN {} THEN {} ELSE {} END", self.condition(scope, depth - 1), part(self), part(self))
+            }
             (2, _) => format!("{}({}, {})", self.pick(&["nullif", "greatest", "least"]), part(self), part(self)),
             (3, _) if self.may_nest() => self.scalar_subquery(scope, kind, depth - 1),
             (_, Kind::Bool) => format!("({})", self.condition(scope, depth - 1)),
@@ -66,9 +68,18 @@ impl Generator {
             4 => format!("{left} IS {not}NULL"),
             5 => format!("{left} {not}IN ({})", self.list(1..5, |generator| generator.value(kind))),
             6 => format!("{left} {not}BETWEEN {} AND {}", self.value(kind), self.value(kind)),
-            7 => format!("{} {not}LIKE '{}'", self.column(scope, Kind::Text), self.pick(&["a%", "ab%", "%b%", "a_", "b"])),
+            7 => format!(
+                "{} {not}LIKE '{}'",
+                self.column(scope, Kind::Text),
+                self.pick(&["a%", "ab%", "%b%", "a_", "b"])
+            ),
             8 => format!("{left} IS {not}DISTINCT FROM {}", self.expr(scope, kind, deeper)),
-            9 => format!("({left}, {}) {test} ({}, {})", self.column(scope, Kind::Int), self.value(kind), self.value(Kind::Int)),
+            9 => format!(
+                "({left}, {}) {test} ({}, {})",
+                self.column(scope, Kind::Int),
+                self.value(kind),
+                self.value(Kind::Int)
+            ),
             10 => format!("{not}{}", self.column(scope, Kind::Bool)),
             11..=15 if self.may_nest() => self.subquery_test(scope, &left, kind, not, deeper),
             choice => {
@@ -83,8 +94,17 @@ impl Generator {
         match self.random.u8(0..6) {
             0 | 1 => format!("{not}EXISTS ({})", self.query(scope, &[kind], depth)),
             2 | 3 => format!("{left} {not}IN ({})", self.query(outer, &[kind], depth)),
-            4 => format!("({left}, {}) {not}IN ({})", self.column(scope, Kind::Int), self.query(outer, &[kind, Kind::Int], depth)),
-            _ => format!("{left} {} {} ({})", self.pick(COMPARISONS), self.pick(&["ANY", "ALL"]), self.query(outer, &[kind], depth)),
+            4 => format!(
+                "({left}, {}) {not}IN ({})",
+                self.column(scope, Kind::Int),
+                self.query(outer, &[kind, Kind::Int], depth)
+            ),
+            _ => format!(
+                "{left} {} {} ({})",
+                self.pick(COMPARISONS),
+                self.pick(&["ANY", "ALL"]),
+                self.query(outer, &[kind], depth)
+            ),
         }
     }
 
@@ -102,10 +122,14 @@ impl Generator {
         let (arg, distinct) = (self.column(scope, kind), if may_sort && self.chance(20) { "DISTINCT " } else { "" });
         let call = match (kind, self.random.u8(0..5)) {
             (Kind::Int, 0) => "count(*)".to_owned(),
-            (Kind::Int, 1) => format!("count({distinct}{})", self.pick(&scope.iter().map(|(name, _)| name).collect::<Vec<_>>())),
+            (Kind::Int, 1) => {
+                format!("count({distinct}{})", self.pick(&scope.iter().map(|(name, _)| name).collect::<Vec<_>>()))
+            }
             (Kind::Int, 2) => format!("sum({distinct}({arg} % 50)::int)"),
             (Kind::Numeric, 0..=2) => format!("sum({distinct}{arg})"),
-            (Kind::Text, 0) if may_sort && arg.contains('.') => format!("left(string_agg({distinct}{arg}, ',' ORDER BY {arg}), 9)"),
+            (Kind::Text, 0) if may_sort && arg.contains('.') => {
+                format!("left(string_agg({distinct}{arg}, ',' ORDER BY {arg}), 9)")
+            }
             (Kind::Bool, _) => format!("{}({arg})", self.pick(&["bool_and", "bool_or"])),
             _ => format!("{}({arg})", self.pick(&["min", "max"])),
         };
@@ -122,13 +146,22 @@ impl Generator {
     /// A window, and whether it tells all rows apart that differ, as functions that count rows need.
     pub fn window(&mut self, scope: &Scope) -> (String, bool) {
         let kind = self.kind();
-        let partition = if self.chance(60) { format!("PARTITION BY {} ", self.column(scope, kind)) } else { String::new() };
+        let partition =
+            if self.chance(60) { format!("PARTITION BY {} ", self.column(scope, kind)) } else { String::new() };
         let (unit, is_total) = self.pick(&[("ROWS", true), ("RANGE", false), ("GROUPS", false)]);
         let order = match is_total {
             true => scope.iter().map(|(name, _)| format!("{name}{}", self.direction())).collect::<Vec<_>>().join(", "),
             false => format!("{}{}", self.column(scope, Kind::Int), self.direction()),
         };
-        let bounds = ["UNBOUNDED PRECEDING", "2 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "3 FOLLOWING", "UNBOUNDED FOLLOWING"];
+        let bounds = [
+            "UNBOUNDED PRECEDING",
+            "2 PRECEDING",
+            "1 PRECEDING",
+            "CURRENT ROW",
+            "1 FOLLOWING",
+            "3 FOLLOWING",
+            "UNBOUNDED FOLLOWING",
+        ];
         let start = self.random.usize(0..6);
         let (start, end) = (bounds[start], bounds[self.random.usize(start.max(1)..7)]);
         let exclude = self.pick(&["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"]);

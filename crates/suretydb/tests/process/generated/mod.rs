@@ -50,7 +50,8 @@ fn run(client: &mut Client, settings: &str, statement: &Statement) -> Outcome {
         let error = error.as_db_error().expect("the connection must last");
         (error.code().code().to_owned(), error.message().to_owned())
     })?;
-    let mut rows: Vec<String> = messages.iter().filter_map(line).map(|row| row.replace(&tables::padding(), "~")).collect();
+    let mut rows: Vec<String> =
+        messages.iter().filter_map(line).map(|row| row.replace(&tables::padding(), "~")).collect();
     if !statement.is_ordered {
         rows.sort();
     }
@@ -74,7 +75,8 @@ fn difference(expected: &Outcome, found: &Outcome) -> Option<String> {
 fn results_do_not_depend_on_the_plan_or_the_server() {
     let connect = |variable: &str| env::var(variable).ok().map(|address| Client::connect(&address, NoTls).unwrap());
     let (mut own_server, mut reference) = (None, connect("QUERY_REFERENCE"));
-    let mut surety = connect("QUERY_SERVER").unwrap_or_else(|| own_server.insert(Server::start(&["fsync=off"])).connect());
+    let mut surety =
+        connect("QUERY_SERVER").unwrap_or_else(|| own_server.insert(Server::start(&["fsync=off"])).connect());
     let seeds = env::var("QUERY_SEEDS").unwrap_or_else(|_| "0..8".to_owned());
     let (first, end) = seeds.split_once("..").expect("QUERY_SEEDS must be a range such as 100..200");
 
@@ -94,7 +96,9 @@ fn results_do_not_depend_on_the_plan_or_the_server() {
                 continue;
             }
             compared += 1;
-            let differs = |settings: &&'static str| Some((*settings, difference(&expected, &run(&mut surety, settings, &statement))?));
+            let differs = |settings: &&'static str| {
+                Some((*settings, difference(&expected, &run(&mut surety, settings, &statement))?))
+            };
             if let Some((settings, difference)) = PLAN_SETTINGS.iter().find_map(differs) {
                 faults += 1;
                 eprintln!("-- seed {seed}: {difference}\n{settings};\n{};\n", statement.sql);

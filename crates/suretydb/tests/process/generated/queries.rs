@@ -69,7 +69,8 @@ impl Generator {
     fn write(&mut self) -> String {
         let (table, target) = (self.pick(&TABLES), table_columns("t"));
         let (other, scope) = self.relation(&[], 1);
-        let joined = format!("{} AND {}", self.equality(&target, &scope), self.condition(&[&target[..], &scope].concat(), 1));
+        let joined =
+            format!("{} AND {}", self.equality(&target, &scope), self.condition(&[&target[..], &scope].concat(), 1));
         let (a, s) = (self.expr(&target, Kind::Int, 2), self.expr(&target, Kind::Text, 1));
         let write = match self.random.u8(0..5) {
             0 => format!("UPDATE {table} t SET a = {a}, s = {s} WHERE {}", self.condition(&target, 2)),
@@ -84,27 +85,50 @@ impl Generator {
                 format!("INSERT INTO {table} AS t (id, a) {source} ON CONFLICT (id) DO {action}")
             }
         };
-        format!("{write} RETURNING t.*, old.a; SELECT * FROM {table} WHERE {}", self.condition(&table_columns(table), 0))
+        format!(
+            "{write} RETURNING t.*, old.a; SELECT * FROM {table} WHERE {}",
+            self.condition(&table_columns(table), 0)
+        )
     }
 
     fn order_by(&mut self, width: usize) -> String {
         let mut positions: Vec<usize> = (1..=width).collect();
         self.random.shuffle(&mut positions);
-        format!(" ORDER BY {}", positions.iter().map(|at| format!("{at}{}", self.direction())).collect::<Vec<_>>().join(", "))
+        format!(
+            " ORDER BY {}",
+            positions.iter().map(|at| format!("{at}{}", self.direction())).collect::<Vec<_>>().join(", ")
+        )
     }
 
     /// A query with columns `c0`, `c1` and so on, which may read the columns of `outer`.
     pub fn query(&mut self, outer: &Scope, kinds: &[Kind], depth: u32) -> String {
         let query = match self.random.u8(0..14) {
             0 | 1 if depth > 0 && self.may_nest() => {
-                let operator = self.pick(&["UNION", "UNION ALL", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]);
-                format!("({}) {operator} ({})", self.query(outer, kinds, depth - 1), self.query(outer, kinds, depth - 1))
+                let operator = self.pick(&[
+                    "UNION",
+                    "UNION ALL",
+                    "UNION ALL",
+                    "INTERSECT",
+                    "INTERSECT ALL",
+                    "EXCEPT",
+                    "EXCEPT ALL",
+                ]);
+                format!(
+                    "({}) {operator} ({})",
+                    self.query(outer, kinds, depth - 1),
+                    self.query(outer, kinds, depth - 1)
+                )
             }
             2 if depth > 0 && self.may_nest() => self.with(outer, kinds, depth),
             _ => self.select(outer, kinds, depth),
         };
         match self.chance(15) {
-            true => format!("{query}{} LIMIT {} OFFSET {}", self.order_by(kinds.len()), self.random.u8(0..8), self.pick(&[0, 0, 1, 3])),
+            true => format!(
+                "{query}{} LIMIT {} OFFSET {}",
+                self.order_by(kinds.len()),
+                self.random.u8(0..8),
+                self.pick(&[0, 0, 1, 3])
+            ),
             false => query,
         }
     }
@@ -132,14 +156,21 @@ impl Generator {
             return (format!("{name} {alias}"), numbered(&alias, &kinds));
         }
         match self.random.u8(0..12) {
-            0..=2 if depth > 0 => (format!("LATERAL ({}) {alias}", self.query(outer, &kinds, depth - 1)), numbered(&alias, &kinds)),
+            0..=2 if depth > 0 => {
+                (format!("LATERAL ({}) {alias}", self.query(outer, &kinds, depth - 1)), numbered(&alias, &kinds))
+            }
             3 => {
-                let row = |generator: &mut Generator| kinds.iter().map(|&kind| generator.value(kind)).collect::<Vec<_>>().join(", ");
+                let row = |generator: &mut Generator| {
+                    kinds.iter().map(|&kind| generator.value(kind)).collect::<Vec<_>>().join(", ")
+                };
                 let rows = self.list(1..4, |generator| format!("({})", row(generator)));
                 let names: Vec<String> = (0..kinds.len()).map(|at| format!("c{at}")).collect();
                 (format!("(VALUES {rows}) {alias} ({})", names.join(", ")), numbered(&alias, &kinds))
             }
-            4 => (format!("generate_series(1, {} % 5) {alias} (c0)", self.column(outer, Kind::Int)), numbered(&alias, &[Kind::Int])),
+            4 => (
+                format!("generate_series(1, {} % 5) {alias} (c0)", self.column(outer, Kind::Int)),
+                numbered(&alias, &[Kind::Int]),
+            ),
             _ => (format!("{} {alias}", self.pick(&TABLES)), table_columns(&alias)),
         }
     }
@@ -175,7 +206,8 @@ impl Generator {
         while self.chance(45) {
             conditions.push(self.condition(&all, depth));
         }
-        let mut rest = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
+        let mut rest =
+            if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
         let targets: Vec<String> = match self.random.u8(0..10) {
             0..=2 => self.grouped(&own, kinds, &mut rest),
             3 => {
@@ -189,7 +221,8 @@ impl Generator {
             }
             _ => kinds.iter().map(|&kind| self.expr(&all, kind, depth)).collect(),
         };
-        let targets: Vec<String> = targets.iter().enumerate().map(|(at, target)| format!("{target} AS c{at}")).collect();
+        let targets: Vec<String> =
+            targets.iter().enumerate().map(|(at, target)| format!("{target} AS c{at}")).collect();
         let (targets, positions) = (targets.join(", "), ["1", "1, 2", "1, 2, 3"][kinds.len() - 1]);
         match self.random.u8(0..14) {
             0 | 1 => format!("SELECT DISTINCT {targets} FROM {from}{rest}"),

@@ -28,10 +28,13 @@ pub fn padding() -> String {
 impl Generator {
     /// The statements that make the tables anew.
     pub fn tables(&mut self) -> String {
-        let mut sql = "DROP SCHEMA IF EXISTS generated CASCADE; CREATE SCHEMA generated; SET search_path = generated;".to_owned();
+        let mut sql =
+            "DROP SCHEMA IF EXISTS generated CASCADE; CREATE SCHEMA generated; SET search_path = generated;".to_owned();
         let padding = if self.chance(30) { padding() } else { String::new() };
         for table in TABLES {
-            sql += &format!("CREATE TABLE {table} (id int PRIMARY KEY, a int, b bigint, s text, n numeric(8, 1), f bool);");
+            sql += &format!(
+                "CREATE TABLE {table} (id int PRIMARY KEY, a int, b bigint, s text, n numeric(8, 1), f bool);"
+            );
             let most = self.pick(&[0, 4, 12, 12, 30, 30]);
             for id in 0..most {
                 let values: Vec<String> = COLUMNS[1..].iter().map(|&(_, kind)| self.value(kind)).collect();

@@ -23,6 +23,11 @@ impl Accumulator for Count {
         Ok(())
     }
 
+    fn remove(&mut self, _: &[Value]) -> bool {
+        self.0 -= 1;
+        true
+    }
+
     fn result(&self, _: &Call) -> Result<Value> {
         ok(self.0)
     }
@@ -32,10 +37,16 @@ impl Accumulator for Count {
 struct Fold<F> {
     state: Value,
     merge: F,
+    /// The state is always one of the inputs, and the others make no difference.
+    selects: bool,
 }
 
 fn fold(merge: impl Fn(&mut Value, &Value) + Send + 'static) -> Box<dyn Accumulator> {
-    Box::new(Fold { state: Value::Null, merge })
+    Box::new(Fold { state: Value::Null, merge, selects: false })
+}
+
+fn select(merge: impl Fn(&mut Value, &Value) + Send + 'static) -> Box<dyn Accumulator> {
+    Box::new(Fold { state: Value::Null, merge, selects: true })
 }
 
 impl<F: Fn(&mut Value, &Value) + Send> Accumulator for Fold<F> {
@@ -45,6 +56,10 @@ impl<F: Fn(&mut Value, &Value) + Send> Accumulator for Fold<F> {
             state => (self.merge)(state, &args[0]),
         }
         Ok(())
+    }
+
+    fn remove(&mut self, args: &[Value]) -> bool {
+        self.selects && args[0] != self.state
     }
 
     fn result(&self, _: &Call) -> Result<Value> {
@@ -94,11 +109,11 @@ pub(super) fn register(r: &mut Registry) {
         ANYENUM,
         RECORD,
     ] {
-        r.aggregate("min", &[ty], ty, || fold(keep_least));
-        r.aggregate("max", &[ty], ty, || fold(keep_greatest));
+        r.aggregate("min", &[ty], ty, || select(keep_least));
+        r.aggregate("max", &[ty], ty, || select(keep_greatest));
     }
-    r.aggregate("bool_and every", &[BOOL], BOOL, || fold(keep_least));
-    r.aggregate("bool_or", &[BOOL], BOOL, || fold(keep_greatest));
+    r.aggregate("bool_and every", &[BOOL], BOOL, || select(keep_least));
+    r.aggregate("bool_or", &[BOOL], BOOL, || select(keep_greatest));
     for ty in INTEGERS {
         r.aggregate("bit_and", &[ty], ty, || fold(|bits, input| *bits = (bits.int() & input.int()).into()));
         r.aggregate("bit_or", &[ty], ty, || fold(|bits, input| *bits = (bits.int() | input.int()).into()));

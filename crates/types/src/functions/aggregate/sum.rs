@@ -49,6 +49,21 @@ impl<const AVERAGE: bool> Accumulator for ExactSum<AVERAGE> {
         Ok(())
     }
 
+    /// Numerics of several scales are not taken out, since the sum's scale is the largest among them.
+    fn remove(&mut self, args: &[Value]) -> bool {
+        let is_uniform = self.sum.rest.as_ref().is_none_or(|rest| rest.is_zero() && rest.scale() == 0);
+        let coefficient = match &args[0] {
+            Value::Int(number) => Some(*number),
+            number => number
+                .numeric()
+                .small()
+                .filter(|&(_, scale)| is_uniform && scale == self.sum.scale)
+                .map(|small| small.0),
+        };
+        self.count -= 1;
+        coefficient.map(|coefficient| self.sum.coefficient -= i128::from(coefficient)).is_some()
+    }
+
     fn result(&self, call: &Call) -> Result<Value> {
         match self.count {
             0 => Ok(Value::Null),

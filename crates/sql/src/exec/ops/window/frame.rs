@@ -93,7 +93,11 @@ impl Edge {
                     Ok(RangeTest {
                         current: test.current,
                         other: test.other,
-                        outside: builder.compiler.compile(if is_end == descending { &test.below } else { &test.above })?,
+                        outside: builder.compiler.compile(if is_end == descending {
+                            &test.below
+                        } else {
+                            &test.above
+                        })?,
                         nulls_first: key.order.nulls_first,
                         adds: *preceding == descending,
                         descending,

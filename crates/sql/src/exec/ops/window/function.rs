@@ -36,7 +36,7 @@ enum Kind {
     Nth,
 }
 
-/// An aggregate over the previous row's frame, which goes on from there if the next frame only adds rows.
+/// An aggregate over the previous row's frame, which goes on from there if it can drop the rows that the next frame lacks.
 struct Running {
     aggregator: Aggregator,
     state: Option<Box<dyn Accumulator>>,
@@ -80,7 +80,8 @@ impl Function {
 
     pub fn push_arguments(&self, run: &mut Run, row: &mut Vec<Value>) -> Result<()> {
         for arg in &self.args {
-            let is_filtered_out = matches!(self.kind, Kind::Aggregate(_)) && row.get(self.first).is_some_and(|passes| !passes.is_true());
+            let is_filtered_out =
+                matches!(self.kind, Kind::Aggregate(_)) && row.get(self.first).is_some_and(|passes| !passes.is_true());
             row.push(if is_filtered_out { Value::Null } else { arg.eval(run)? });
         }
         Ok(())
@@ -159,14 +160,25 @@ impl Running {
     fn over(&mut self, run: &Run, partition: &mut Partition, parts: Parts, args: Range<usize>) -> Result<Value> {
         let [rows, own, after] = parts;
         let is_whole = own.is_empty() && after.is_empty();
-        let (mut state, from) = match self.state.take() {
+        let (mut state, mut from) = match self.state.take() {
             Some(state) if is_whole && rows == self.rows => {
                 self.state = Some(state);
                 return Ok(self.result.clone());
             }
-            Some(state) if is_whole && rows.start == self.rows.start && rows.end > self.rows.end => (state, self.rows.end),
+            Some(state) if is_whole && self.rows.contains(&rows.start) && rows.end >= self.rows.end => {
+                (state, self.rows.end)
+            }
             _ => (self.aggregator.start(), rows.start),
         };
+        let leaving = if from > rows.start { self.rows.start..rows.start } else { 0..0 };
+        for row in leaving {
+            if let [Value::Bool(true), values @ ..] = &partition.rows.get(row)?[args.clone()]
+                && !self.aggregator.remove(&mut *state, values)
+            {
+                (state, from) = (self.aggregator.start(), rows.start);
+                break;
+            }
+        }
         for row in (from..rows.end).chain(own).chain(after) {
             run.cx.check_cancel()?;
             if let [Value::Bool(true), values @ ..] = &partition.rows.get(row)?[args.clone()] {
