@@ -121,7 +121,7 @@ impl Planner<'_> {
         let columns = self.columns_of(expr);
         let used: Vec<_> = definitions.iter().filter(|(id, _)| columns.contains(*id)).collect();
         let repeatable = |expr: &Expr| !has_subplan(expr) && !self.is_volatile(expr);
-        if !used.is_empty() && !(repeatable(expr) && used.iter().all(|(_, definition)| repeatable(definition))) {
+        if used.iter().any(|(_, definition)| !repeatable(definition) || !repeatable(expr)) {
             return None;
         }
         let mut expr = expr.clone();

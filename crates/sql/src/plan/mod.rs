@@ -104,7 +104,7 @@ struct Planner<'a> {
 impl<'a> Planner<'a> {
     fn new(cx: &'a mut Context, columns: Columns, parameter_values: &'a [Value]) -> Self {
         Planner {
-            settings: cx.settings().planner.clone(),
+            settings: cx.settings().planner,
             cx,
             aliases: vec![None; columns.count()],
             origins: vec![None; columns.count()],

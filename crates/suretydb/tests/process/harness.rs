@@ -74,7 +74,10 @@ impl Drop for Server {
 /// Runs a simple query, and returns its rows as `a|b` lines.
 #[track_caller]
 pub fn rows(client: &mut Client, sql: &str) -> String {
-    let messages = client.simple_query(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}"));
+    lines(&client.simple_query(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}")))
+}
+
+pub fn lines(messages: &[SimpleQueryMessage]) -> String {
     let line = |message: &SimpleQueryMessage| match message {
         SimpleQueryMessage::Row(row) => {
             Some((0..row.len()).map(|i| row.get(i).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))

@@ -8,4 +8,5 @@ mod harness;
 mod lifecycle;
 mod protocol;
 mod raw;
+mod row_conflicts;
 mod two_phase;

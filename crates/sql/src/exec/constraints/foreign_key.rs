@@ -23,10 +23,20 @@ pub(super) struct Link {
     parent: Arc<TableDef>,
     children: Lookup,
     parents: Lookup,
-    /// Under REPEATABLE READ, the transaction's view of the others.
+    catalog_version: (u64, u64),
+    is_locked: bool,
     view: Option<Snapshot>,
     /// Opened for the first action, with the defaults of the key's columns.
     writer: Option<(TableWriter, Vec<Option<RowExpr>>)>,
+}
+
+/// Under REPEATABLE READ, the transaction's view of the others.
+fn transaction_view(cx: &mut Context) -> Result<Option<Snapshot>> {
+    if !cx.is_repeatable_read() {
+        return Ok(None);
+    }
+    cx.take_snapshot()?;
+    Ok(Some(cx.snapshot().clone()))
 }
 
 /// Locks the row just found. `None` if by then it is gone or has another key.
@@ -64,12 +74,25 @@ impl Link {
             |(&from, &to): (&usize, &usize)| (from, Conversion::new(child.columns[from].ty, parent.columns[to].ty));
         let children = Lookup::new(cx, &child, key.columns.iter().zip(&key.parent_columns).map(conversion).collect())?;
         let parents = Lookup::new(cx, &parent, key.parent_columns.iter().map(|&to| (to, Conversion::NONE)).collect())?;
-        let mut view = None;
-        if cx.is_repeatable_read() {
-            cx.take_snapshot()?;
-            view = Some(cx.snapshot().clone());
+        let (name, catalog_version) = (constraint.name.clone(), cx.catalog.version());
+        let view = transaction_view(cx)?;
+        Ok(Link { name, key, child, parent, children, parents, catalog_version, is_locked: true, view, writer: None })
+    }
+
+    /// Locks the tables, unless this statement has. Returns false if their definitions may have changed.
+    pub fn acquire(&mut self, cx: &mut Context) -> Result<bool> {
+        if !std::mem::replace(&mut self.is_locked, true) {
+            catalog::lock(cx, self.parent.oid, LockMode::RowShare)?;
+            catalog::lock(cx, self.child.oid, LockMode::RowShare)?;
+            self.view = transaction_view(cx)?;
+            return Ok(self.catalog_version == cx.catalog.version());
         }
-        Ok(Link { name: constraint.name.clone(), key, child, parent, children, parents, view, writer: None })
+        Ok(true)
+    }
+
+    /// Ends its use by one statement.
+    pub fn release(&mut self) {
+        (self.is_locked, self.view, self.writer) = (false, None, None);
     }
 
     /// What the transaction sees now, its own writes included.

@@ -47,14 +47,16 @@ impl Conversion {
     }
 }
 
+/// For each leading column of an index: its place in a key, and its order.
+type KeyParts = Vec<(usize, SortOrder)>;
+
 pub(super) struct Lookup {
     table: Oid,
     pub reader: RowReader,
     /// The positions of the columns, each with what makes its values comparable with a key's.
     columns: Vec<(usize, Conversion)>,
     sorted_positions: Vec<usize>,
-    /// With, for each leading column of the index, its place in a key.
-    index: Option<(Index, Oid, Vec<(usize, SortOrder)>)>,
+    index: Option<(Index, Oid, KeyParts)>,
     uses_index: bool,
     index_scan: IndexScan,
     table_scan: TableScan,
@@ -66,7 +68,7 @@ pub(super) struct Lookup {
 
 impl Lookup {
     pub fn new(cx: &Context, table: &TableDef, columns: Vec<(usize, Conversion)>) -> Result<Lookup> {
-        let leading = |index: &IndexDef| -> Vec<(usize, SortOrder)> {
+        let leading = |index: &IndexDef| -> KeyParts {
             let place =
                 |position| columns.iter().position(|&(own, conversion)| own == position && conversion.0.is_none());
             index.columns.iter().map_while(|column| Some((place(column.column()?)?, column.order()))).collect()

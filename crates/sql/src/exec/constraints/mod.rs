@@ -26,20 +26,35 @@ use super::table::{KeyMaker, Keyed, RowReader};
 use crate::catalog::{self, ConstraintDef, NameClass, Object, ReferentialAction, TableDef, Timing};
 use crate::session::{Context, EngineResult};
 
-/// The constraints met while going through a list of events, each opened once.
+/// A connection keeps no more constraints open between statements.
+const KEPT_RULES: usize = 64;
+
+/// The constraints that a connection has checked lately. They stay open while the catalog stays the same.
 #[derive(Default)]
 struct Checker {
     rules: Vec<Rule>,
+    catalog_version: (u64, u64),
 }
 
 struct Rule {
     table: Arc<TableDef>,
     constraint: Arc<ConstraintDef>,
-    link: Option<Link>,
+    link: Option<Box<Link>>,
     unique: Option<(RowReader, KeyMaker)>,
 }
 
 impl Checker {
+    fn with(cx: &mut Context, work: impl FnOnce(&mut Checker, &mut Context) -> Result<()>) -> Result<()> {
+        let (mut checker, catalog_version) = (std::mem::take(&mut cx.pending.checker), cx.catalog.version());
+        if checker.catalog_version != catalog_version || checker.rules.len() > KEPT_RULES {
+            checker = Checker { rules: Vec::new(), catalog_version };
+        }
+        work(&mut checker, cx)?;
+        checker.rules.iter_mut().filter_map(|rule| rule.link.as_mut()).for_each(|link| link.release());
+        cx.pending.checker = checker;
+        Ok(())
+    }
+
     /// `None` if the constraint has been dropped since.
     fn rule(&mut self, cx: &Context, event: Event) -> Option<&mut Rule> {
         let known = self.rules.iter().position(|rule| rule.constraint.oid == event.constraint);
@@ -65,7 +80,13 @@ impl Rule {
     }
 
     fn link(&mut self, cx: &mut Context) -> Result<&mut Link> {
-        let link = self.link.take().map_or_else(|| Link::new(cx, self.table.oid, &self.constraint), Ok)?;
+        let mut link = self.link.take();
+        if let Some(known) = &mut link
+            && !known.acquire(cx)?
+        {
+            link = None;
+        }
+        let link = link.map_or_else(|| Link::new(cx, self.table.oid, &self.constraint).map(Box::new), Ok)?;
         Ok(self.link.insert(link))
     }
 
@@ -104,11 +125,10 @@ impl Rule {
 /// Deals with the events of the statement that has just written its last row.
 #[inline]
 pub(crate) fn end_statement(cx: &mut Context) -> Result<()> {
-    if cx.pending.statement.is_empty() { Ok(()) } else { drain_statement(cx) }
+    if cx.pending.statement.is_empty() { Ok(()) } else { Checker::with(cx, drain_statement) }
 }
 
-fn drain_statement(cx: &mut Context) -> Result<()> {
-    let mut checker = Checker::default();
+fn drain_statement(checker: &mut Checker, cx: &mut Context) -> Result<()> {
     while let Some(event) = cx.pending.statement.pop_front() {
         match checker.rule(cx, event) {
             Some(rule) if rule.is_deferred(cx, event.what) => cx.pending.defer(event),
@@ -125,17 +145,18 @@ fn drain_statement(cx: &mut Context) -> Result<()> {
 #[inline]
 pub(super) fn thin_out(cx: &mut Context) -> Result<()> {
     let Some(recent) = cx.pending.take_batch() else { return Ok(()) };
-    let mut checker = Checker::default();
-    for event in recent {
-        let has_passed = match (event.what, checker.rule(cx, event)) {
-            (Happening::Refers(id), Some(rule)) => rule.link(cx)?.check_child(cx, id)?.is_none(),
-            _ => false,
-        };
-        if !has_passed {
-            cx.pending.put_back(event);
+    Checker::with(cx, |checker, cx| {
+        for event in recent {
+            let has_passed = match (event.what, checker.rule(cx, event)) {
+                (Happening::Refers(id), Some(rule)) => rule.link(cx)?.check_child(cx, id)?.is_none(),
+                _ => false,
+            };
+            if !has_passed {
+                cx.pending.put_back(event);
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Makes every check that has been put off. It comes before a commit or PREPARE TRANSACTION.
@@ -146,15 +167,16 @@ pub(crate) fn check_deferred(cx: &mut Context) -> Result<()> {
 }
 
 fn run_deferred(cx: &mut Context, all: bool) -> Result<()> {
-    let mut checker = Checker::default();
-    for position in 0..cx.pending.deferred.len() {
-        let Some(event) = cx.pending.unchecked(position) else { continue };
-        if let Some(rule) = checker.rule(cx, event).filter(|rule| all || !rule.is_deferred(cx, event.what)) {
-            rule.enforce(cx, event.what)?;
-            cx.pending.mark_checked(position);
+    Checker::with(cx, |checker, cx| {
+        for position in 0..cx.pending.deferred.len() {
+            let Some(event) = cx.pending.unchecked(position) else { continue };
+            if let Some(rule) = checker.rule(cx, event).filter(|rule| all || !rule.is_deferred(cx, event.what)) {
+                rule.enforce(cx, event.what)?;
+                cx.pending.mark_checked(position);
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// SET CONSTRAINTS. No names means ALL.

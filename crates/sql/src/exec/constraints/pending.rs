@@ -41,6 +41,7 @@ pub(crate) struct Pending {
     awaited: Vec<Oid>,
     /// Each SET CONSTRAINTS in turn: for which constraint, or for all, and whether it is deferred.
     modes: Vec<(Option<Oid>, bool)>,
+    pub(super) checker: super::Checker,
 }
 
 #[derive(Clone, Copy)]

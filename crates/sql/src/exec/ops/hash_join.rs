@@ -230,8 +230,9 @@ impl HashJoin {
             }
             _ => return Ok(false),
         }
-        let searches = !self.row.iter().any(Value::is_null) && !(self.matched && self.stops_at_first_match());
-        self.phase = Phase::Match(if searches { self.table.find(hash_of(&self.row, level), &self.row) } else { None });
+        let is_settled = self.row.iter().any(Value::is_null) || (self.matched && self.stops_at_first_match());
+        self.phase =
+            Phase::Match(if is_settled { None } else { self.table.find(hash_of(&self.row, level), &self.row) });
         Ok(true)
     }
 

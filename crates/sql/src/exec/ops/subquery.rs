@@ -33,7 +33,7 @@ enum Kind {
         columns: Vec<ColumnId>,
         test: Code,
         all: bool,
-        stored: Option<RowStore>,
+        stored: Option<Box<RowStore>>,
     },
     /// `IN`, over rows that are the same each time.
     Probed(Box<RowSet>),
@@ -54,7 +54,7 @@ impl Subquery {
                 columns: columns.clone(),
                 test: builder.compiler.compile(test)?,
                 all: *all,
-                stored: plan.depends.is_empty().then(RowStore::default),
+                stored: plan.depends.is_empty().then(Box::default),
             },
         };
         let (producer, memo) = (builder.rows(&plan.rows)?, Memo::new(&plan.depends));
