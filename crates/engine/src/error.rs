@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::lock::Wait;
 use crate::Outcome;
+use crate::lock::Wait;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -42,7 +42,35 @@ pub enum Error {
     GidUnknown { gid: String, outcome: Option<Outcome> },
     #[error("prepared transaction with identifier \"{0}\" is busy")]
     GidBusy(String),
+    #[error("prepared transaction belongs to another database")]
+    GidOfOtherDatabase,
+    #[error("cannot PREPARE while holding both session-level and transaction-level locks on the same object")]
+    MixedLockScopes,
     /// Holds the limit, which is zero when prepared transactions are disabled.
     #[error("maximum number of prepared transactions reached")]
     TooManyPrepared(usize),
+}
+
+impl From<surety_wal::Error> for Error {
+    fn from(error: surety_wal::Error) -> Error {
+        match error {
+            surety_wal::Error::Io { action, path, source } => Error::Io { action, path, source },
+            surety_wal::Error::Corrupt { path, offset, problem } => Error::Corrupt { path, offset, problem },
+            surety_wal::Error::Stopped(reason) => Error::Stopped(reason),
+        }
+    }
+}
+
+/// For `map_err`.
+pub(crate) fn io_error(action: &'static str, path: &str) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::Io { action, path: path.to_owned(), source }
+}
+
+/// For `map_err` on a sync. The kernel may have dropped the data, so a retry would prove nothing: the engine stops.
+pub(crate) fn failed_sync(wal: &surety_wal::Wal, path: &str) -> impl FnOnce(io::Error) -> Error {
+    move |source| {
+        let reason = io_error("sync", path)(source).to_string();
+        wal.stop(&reason);
+        Error::Stopped(reason)
+    }
 }

@@ -1,5 +1,48 @@
-//! Surety's storage and transaction engine.
-#![allow(unused)]
-mod api; mod codec; mod config; mod error; mod ids; mod lock; mod row;
-pub use api::*; pub use config::Config; pub use error::{Error, Result}; pub use ids::*; pub use lock::*; pub use row::*;
+//! Surety's storage and transaction engine. It knows rows as lists of bytes, and nothing of SQL.
+//!
+//! An [`Engine`] is an open data folder, and a [`Session`] runs transactions in it, on [`Table`]s, [`Index`]es and
+//! [`Counter`]s. The five mechanisms of the commit path are here:
+//!
+//! | Mechanism | Module |
+//! |---|---|
+//! | compact prepare record | `record::prepare` |
+//! | deferred commit | `txn::deferred`, `session::commit`, and the WAL writer in `surety_wal` |
+//! | shared snapshot cache | `txn::snapshot` |
+//! | two-phase recovery in memory | `txn::prepared`, `recovery::replay` |
+//! | delta updates | `heap::delta` |
+
+mod btree;
+mod codec;
+mod config;
+mod counter;
+mod engine;
+mod error;
+mod files;
+mod heap;
+mod ids;
+mod lock;
+mod record;
+mod recovery;
+mod row;
+mod session;
+mod stats;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod txn;
+
+pub use btree::{Direction, Index, IndexBuilder, IndexScan, KEY_MAX_BYTES};
+pub use config::Config;
+pub use counter::{Counter, CounterState};
+pub use engine::Engine;
+pub use error::{Error, Result};
+pub use heap::{Attempt, Changes, Fill, IndexBuildRow, IndexBuildScan, Table, TableScan, Updated, VacuumReport};
+pub use ids::{ConnectionId, FileId, RowId, TxnId};
+pub use lock::{Holder, IfLocked, Interrupt, LockInfo, LockMode, LockScope, LockTag, RowLock, Wait, WaitLimits};
+pub use record::GID_MAX_BYTES;
+pub use row::{External, Field, Fields, Row, RowBuf};
+pub use session::{Durability, Savepoint, Session};
+pub use stats::Stats;
+pub use storage::PAGE_BYTES;
 pub use surety_wal::Lsn;
+pub use txn::{Outcome, PreparedInfo, Snapshot};

@@ -18,7 +18,16 @@ pub enum LockMode {
 impl LockMode {
     pub(crate) const ALL: [LockMode; 8] = {
         use LockMode::*;
-        [AccessShare, RowShare, RowExclusive, ShareUpdateExclusive, Share, ShareRowExclusive, Exclusive, AccessExclusive]
+        [
+            AccessShare,
+            RowShare,
+            RowExclusive,
+            ShareUpdateExclusive,
+            Share,
+            ShareRowExclusive,
+            Exclusive,
+            AccessExclusive,
+        ]
     };
 
     pub(crate) fn bit(self) -> u8 {

@@ -65,6 +65,9 @@ fn convert(fault: Fault) -> Error {
             plain(SqlState::UNDEFINED_OBJECT).with_detail(format!("It was already {}.", outcome_name(*outcome)))
         }
         Fault::GidUnknown { .. } => plain(SqlState::UNDEFINED_OBJECT),
+        Fault::GidOfOtherDatabase => plain(SqlState::FEATURE_NOT_SUPPORTED)
+            .with_hint("Connect to the database where the transaction was prepared to finish it."),
+        Fault::MixedLockScopes => plain(SqlState::FEATURE_NOT_SUPPORTED),
         Fault::TooManyPrepared(0) => error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "prepared transactions are disabled")
             .with_hint("Set \"max_prepared_transactions\" to a nonzero value."),
         Fault::TooManyPrepared(limit) => plain(SqlState::OUT_OF_MEMORY)

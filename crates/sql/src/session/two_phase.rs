@@ -3,6 +3,7 @@
 //! Whatever could make a commit fail, such as a deferred constraint, is checked before the transaction is prepared.
 //! The engine keeps the rest: after that this connection knows no more of the transaction than any other does.
 
+use surety_engine::Session;
 use surety_syntax::ast::Transaction as Command;
 use surety_types::{Result, bail, error};
 
@@ -36,13 +37,9 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     let command = if phase == Phase::Commit { "COMMIT PREPARED" } else { "ROLLBACK PREPARED" };
     cx.transaction.require_not_failed()?;
     cx.require_no_block(command)?;
-    let found = cx.server.engine.find_prepared(gid);
-    if found.as_ref().is_some_and(|found| found.database != cx.catalog.database().0) {
-        return Err(error!(FEATURE_NOT_SUPPORTED, "prepared transaction belongs to another database")
-            .with_hint("Connect to the database where the transaction was prepared to finish it."));
-    }
-    if phase == Phase::Commit { cx.engine.commit_prepared(gid) } else { cx.engine.rollback_prepared(gid) }.sql()?;
-    found.inspect(|found| cx.server.serializable.decide(found.txn, phase == Phase::Commit));
+    let finish = if phase == Phase::Commit { Session::commit_prepared } else { Session::rollback_prepared };
+    let txn = finish(&mut cx.engine, gid, cx.catalog.database().0).sql()?;
+    cx.server.serializable.decide(txn, phase == Phase::Commit);
     Ok(Tag::plain(command))
 }
 

@@ -1,0 +1,314 @@
+//! An open data folder: its parts, its background tasks, and what can be asked of it outside a transaction.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use surety_os::sync::Signal;
+use surety_os::{Disk, FolderLock, clock, task};
+use surety_wal::{Wal, Writer};
+
+use crate::btree::KeyGates;
+use crate::error::io_error;
+use crate::files::{self, File, Files};
+use crate::lock::{LockTable, RowLocks};
+use crate::record::PrepareRecord;
+use crate::recovery::{self, Checkpoints, Saved, Urgency};
+use crate::stats::Volume;
+use crate::storage::{DoubleWrite, Folder, Pool};
+use crate::txn::{CommitLog, Transactions};
+use crate::{
+    Config, ConnectionId, Counter, Error, FileId, Index, LockInfo, LockTag, Lsn, Outcome, PreparedInfo, Result,
+    Session, Stats, Table, Wait,
+};
+
+/// Why the log stops when nothing has gone wrong.
+const CLOSED: &str = "it has been closed";
+
+pub(crate) struct Core {
+    pub(crate) config: Config,
+    pub(crate) disk: Arc<dyn Disk>,
+    /// The engine has stopped exactly when this has.
+    pub(crate) wal: Arc<Wal>,
+    pub(crate) pool: Pool,
+    pub(crate) files: Files,
+    pub(crate) transactions: Transactions,
+    pub(crate) locks: LockTable,
+    pub(crate) row_locks: RowLocks,
+    pub(crate) key_gates: KeyGates,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) delta_updates: Volume,
+    pub(crate) whole_row_updates: Volume,
+    pub(crate) prepares: Volume,
+    stopped: Signal,
+    tasks: Mutex<Vec<task::Handle>>,
+    folder_lock: Mutex<Option<FolderLock>>,
+}
+
+impl Core {
+    fn stop(&self, reason: &str) {
+        self.wal.stop(reason);
+        self.locks.wake_all();
+        [&self.pool.cleaner, &self.checkpoints.changed, &self.stopped].into_iter().for_each(Signal::notify);
+    }
+
+    fn run_writer(&self, writer: Writer) {
+        writer.run(&self.wal, self.config.wal_writer_delay, |log| {
+            let pace = self.transactions.flushed(log);
+            self.locks.wake_transaction_waiters(&self.transactions);
+            if self.is_checkpoint_due(log.lsn()) {
+                self.checkpoints.request();
+            }
+            pace
+        });
+    }
+
+    /// Warns of old prepared transactions, once every `prepared_warning_age`. It never decides one.
+    fn run_watch(&self) {
+        let age = self.config.prepared_warning_age;
+        let next = || (!age.is_zero()).then(|| clock::now() + age);
+        while self.stopped.wait_for(next(), || self.wal.check().err()).is_none() {
+            let now = clock::unix_micros();
+            for record in self.in_doubt() {
+                let waited = Duration::from_micros((now - record.unix_micros).max(0) as u64);
+                if waited >= age {
+                    let (gid, seconds) = (&record.gid, waited.as_secs());
+                    tracing::warn!(
+                        "prepared transaction {gid:?} has been in doubt for {seconds} s and still holds its locks"
+                    );
+                }
+            }
+        }
+    }
+
+    fn in_doubt(&self) -> Vec<Arc<PrepareRecord>> {
+        let (mut state, durable) = (self.transactions.lock(), self.wal.durable());
+        let in_doubt = state.prepared.all().into_iter().filter(|prepared| prepared.is_in_doubt(durable));
+        in_doubt.map(|prepared| prepared.record.clone()).collect()
+    }
+
+    fn describe(&self, record: &PrepareRecord) -> PreparedInfo {
+        let row_locks = self.row_locks.lock().of(record.lists.ids(record.txn));
+        PreparedInfo {
+            gid: record.gid.to_string(),
+            txn: record.txn,
+            prepared_unix_micros: record.unix_micros,
+            owner: record.owner,
+            database: record.database,
+            locks: record.lists.locks.clone(),
+            locked_rows: row_locks.iter().flat_map(|locks| locks.slots).map(|byte| u64::from(byte.count_ones())).sum(),
+        }
+    }
+}
+
+/// Stops the engine when a background task ends, for whatever reason.
+struct StopOnExit(Arc<Core>);
+
+impl Drop for StopOnExit {
+    fn drop(&mut self) {
+        self.0.stop("a background task has failed");
+    }
+}
+
+/// An open data folder. Cheap to clone. Every call that returns a `Result` may park the task.
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Core>);
+
+impl Engine {
+    /// Locks the folder, formats it if it is empty, recovers, and starts the background tasks.
+    pub fn open(disk: Arc<dyn Disk>, config: Config) -> Result<Engine> {
+        let folder_lock = disk.lock().map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => Error::Unusable("the data folder is locked by another process".into()),
+            _ => io_error("lock", ".")(error),
+        })?;
+        let saved = Saved::read_or_create(&disk, config.segment_bytes)?;
+        let (wal, folder) = (Arc::new(Wal::new(disk.clone(), saved.layout)), Folder::open(disk.clone())?);
+        let double_write = DoubleWrite::recover(&folder, &wal, config.double_write_bytes)?;
+        let commit_log = CommitLog::load(&folder, saved.next_txn)?;
+        let engine = Engine(Arc::new(Core {
+            pool: Pool::new(folder, wal.clone(), double_write, config.buffer_bytes),
+            files: Files::new(saved.next_file),
+            transactions: Transactions::new(&config, commit_log, saved.next_txn),
+            locks: LockTable::new(),
+            row_locks: RowLocks::new(),
+            key_gates: KeyGates::new(),
+            checkpoints: Checkpoints::since(saved.redo.lsn),
+            delta_updates: Volume::default(),
+            whole_row_updates: Volume::default(),
+            prepares: Volume::default(),
+            stopped: Signal::default(),
+            tasks: Mutex::default(),
+            folder_lock: Mutex::new(Some(folder_lock)),
+            config,
+            disk,
+            wal,
+        }));
+        let writer = recovery::recover(&engine.0, saved)?;
+        engine.start("wal-writer", move |core| core.run_writer(writer))?;
+        engine.start("wal-segments", |core| core.wal.supply_segments())?;
+        engine.start("cleaner", |core| core.pool.run_cleaner())?;
+        engine.start("checkpointer", Core::run_checkpointer)?;
+        engine.start("in-doubt-watch", Core::run_watch)?;
+        Ok(engine)
+    }
+
+    fn start(&self, name: &str, work: impl FnOnce(&Core) + Send + 'static) -> Result<()> {
+        let guard = StopOnExit(self.0.clone());
+        let handle = task::spawn(name, move || {
+            let guard = guard;
+            work(&guard.0);
+        });
+        let handle = handle.map_err(|error| Error::Unusable(format!("could not start a thread: {error}")))?;
+        self.0.tasks.lock().push(handle);
+        Ok(())
+    }
+
+    /// Takes a last checkpoint, ends the background tasks and unlocks the folder, the last two even after a failure.
+    /// It must be called, after the sessions have ended.
+    pub fn close(&self) -> Result<()> {
+        let core = &self.0;
+        if core.wal.reserve(0).is_ok() {
+            for (_, _, file) in core.files.all() {
+                if let File::Counter(counter) = file {
+                    counter.settle(&core.wal);
+                }
+            }
+        }
+        let checkpoint = self.checkpoint();
+        core.stop(CLOSED);
+        let tasks = std::mem::take(&mut *core.tasks.lock());
+        tasks.into_iter().for_each(task::Handle::join);
+        core.folder_lock.lock().take();
+        checkpoint
+    }
+
+    /// Why the engine has stopped, unless it runs or was closed.
+    pub fn failure(&self) -> Option<String> {
+        self.0.wal.check().err().map(|reason| reason.to_string()).filter(|reason| reason != CLOSED)
+    }
+
+    /// Parks until the engine has failed, and gives the reason, or has been closed.
+    pub fn wait_until_stopped(&self) -> Option<String> {
+        self.0.stopped.wait(|| self.0.wal.check().err());
+        self.failure()
+    }
+
+    /// Stops without writing anything more, as a crash would. A panic in the middle of a page change does this too.
+    pub fn stop(&self, reason: &str) {
+        self.0.stop(reason);
+    }
+
+    pub fn session(&self, id: ConnectionId) -> Session {
+        Session::new(self.clone(), id)
+    }
+
+    /// A table that exists from the start, for the catalog.
+    pub fn root_table(&self) -> Table {
+        self.table(files::ROOT_TABLE).expect("it is never dropped")
+    }
+
+    pub fn root_index(&self) -> Index {
+        self.index(files::ROOT_INDEX).expect("it is never dropped")
+    }
+
+    /// It starts at zero, not yet called.
+    pub fn root_counter(&self) -> Counter {
+        self.counter(files::ROOT_COUNTER).expect("it is never dropped")
+    }
+
+    /// Fails if there is no such table, or no longer.
+    pub fn table(&self, id: FileId) -> Result<Table> {
+        let Some(File::Table(heaps)) = self.0.files.get(id) else { return Err(no_such_file(id)) };
+        Ok(Table { core: self.0.clone(), heaps })
+    }
+
+    pub fn index(&self, id: FileId) -> Result<Index> {
+        let Some(File::Index(tree)) = self.0.files.get(id) else { return Err(no_such_file(id)) };
+        Ok(Index { core: self.0.clone(), tree })
+    }
+
+    pub fn counter(&self, id: FileId) -> Result<Counter> {
+        let Some(File::Counter(cell)) = self.0.files.get(id) else { return Err(no_such_file(id)) };
+        Ok(Counter(cell))
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        self.0.checkpoint(Urgency::Now)
+    }
+
+    pub fn insert_lsn(&self) -> Lsn {
+        self.0.wal.end()
+    }
+
+    pub fn flush_lsn(&self) -> Lsn {
+        self.0.wal.durable()
+    }
+
+    /// Flushes the log that far. A position past the end of the log means the end.
+    pub fn wait_durable(&self, lsn: Lsn) -> Result<()> {
+        self.0.wal.flush(lsn)?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn prepared(&self) -> Vec<PreparedInfo> {
+        let mut all: Vec<_> = self.0.in_doubt().iter().map(|record| self.0.describe(record)).collect();
+        all.sort_by_key(|prepared| prepared.prepared_unix_micros);
+        all
+    }
+
+    pub fn find_prepared(&self, gid: &str) -> Option<PreparedInfo> {
+        let mut state = self.0.transactions.lock();
+        let record = state.prepared.get(gid).filter(|prepared| prepared.is_in_doubt(self.flush_lsn()))?.record.clone();
+        drop(state);
+        Some(self.0.describe(&record))
+    }
+
+    /// Only what is durable is reported.
+    pub fn prepared_outcome(&self, gid: &str) -> Option<Outcome> {
+        self.0.transactions.lock().prepared.outcome(gid, self.flush_lsn())
+    }
+
+    /// One atomic load. It grows when a transaction with invalidations commits: once that is visible, and before its
+    /// locks are released.
+    #[inline]
+    pub fn invalidation_generation(&self) -> u64 {
+        self.0.transactions.invalidations.generation()
+    }
+
+    /// The current generation, and the keys since `generation`. `None` means too many: forget everything.
+    pub fn invalidations_since(&self, generation: u64) -> (u64, Option<Vec<u64>>) {
+        self.0.transactions.invalidations.since(generation)
+    }
+
+    pub fn locks(&self) -> Vec<LockInfo> {
+        let running = self.0.transactions.running().into_iter();
+        self.0.locks.list(running.map(|(txn, locker)| (LockTag::Transaction(txn), locker)))
+    }
+
+    /// Who waits for whom right now.
+    pub fn waits(&self) -> Vec<Wait> {
+        self.0.locks.waits(&self.0.transactions)
+    }
+
+    pub fn stats(&self) -> Stats {
+        let core = &self.0;
+        Stats {
+            delta_updates: core.delta_updates.count.get(),
+            delta_update_bytes: core.delta_updates.bytes.get(),
+            whole_row_updates: core.whole_row_updates.count.get(),
+            whole_row_update_bytes: core.whole_row_updates.bytes.get(),
+            prepares: core.prepares.count.get(),
+            prepare_bytes: core.prepares.bytes.get(),
+            checkpoints: core.checkpoints.finished.load(Ordering::Relaxed),
+            pages_written: core.pool.pages_written.load(Ordering::Relaxed),
+            ..core.transactions.stats()
+        }
+    }
+}
+
+fn no_such_file(id: FileId) -> Error {
+    io_error("open", &format!("data/{}", id.0))(ErrorKind::NotFound.into())
+}

@@ -1,0 +1,117 @@
+//! Reading a table in page order. A scan works on a copy of each page, so it holds no latch between calls.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Table;
+use super::page::HeapPage;
+use crate::storage::Page;
+use crate::txn::{Status, View};
+use crate::{Index, Result, Row, RowId, Session, Snapshot};
+
+const PAGES_BETWEEN_PAUSES: u32 = 64;
+
+/// A scan of the rows that a snapshot sees. It can be started again without allocating.
+#[derive(Default)]
+pub struct TableScan {
+    table: Option<Table>,
+    pages: Range<u32>,
+    copy: Option<Box<Page>>,
+    /// The slots of the copy that are still to come.
+    slots: Range<u16>,
+}
+
+impl TableScan {
+    /// Starts over on these pages: `0..table.pages()` for all.
+    pub fn start(&mut self, table: &Table, pages: Range<u32>) {
+        if !self.table.as_ref().is_some_and(|known| Arc::ptr_eq(&known.heaps, &table.heaps)) {
+            self.table = Some(table.clone());
+        }
+        (self.pages, self.slots) = (pages.start..pages.end.min(table.pages()), 0..0);
+    }
+
+    #[inline]
+    pub fn next(&mut self, session: &Session, snapshot: &Snapshot) -> Result<Option<(RowId, Row<'_>)>> {
+        self.find(session, |table, page, slot| {
+            page.version(slot).filter(|version| table.core.sees(session, snapshot, version)).map(|_| (slot, ()))
+        })
+        .map(|found| found.map(|(id, row, ())| (id, row)))
+    }
+
+    /// The next slot for which `choose` gives a version's slot. Gives the first slot's id with the second's row.
+    #[inline]
+    pub(super) fn find<T>(
+        &mut self,
+        session: &Session,
+        mut choose: impl FnMut(&Table, HeapPage<'_>, u16) -> Option<(u16, T)>,
+    ) -> Result<Option<(RowId, Row<'_>, T)>> {
+        let Some(table) = &self.table else { return Ok(None) };
+        let copy = self.copy.get_or_insert_with(Page::zeroed);
+        let (slot, (chosen, detail)) = loop {
+            if let Some(found) = self.slots.find_map(|slot| Some((slot, choose(table, HeapPage(copy), slot)?))) {
+                break found;
+            }
+            let Some(number) = self.pages.next() else { return Ok(None) };
+            table.copy_page(session, number, copy)?;
+            self.slots = 0..HeapPage(copy).slots();
+        };
+        let row = HeapPage(copy).version(chosen).expect("a version was chosen").row();
+        Ok(Some((RowId { page: copy.number(), slot }, Row::from_bytes(row), detail)))
+    }
+}
+
+impl Table {
+    fn copy_page(&self, session: &Session, number: u32, copy: &mut Page) -> Result<()> {
+        if number % PAGES_BETWEEN_PAUSES == PAGES_BETWEEN_PAUSES - 1 {
+            session.pause()?;
+        }
+        copy.0.copy_from_slice(&self.core.pool.read(self.store(), number)?.0);
+        if self.core.hint(copy) {
+            self.core.hint(&mut *self.core.pool.write(self.store(), number)?);
+        }
+        Ok(())
+    }
+
+    /// Visits every row that a new `index` needs. The session must keep writers out with a `Share` lock.
+    pub fn scan_for_index(&self, index: &Index) -> IndexBuildScan {
+        let mut scan = TableScan::default();
+        scan.start(self, 0..self.pages());
+        IndexBuildScan { scan, index: index.clone(), horizon: self.core.transactions.horizon() }
+    }
+}
+
+/// See [`Table::scan_for_index`].
+pub struct IndexBuildScan {
+    scan: TableScan,
+    index: Index,
+    horizon: Arc<View>,
+}
+
+pub struct IndexBuildRow<'a> {
+    /// What the index entry points to.
+    pub id: RowId,
+    pub row: Row<'a>,
+    /// Only live rows count for uniqueness. The others are there for older snapshots.
+    pub alive: bool,
+}
+
+impl IndexBuildScan {
+    pub fn next(&mut self, session: &mut Session) -> Result<Option<IndexBuildRow<'_>>> {
+        let found = self.scan.find(session, |table, page, root| {
+            let core = &table.core;
+            let mut needed = page.chain(root).filter(|version| !core.is_dead(&self.horizon, version));
+            let first = needed.next()?;
+            let newest = needed.last();
+            let version = newest.unwrap_or(first);
+            // A chain has one entry, for its newest version, and an older one may have had another key.
+            if newest.is_some() {
+                self.index.hide_from_older_snapshots(session);
+            }
+            let deleter = core.deletion(&version).filter(|(_, status)| *status != Status::Aborted).map(|(txn, _)| txn);
+            let was_never_seen = deleter == Some(version.creator())
+                && (!session.txn.owns(version.creator()) || version.created_in() == version.deleted_in());
+            (!was_never_seen).then_some((version.slot, deleter.is_none()))
+        })?;
+        Ok(found.map(|(id, row, alive)| IndexBuildRow { id, row, alive }))
+    }
+}

@@ -1,0 +1,153 @@
+//! Fuzzy, paced checkpoints. Work goes on while one runs, and it needs no room in the log.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use surety_os::sync::{Gate, Signal};
+use surety_os::{clock, sim, task};
+use surety_wal::Mark;
+
+use super::Saved;
+use crate::engine::Core;
+use crate::record::PrepareRecord;
+use crate::txn::Phase;
+use crate::{Lsn, Result, TxnId};
+
+/// A paced checkpoint aims to be done when this much of the time, or of the log, until the next has passed.
+const COMPLETION_TARGET: f64 = 0.8;
+const NAP: Duration = Duration::from_millis(50);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Urgency {
+    Paced,
+    Now,
+    /// With how far replay has come, and the oldest id that may still turn out to have aborted.
+    InReplay(Mark, TxnId),
+}
+
+#[derive(Default)]
+pub(crate) struct Checkpoints {
+    one_at_a_time: Gate,
+    /// Where the last one started.
+    started_at: AtomicU64,
+    /// Where the last one that finished started.
+    redo: AtomicU64,
+    is_requested: AtomicBool,
+    /// How many tasks wait to run one now. A paced one hurries for them.
+    urgent: AtomicU32,
+    pub(crate) changed: Signal,
+    pub(crate) finished: AtomicU64,
+}
+
+impl Checkpoints {
+    pub(crate) fn since(redo: Lsn) -> Checkpoints {
+        Checkpoints { started_at: redo.0.into(), redo: redo.0.into(), ..Checkpoints::default() }
+    }
+
+    pub(crate) fn request(&self) {
+        if !self.is_requested.swap(true, Ordering::AcqRel) {
+            self.changed.notify();
+        }
+    }
+}
+
+impl Core {
+    fn checkpoint_distance(&self) -> u64 {
+        (self.config.max_wal_bytes / 2).max(1)
+    }
+
+    pub(crate) fn is_checkpoint_due(&self, lsn: Lsn) -> bool {
+        lsn.0.saturating_sub(self.checkpoints.started_at.load(Ordering::Relaxed)) >= self.checkpoint_distance()
+    }
+
+    /// Takes checkpoints as they fall due, until the engine stops.
+    pub(crate) fn run_checkpointer(&self) {
+        let checkpoints = &self.checkpoints;
+        let mut due = clock::now() + self.config.checkpoint_timeout;
+        loop {
+            let is_woken = || self.wal.check().is_err() || checkpoints.is_requested.load(Ordering::Acquire);
+            checkpoints.changed.wait_for(Some(due), || is_woken().then_some(()));
+            due = clock::now() + self.config.checkpoint_timeout;
+            checkpoints.is_requested.store(false, Ordering::Release);
+            let is_idle = self.wal.end().0 == checkpoints.redo.load(Ordering::Relaxed);
+            let outcome = if is_idle { Ok(()) } else { self.checkpoint(Urgency::Paced) };
+            if self.wal.check().is_err() {
+                return;
+            }
+            if let Err(error) = outcome {
+                tracing::error!("checkpoint failed, and will be tried again: {error}");
+                due = clock::now() + RETRY_DELAY;
+            }
+        }
+    }
+
+    pub(crate) fn checkpoint(&self, urgency: Urgency) -> Result<()> {
+        let (checkpoints, is_urgent) = (&self.checkpoints, u32::from(matches!(urgency, Urgency::Now)));
+        checkpoints.urgent.fetch_add(is_urgent, Ordering::AcqRel);
+        checkpoints.changed.notify();
+        let _turn = checkpoints.one_at_a_time.lock();
+        checkpoints.urgent.fetch_sub(is_urgent, Ordering::AcqRel);
+        self.wal.check()?;
+
+        let (start, saved) = (clock::now(), self.capture(urgency));
+        checkpoints.started_at.store(saved.redo.lsn.0, Ordering::Relaxed);
+        checkpoints.is_requested.store(false, Ordering::Release);
+        task::race_point("checkpoint-started");
+        // This makes the deferred commits durable, and publishes those that were logged and waiting, so the commit
+        // log has them all. It also covers the page counts and counters, which were read after the mark.
+        if sim::keeps("checkpoint-flush") {
+            self.wal.flush(self.wal.end())?;
+        }
+        let (dirty, batch_pages) = (self.pool.all_dirty(), self.pool.writer.lock().batch_pages());
+        for (done, batch) in dirty.chunks(batch_pages).enumerate() {
+            if matches!(urgency, Urgency::Paced) {
+                self.pace((done * batch_pages) as f64 / dirty.len() as f64, start, saved.redo.lsn);
+            }
+            self.pool.write_batch(&mut self.pool.writer.lock(), batch)?;
+        }
+        self.transactions.commit_log.write(&self.pool, &self.wal)?;
+        self.pool.writer.lock().sync(&self.pool.folder, &self.wal)?;
+        saved.install(self.disk.as_ref(), &self.wal)?;
+
+        let distance = saved.redo.lsn.0 - checkpoints.redo.swap(saved.redo.lsn.0, Ordering::Relaxed);
+        checkpoints.finished.fetch_add(1, Ordering::Relaxed);
+        if !matches!(urgency, Urgency::InReplay(..)) {
+            self.wal.recycle(saved.redo.lsn, distance.min(self.checkpoint_distance()))?;
+        }
+        let seconds = (clock::now() - start).as_secs_f64();
+        tracing::info!("checkpoint at {} complete: {} dirty pages, {seconds:.3} s", saved.redo.lsn, dirty.len());
+        Ok(())
+    }
+
+    /// Sleeps while the checkpoint is ahead of its schedule.
+    fn pace(&self, progress: f64, start: Instant, redo: Lsn) {
+        let is_ahead = || {
+            let by_time = (clock::now() - start).div_duration_f64(self.config.checkpoint_timeout);
+            let by_log = (self.wal.end().0 - redo.0) as f64 / self.checkpoint_distance() as f64;
+            let is_hurried = self.checkpoints.urgent.load(Ordering::Acquire) > 0 || self.wal.check().is_err();
+            !is_hurried && progress * COMPLETION_TARGET > by_time.max(by_log)
+        };
+        while self.checkpoints.changed.wait_for(Some(clock::now() + NAP), || (!is_ahead()).then_some(())).is_none() {}
+    }
+
+    /// The state as of the mark where replay will start.
+    fn capture(&self, urgency: Urgency) -> Saved {
+        let (row_locks, mut state) = (self.row_locks.lock(), self.transactions.lock());
+        let (redo, oldest_running) = match urgency {
+            Urgency::InReplay(mark, oldest_running) => (mark, oldest_running),
+            _ => (self.wal.mark(), state.oldest_running()),
+        };
+        let undecided = state.prepared.all().into_iter().filter(|prepared| prepared.phase != Phase::Finishing);
+        let prepared = undecided.filter(|_| sim::keeps("save-prepared")).map(|prepared| {
+            let mut record = PrepareRecord::clone(&prepared.record);
+            record.lists.row_locks = row_locks.of(record.lists.ids(record.txn));
+            record
+        });
+        let (prepared, outcomes) = (prepared.collect(), state.prepared.outcomes());
+        let (next_txn, next_file, files) = (state.next, self.files.next_id(), self.files.all());
+        drop((state, row_locks));
+        let files = files.into_iter().map(|(id, creator, file)| (id, creator, file.extent())).collect();
+        Saved { layout: self.wal.layout(), redo, next_txn, oldest_running, next_file, files, prepared, outcomes }
+    }
+}

@@ -1,0 +1,20 @@
+//! Pages, the files that hold them, and the buffer pool between the two.
+//!
+//! 1. A page reaches its file only after the log is durable up to the page's LSN.
+//! 2. Every page write goes through the double-write file first, so a torn page can be repaired.
+//! 3. A page that fails its checksum is an error and is never served.
+//!
+//! Nothing parks while it holds a page latch or `Store::growth`. Whoever holds `growth` latches only the new page.
+
+mod chunked;
+mod cleaner;
+mod double_write;
+mod page;
+mod pool;
+mod store;
+
+pub(crate) use double_write::{Batch, DoubleWrite};
+pub use page::PAGE_BYTES;
+pub(crate) use page::{HEADER_BYTES, Page, PageKind};
+pub(crate) use pool::{Blank, Pin, Pool, WriteGuard};
+pub(crate) use store::{Folder, Store};

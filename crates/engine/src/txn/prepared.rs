@@ -1,0 +1,143 @@
+//! Prepared transactions and remembered outcomes, in memory, at run time and in replay alike.
+//!
+//! The life of a prepared transaction:
+//! 1. PREPARE appends its record and enters it here. It can be finished once that record is durable.
+//! 2. A checkpoint that finds it undecided saves its record in the checkpoint's state, so that old log can go.
+//! 3. COMMIT or ROLLBACK PREPARED appends the outcome, remembers it, and marks the entry [`Phase::Finishing`].
+//! 4. The flush of that record publishes the outcome and removes the entry.
+//!
+//! None of these steps but the checkpoint touches any file but the log.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::lock::Locker;
+use crate::record::PrepareRecord;
+use crate::{LockMode, LockTag, Lsn, TxnId};
+
+/// What has become of a prepared transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Prepared,
+    Committed,
+    RolledBack,
+}
+
+/// A transaction that is in doubt.
+#[derive(Clone, Debug)]
+pub struct PreparedInfo {
+    pub gid: String,
+    pub txn: TxnId,
+    pub prepared_unix_micros: i64,
+    pub owner: u32,
+    pub database: u32,
+    pub locks: Vec<(LockTag, LockMode)>,
+    /// Row versions locked without being changed.
+    pub locked_rows: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Its record ends here.
+    Undecided(Lsn),
+    Finishing,
+}
+
+pub(crate) struct Prepared {
+    /// Without its row locks, which move as rows are updated: the table of row locks has them.
+    pub(crate) record: Arc<PrepareRecord>,
+    pub(crate) has_row_locks: bool,
+    /// Absent during replay.
+    pub(crate) locker: Option<Arc<Locker>>,
+    pub(crate) phase: Phase,
+}
+
+impl Prepared {
+    /// Whether a crash now could leave it prepared, and could not leave it undone.
+    pub(crate) fn is_in_doubt(&self, durable: Lsn) -> bool {
+        !matches!(self.phase, Phase::Undecided(lsn) if lsn > durable)
+    }
+}
+
+pub(crate) struct PreparedTable {
+    by_gid: HashMap<Arc<str>, Prepared>,
+    /// Subtransactions too.
+    by_txn: HashMap<TxnId, Arc<str>>,
+    /// Oldest first.
+    outcomes: VecDeque<(Arc<str>, Outcome)>,
+    /// Each GID's newest outcome, and how often it is in `outcomes`.
+    newest: HashMap<Arc<str>, (Outcome, usize)>,
+    outcomes_max: usize,
+}
+
+impl PreparedTable {
+    pub(super) fn new(outcomes_max: usize) -> PreparedTable {
+        let (by_gid, by_txn, newest) = Default::default();
+        PreparedTable { by_gid, by_txn, outcomes: VecDeque::new(), newest, outcomes_max }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.by_gid.len()
+    }
+
+    pub(crate) fn insert(
+        &mut self,
+        record: Arc<PrepareRecord>,
+        has_row_locks: bool,
+        locker: Option<Arc<Locker>>,
+        lsn: Lsn,
+    ) {
+        self.by_txn.extend(record.lists.ids(record.txn).map(|id| (id, record.gid.clone())));
+        self.by_gid
+            .insert(record.gid.clone(), Prepared { record, has_row_locks, locker, phase: Phase::Undecided(lsn) });
+    }
+
+    pub(crate) fn remove(&mut self, gid: &str) -> Option<Prepared> {
+        let prepared = self.by_gid.remove(gid)?;
+        prepared.record.lists.ids(prepared.record.txn).for_each(|id| drop(self.by_txn.remove(&id)));
+        Some(prepared)
+    }
+
+    pub(crate) fn get(&mut self, gid: &str) -> Option<&mut Prepared> {
+        self.by_gid.get_mut(gid)
+    }
+
+    pub(crate) fn gid_of(&self, txn: TxnId) -> Option<Arc<str>> {
+        self.by_txn.get(&txn).cloned()
+    }
+
+    /// By transaction id.
+    pub(crate) fn all(&mut self) -> Vec<&mut Prepared> {
+        let mut all: Vec<_> = self.by_gid.values_mut().collect();
+        all.sort_unstable_by_key(|prepared| prepared.record.txn);
+        all
+    }
+
+    pub(crate) fn remember(&mut self, gid: Arc<str>, outcome: Outcome) {
+        let newest = self.newest.entry(gid.clone()).or_insert((outcome, 0));
+        *newest = (outcome, newest.1 + 1);
+        self.outcomes.push_back((gid, outcome));
+        if self.outcomes.len() > self.outcomes_max
+            && let Some((oldest, _)) = self.outcomes.pop_front()
+            && let Entry::Occupied(mut newest) = self.newest.entry(oldest)
+        {
+            newest.get_mut().1 -= 1;
+            if newest.get().1 == 0 {
+                newest.remove();
+            }
+        }
+    }
+
+    /// Reports only what is durable.
+    pub(crate) fn outcome(&self, gid: &str, durable: Lsn) -> Option<Outcome> {
+        let in_doubt = self.by_gid.get(gid).filter(|prepared| prepared.is_in_doubt(durable));
+        in_doubt.map(|_| Outcome::Prepared).or_else(|| self.newest.get(gid).map(|(outcome, _)| *outcome))
+    }
+
+    pub(crate) fn outcomes(&self) -> Vec<(Arc<str>, Outcome)> {
+        self.outcomes.iter().cloned().collect()
+    }
+}

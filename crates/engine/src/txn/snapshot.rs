@@ -1,0 +1,151 @@
+//! The shared snapshot cache, and the horizon.
+//!
+//! A snapshot is built once and shared by all connections until a writing transaction commits. Taking it is a check of
+//! the generation and a reference count. That count is also how a snapshot is known to be held: the cache holds the
+//! newest itself, so none can be taken that the horizon has already passed.
+//!
+//! Lock order: the state of transactions, then `held`.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use super::{State, Transactions};
+use crate::stats::Tally;
+use crate::{Stats, TxnId};
+
+/// Which transactions had ended at one moment.
+#[derive(Debug, Default)]
+pub(crate) struct View {
+    pub(crate) generation: u64,
+    /// Ids from here on had not begun.
+    bound: TxnId,
+    /// Ascending. It lists its taker's own transaction like any other.
+    running: Box<[TxnId]>,
+}
+
+impl View {
+    fn of(state: &State, generation: u64) -> View {
+        View { generation, bound: state.next, running: state.running.iter().map(|(txn, _)| *txn).collect() }
+    }
+
+    #[inline]
+    pub(crate) fn has_ended(&self, txn: TxnId) -> bool {
+        txn < self.bound
+            && (self.running.first().is_none_or(|oldest| txn < *oldest) || self.running.binary_search(&txn).is_err())
+    }
+}
+
+/// While one is alive, nothing that its view sees is pruned. The horizon refers to the view alone.
+pub(crate) struct Hold(Arc<View>);
+
+/// A view of the data: the transactions that had ended when it was taken, and its session's earlier commands.
+/// Holding one holds back pruning. A clone costs one atomic addition.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) hold: Arc<Hold>,
+    /// The session's own writes are visible if their command is below this.
+    pub(crate) command: u32,
+    /// The taker's transaction, if it had an id by then.
+    pub(crate) taker: TxnId,
+}
+
+impl Snapshot {
+    #[inline]
+    pub(crate) fn view(&self) -> &View {
+        &self.hold.0
+    }
+}
+
+pub(super) struct SnapshotCache {
+    generation: AtomicU64,
+    newest: ArcSwap<Hold>,
+    /// Oldest first. Entries that nobody holds any more are dropped as they are met.
+    held: Mutex<VecDeque<(Weak<Hold>, Arc<View>)>>,
+    is_enabled: bool,
+    hits: Tally,
+    rebuilds: AtomicU64,
+}
+
+impl SnapshotCache {
+    pub(super) fn new(is_enabled: bool) -> SnapshotCache {
+        SnapshotCache {
+            generation: AtomicU64::new(1),
+            newest: ArcSwap::from_pointee(Hold(Arc::default())),
+            held: Mutex::default(),
+            is_enabled,
+            hits: Tally::default(),
+            rebuilds: AtomicU64::new(0),
+        }
+    }
+
+    /// Called with the state locked.
+    pub(super) fn outdate(&self) {
+        self.generation.fetch_add(1, Ordering::SeqCst);
+    }
+
+    #[inline]
+    fn is_current(&self, hold: &Hold) -> bool {
+        self.is_enabled && hold.0.generation == self.generation.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn report(&self, stats: &mut Stats) {
+        (stats.snapshot_hits, stats.snapshot_rebuilds) = (self.hits.get(), self.rebuilds.load(Ordering::Relaxed));
+    }
+}
+
+impl Transactions {
+    #[inline]
+    pub(crate) fn hold_view(&self) -> Arc<Hold> {
+        let newest = self.snapshots.newest.load_full();
+        if self.snapshots.is_current(&newest) {
+            self.snapshots.hits.add(1);
+            return newest;
+        }
+        drop(newest);
+        self.rebuild()
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.snapshots.generation.load(Ordering::SeqCst)
+    }
+
+    fn rebuild(&self) -> Arc<Hold> {
+        let (cache, state) = (&self.snapshots, self.lock());
+        let newest = cache.newest.load_full();
+        if cache.is_current(&newest) {
+            return newest;
+        }
+        let view = Arc::new(View::of(&state, cache.generation.load(Ordering::SeqCst)));
+        let hold = Arc::new(Hold(view.clone()));
+        let mut held = cache.held.lock();
+        if held.len() == held.capacity() {
+            held.retain(|(hold, _)| hold.strong_count() > 0);
+            let kept = held.len();
+            held.reserve(kept.max(16));
+        }
+        held.push_back((Arc::downgrade(&hold), view));
+        drop(held);
+        cache.newest.store(hold.clone());
+        cache.rebuilds.fetch_add(1, Ordering::Relaxed);
+        hold
+    }
+
+    /// The oldest view that anyone holds or can still take. A version whose deleter it sees committed is dead.
+    pub(crate) fn horizon(&self) -> Arc<View> {
+        if !self.snapshots.is_current(&self.snapshots.newest.load()) {
+            self.rebuild();
+        }
+        let mut held = self.snapshots.held.lock();
+        while held.pop_front_if(|(hold, _)| hold.strong_count() == 0).is_some() {}
+        held.front().expect("the cache holds the newest").1.clone()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn uncached_view(&self) -> View {
+        View::of(&self.lock(), 0)
+    }
+}
