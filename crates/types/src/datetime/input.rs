@@ -4,6 +4,7 @@
 //! error, and what a bare number means depends on the parts that are still open and on DateStyle.
 
 use super::calendar::{self, Clock, Date};
+use super::iso;
 use super::lexer::{self, Fault, Field, Shape, fraction, fraction_micros, leading_int};
 use super::style::FieldOrder;
 use super::words::Word;
@@ -91,6 +92,10 @@ impl<'a> Reader<'a> {
             prefix: None,
             special: None,
         };
+        if let Some(iso::Moment { date, clock, seconds_east }) = iso::read(text).filter(|_| !time_only) {
+            let zone = seconds_east.map_or(Zone::Connection, Zone::Offset);
+            return Ok(Reader { seen: DATE | TIME, date, clock, zone, ..reader });
+        }
         let text = lexer::normalize(text);
         let fields = lexer::split(&text, MAX_FIELD_BYTES)?;
         for (at, &(shape, text)) in fields.iter().enumerate() {

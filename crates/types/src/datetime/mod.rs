@@ -6,6 +6,7 @@ mod input;
 pub(crate) mod interval;
 mod interval_input;
 mod interval_output;
+mod iso;
 mod lexer;
 pub(crate) mod output;
 mod style;
