@@ -4,6 +4,7 @@ use surety_types::codec::SortOrder;
 use surety_types::{Result, Value};
 
 use super::expr::{as_column, has_subplan, is_not_null, same_value, substitute};
+use super::join::MAX_PARAMETERIZED_DEPTH;
 use super::lower::ascending;
 use super::{Aggregate, ColumnSet, Estimate, Node, Op, Planner};
 use crate::ir::{ColumnId, Expr, ExprKind, FromFunction, JoinKind, SortKey};
@@ -97,13 +98,36 @@ impl Planner<'_> {
 
     fn sorted(&mut self, node: Node, predicates: Vec<Expr>, order: Vec<SortKey>, limit: Option<f64>) -> Result<Node> {
         let want = Want { order, limit };
+        let may_be_partial =
+            limit.is_some() && want.order.len() > 1 && self.parameterized_depth < MAX_PARAMETERIZED_DEPTH;
+        let copy = may_be_partial.then(|| (node.clone(), predicates.clone()));
+        self.parameterized_depth += usize::from(may_be_partial);
         let input = self.choose(node, predicates, &want)?;
+        let partial = match copy.filter(|_| !input.ordered) {
+            Some((node, predicates)) => self.partly_sorted(node, predicates, &want)?,
+            None => None,
+        };
+        self.parameterized_depth -= usize::from(may_be_partial);
         if input.ordered || want.order.is_empty() {
             return Ok(input);
         }
         let Estimate { rows, total, .. } = input.estimate;
         let startup = total + self.sort_cost(rows, limit);
-        Ok(input.under(Op::Sort(want.order)).estimated(rows, startup, startup + rows * self.settings.cpu_operator_cost))
+        if let Some(partial) = partial.filter(|partial| self.cost_for(partial.estimate, true, &want) < startup) {
+            return Ok(partial);
+        }
+        Ok(input.sorted_by(want.order).estimated(rows, startup, startup + rows * self.settings.cpu_operator_cost))
+    }
+
+    /// A sort over an input that an index gives in the order of the first key, so that a LIMIT can stop it early.
+    fn partly_sorted(&mut self, node: Node, predicates: Vec<Expr>, want: &Want) -> Result<Option<Node>> {
+        let input = self.choose(node, predicates, &Want { order: want.order[..1].to_vec(), limit: want.limit })?;
+        let Estimate { rows, startup, total } = input.estimate;
+        let groups = self.groups(std::slice::from_ref(&want.order[0].expr), rows);
+        let sorting = self.sort_cost(rows / groups, None);
+        let (startup, total) = (startup + (total - startup) / groups + sorting, total + sorting * groups);
+        let sort = Op::Sort { keys: want.order.clone(), presorted: 1 };
+        Ok(input.ordered.then(|| input.under(sort).estimated(rows, startup, total)))
     }
 
     /// Splits off the predicates that may move below an operator: those that have no effects, and read none of its
@@ -165,7 +189,7 @@ impl Planner<'_> {
                 let rows = input.estimate.rows;
                 return Ok((input.streaming(Op::Compute(exprs), rows, cost), rest));
             }
-            Op::Sort(order) => {
+            Op::Sort { keys: order, .. } => {
                 let ordered = !want.order.is_empty() && order.starts_with(&want.order);
                 let limit = want.limit.filter(|_| ordered || want.order.is_empty());
                 let mut node = self.sorted(input, predicates, order, limit)?;
@@ -181,7 +205,7 @@ impl Planner<'_> {
             Op::Window(calls) => {
                 let (below, rest) = self.movable(predicates, &produced, &keys_in(&calls[0].partition_by));
                 // Only a sort below may answer for the order: an index chosen for it would decide the order of peers.
-                let keeps_order = matches!(input.op, Op::Sort(_));
+                let keeps_order = matches!(input.op, Op::Sort { .. });
                 let want = Want { order: if keeps_order { want.order.clone() } else { Vec::new() }, limit: None };
                 let input = self.choose(input, below, &want)?;
                 let rows = input.estimate.rows;

@@ -14,7 +14,7 @@ use super::{Aggregate, ColumnSet, Estimate, Node, Op, Planner};
 use crate::ir::{Expr, JoinKind};
 
 /// Planning a subquery again with a join's conditions pushed into it doubles the work at each level of nesting.
-const MAX_PARAMETERIZED_DEPTH: usize = 2;
+pub(super) const MAX_PARAMETERIZED_DEPTH: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {

@@ -114,7 +114,11 @@ pub(crate) enum Op {
         on: Vec<Expr>,
     },
     Materialize,
-    Sort(Vec<SortKey>),
+    /// The input comes sorted by the first `presorted` keys already, so it can be sorted a stretch at a time.
+    Sort {
+        keys: Vec<SortKey>,
+        presorted: usize,
+    },
     /// Drops each row whose keys equal those of the row before.
     Unique(Vec<Expr>),
     Aggregate(Box<Aggregate>),
@@ -150,6 +154,9 @@ pub(crate) struct Scan {
     pub filter_columns: Vec<ColumnId>,
     /// The rows are about to be changed, so the last one read is left where [`Op::Modify`] finds it.
     pub is_target: bool,
+    /// For a sequential scan: the positions of columns that the filter equates with outer values, and those values.
+    /// If the scan is repeated often, it sorts the table's rows by them.
+    pub repeated_keys: Vec<(usize, Expr)>,
 }
 
 #[derive(Clone, Debug)]
@@ -281,6 +288,10 @@ impl Node {
         Node::new(op, Vec::new())
     }
 
+    pub fn sorted_by(self, keys: Vec<SortKey>) -> Node {
+        self.under(Op::Sort { keys, presorted: 0 })
+    }
+
     /// Puts an operator on top of this tree.
     pub fn under(self, op: Op) -> Node {
         Node::new(op, vec![self])
@@ -410,7 +421,7 @@ impl Op {
             Op::Compute(exprs) => exprs.iter().for_each(|(_, expr)| f(expr)),
             Op::Expand(calls) => calls.iter().flat_map(|(_, call)| &call.args).for_each(f),
             Op::HashJoin { keys, on, .. } => keys.iter().flat_map(|(a, b)| [a, b]).chain(on).for_each(f),
-            Op::Sort(keys) => keys.iter().for_each(|key| f(&key.expr)),
+            Op::Sort { keys, .. } => keys.iter().for_each(|key| f(&key.expr)),
             Op::Aggregate(aggregate) => {
                 aggregate.keys.iter().for_each(&mut *f);
                 aggregate.calls.iter().for_each(|(_, call)| call.each_expr(f));

@@ -32,7 +32,12 @@ impl Planner<'_> {
 
         let mut late = needed.clone();
         match &mut node.op {
-            Op::HashJoin { on, .. } => late.add_all(&self.columns_of_all(&*on)),
+            Op::HashJoin { on, keys, .. } => {
+                late.add_all(&self.columns_of_all(&*on));
+                // The hash table is kept for as long as these stay the same.
+                let hashed = self.columns_of_all(keys.iter().map(|(_, hashed)| hashed));
+                node.inputs[1].depends.extend(hashed.iter().filter(|&id| !produced.contains(id)));
+            }
             Op::Window(_) => late = below,
             Op::Scan(scan) => {
                 let own = scan.source.ids().collect();

@@ -75,6 +75,14 @@ impl Planner<'_> {
         scan.access = best.access;
         scan.filter =
             predicates.into_iter().zip(best.ensured).filter(|(_, ensured)| !ensured).map(|(rest, _)| rest).collect();
+        if let Access::Sequential = scan.access {
+            let repeated_key = |predicate: &Expr| {
+                let (own, test, outer) = self.oriented(predicate, &table.local)?;
+                let position = scan.source.columns.iter().position(|&id| Some(id) == as_column(own))?;
+                (test == Comparison::Equal && as_column(outer).is_some()).then(|| (position, outer.clone()))
+            };
+            scan.repeated_keys = scan.filter.iter().filter_map(repeated_key).collect();
+        }
         let mut node = Node::leaf(Op::Scan(Box::new(scan)));
         (node.estimate, node.ordered) = (estimate, best.ordered);
         Ok(node)

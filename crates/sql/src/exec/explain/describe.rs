@@ -171,9 +171,10 @@ impl<'a> Describer<'a> {
                 hash.plain("Hash");
                 entry.children.push(Entry { children: vec![hashed], ..hash });
             }
-            Op::Sort(keys) => {
-                entry.plain("Sort");
+            Op::Sort { keys, presorted } => {
+                entry.plain(if *presorted > 0 { "Incremental Sort" } else { "Sort" });
                 entry.list("Sort Key", keys.iter().map(|key| self.sort_key(key)).collect());
+                entry.list("Presorted Key", names.all(keys[..*presorted].iter().map(|key| &key.expr)));
             }
             Op::Aggregate(aggregate) => {
                 let (title, strategy) = match (aggregate.keys.is_empty(), aggregate.hashed) {

@@ -103,7 +103,7 @@ impl Builder<'_> {
             Op::NestedLoop { kind, on } => nested_loop::build(self, node, *kind, on),
             Op::Materialize => nested_loop::materialize(self, node),
             Op::HashJoin { kind, keys, on } => hash_join::build(self, node, *kind, keys, on),
-            Op::Sort(keys) => sort::build(self, node, keys),
+            Op::Sort { keys, presorted } => sort::build(self, node, keys, *presorted),
             Op::Aggregate(aggregate) => aggregate::build(self, node, aggregate),
             Op::Window(calls) => window::build(self, node, calls),
             Op::Lock { tables, recheck } => lock::build(self, node, tables, recheck),

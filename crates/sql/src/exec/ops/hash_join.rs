@@ -98,7 +98,7 @@ pub(super) fn build(
         probing: side(0, matches!(kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti))?,
         hashed: side(1, matches!(kind, JoinKind::Right | JoinKind::Full))?,
         on: builder.compiler.all(on)?,
-        memo: Memo::new(&node.depends),
+        memo: Memo::new(&node.inputs[1].depends),
         table: HashRows::default(),
         table_matched: Vec::new(),
         batch: None,

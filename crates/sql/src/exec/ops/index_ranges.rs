@@ -12,7 +12,7 @@ use crate::catalog::{IndexDef, TableDef};
 use crate::exec::code::Code;
 use crate::exec::hold::recycle;
 use crate::exec::run::Run;
-use crate::exec::table::StandIn;
+use crate::exec::table::{KeyMaker, StandIn};
 use crate::plan::{IndexRange, KeyBound, KeyTerm};
 use crate::serializable::Touch;
 use crate::session::EngineResult;
@@ -170,7 +170,8 @@ impl RangeScan {
         }
         self.evaluate_limits(run)?;
         if self.stand_in.is_none() && !self.index.is_usable_by(run.shared.snapshot()) {
-            self.stand_in = Some(Box::new(StandIn::new(run.cx, run.shared.snapshot(), &self.table, &self.definition)?));
+            let keys = KeyMaker::new(run.cx, &self.table, &self.definition)?;
+            self.stand_in = Some(Box::new(StandIn::new(run.cx, run.shared.snapshot(), &self.table, &keys)?));
         }
         Ok(())
     }

@@ -1,16 +1,22 @@
 //! Reads a table: from end to end, through indexes, or by row id. Only the columns that are needed are decoded, and
 //! those that the filter does not need only for the rows that pass it.
 
+use std::ops::Bound;
+use std::sync::Arc;
+
 use foldhash::HashSet;
-use surety_engine::{Row, RowBuf, RowId, TableScan};
+use surety_engine::{Direction, Row, RowBuf, RowId, TableScan};
+use surety_types::codec::SortOrder;
 use surety_types::{Oid, Result, Value};
 
 use super::index_ranges::RangeScan;
+use super::sort::SortKeys;
 use super::{Builder, Input, Operator};
+use crate::catalog::TableDef;
 use crate::exec::code::{Code, all_hold};
 use crate::exec::run::Run;
-use crate::exec::table::RowReader;
-use crate::ir::{ColumnId, SystemColumn};
+use crate::exec::table::{KeyMaker, RowReader, StandIn};
+use crate::ir::{ColumnId, SortKey, SystemColumn};
 use crate::plan::{self, Access, Node, TableColumns};
 use crate::serializable::Touch;
 use crate::session::EngineResult;
@@ -77,6 +83,13 @@ struct Receiver {
 }
 
 impl Receiver {
+    fn accepts_version(&self, run: &mut Run, id: RowId, row: &mut RowBuf) -> Result<bool> {
+        run.cx.check_cancel()?;
+        let is_visible =
+            self.reader.heap().fetch_version(&run.cx.engine, Some(run.shared.snapshot()), id, row).sql()?;
+        Ok(is_visible && self.accepts(run, id, row.row())?)
+    }
+
     #[inline]
     fn accepts(&self, run: &mut Run, id: RowId, row: Row) -> Result<bool> {
         if !self.filter.is_empty() {
@@ -105,7 +118,23 @@ pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Re
     };
     let row = RowBuf::default();
     Ok(match &scan.access {
-        Access::Sequential => Box::new(Sequential { receiver, scan: TableScan::default() }),
+        Access::Sequential if scan.repeated_keys.is_empty() => {
+            Box::new(Sequential { receiver, scan: TableScan::default() })
+        }
+        Access::Sequential => {
+            let (positions, values): (Vec<usize>, Vec<_>) = scan.repeated_keys.iter().cloned().unzip();
+            let values: Vec<_> = values.into_iter().map(|expr| SortKey { expr, order: SortOrder::ASCENDING }).collect();
+            Box::new(Repeated {
+                sequential: Sequential { receiver, scan: TableScan::default() },
+                table: scan.source.table.clone(),
+                columns: KeyMaker::of_columns(&positions),
+                values: SortKeys::new(builder, &values)?,
+                scans: 0,
+                index: None,
+                key: Vec::new(),
+                row,
+            })
+        }
         Access::Index(ranges) => {
             let ranges = ranges.iter().map(|range| RangeScan::new(builder, &scan.source.table, range));
             Box::new(Indexed {
@@ -146,6 +175,53 @@ impl Operator for Sequential {
     }
 
     fn close(&mut self) {}
+}
+
+/// A sequential scan for rows with given values, which makes itself an index once it has run often. Without that, a
+/// correlated subquery over a table with no fitting index would take quadratic time.
+struct Repeated {
+    sequential: Sequential,
+    table: Arc<TableDef>,
+    columns: KeyMaker,
+    values: SortKeys,
+    /// How often it has been opened in this run.
+    scans: u32,
+    index: Option<StandIn>,
+    key: Vec<u8>,
+    row: RowBuf,
+}
+
+impl Repeated {
+    /// Making the index costs about as much as this many scans.
+    const SCANS_BEFORE_INDEX: u32 = 8;
+    const MIN_PAGES: u32 = 4;
+}
+
+impl Operator for Repeated {
+    fn open(&mut self, run: &mut Run) -> Result<()> {
+        let is_large = self.sequential.receiver.reader.heap().pages() >= Repeated::MIN_PAGES;
+        self.scans = self.scans.saturating_add(1);
+        if self.index.is_none() && self.scans > Repeated::SCANS_BEFORE_INDEX && is_large {
+            self.index = Some(StandIn::new(run.cx, run.shared.snapshot(), &self.table, &self.columns)?);
+        }
+        let Some(index) = &mut self.index else { return self.sequential.open(run) };
+        self.values.write(run, &mut self.key)?;
+        index.start(Bound::Included(&self.key), Bound::Included(&self.key), Direction::Forward)
+    }
+
+    fn next(&mut self, run: &mut Run) -> Result<bool> {
+        let Some(index) = &mut self.index else { return self.sequential.next(run) };
+        while let Some(id) = index.next()? {
+            if self.sequential.receiver.accepts_version(run, id, &mut self.row)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        (self.scans, self.index) = (0, None);
+    }
 }
 
 struct Indexed {
@@ -220,11 +296,7 @@ impl Operator for ByRowId {
 
     fn next(&mut self, run: &mut Run) -> Result<bool> {
         while let Some(id) = self.ids.pop() {
-            run.cx.check_cancel()?;
-            let heap = self.receiver.reader.heap();
-            if heap.fetch_version(&run.cx.engine, Some(run.shared.snapshot()), id, &mut self.row).sql()?
-                && self.receiver.accepts(run, id, self.row.row())?
-            {
+            if self.receiver.accepts_version(run, id, &mut self.row)? {
                 return Ok(true);
             }
         }

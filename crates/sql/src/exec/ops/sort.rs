@@ -1,8 +1,9 @@
 //! Sorts rows by their keys' bytes.
 
-use surety_types::Result;
 use surety_types::codec::{self, SortOrder};
+use surety_types::{Result, Value};
 
+use super::streaming::Boundaries;
 use super::{Builder, Input, Operator};
 use crate::exec::code::Code;
 use crate::exec::hold::{Sorter, recycle};
@@ -33,61 +34,90 @@ impl SortKeys {
     }
 }
 
+/// A partly sorted input is taken at least this many rows at a time.
+const MIN_STRETCH_ROWS: usize = 32;
+
 struct Sort {
     input: Input,
     keys: SortKeys,
+    /// The keys by which the input is sorted already.
+    presorted: Boundaries,
     kept: Vec<ColumnId>,
     sorter: Sorter,
     wanted: Option<usize>,
-    loaded: bool,
+    has_more_input: bool,
+    /// The kept registers of the first row of the next stretch, which has been read already.
+    next_first: Option<Vec<Value>>,
     key: Vec<u8>,
 }
 
-pub(super) fn build(builder: &mut Builder, node: &Node, keys: &[SortKey]) -> Result<Input> {
+pub(super) fn build(builder: &mut Builder, node: &Node, keys: &[SortKey], presorted: usize) -> Result<Input> {
     Ok(Box::new(Sort {
         input: builder.input(node)?,
         keys: SortKeys::new(builder, keys)?,
+        presorted: Boundaries::new(builder, keys[..presorted].iter().map(|key| &key.expr))?,
         kept: node.kept.clone(),
         sorter: Sorter::default(),
         wanted: None,
-        loaded: false,
+        has_more_input: false,
+        next_first: None,
         key: Vec::new(),
     }))
 }
 
 impl Sort {
+    /// Sorts the next stretch of the input, which without presorted keys is all of it.
     fn load(&mut self, run: &mut Run) -> Result<()> {
         self.sorter.start(run.work_mem_bytes(), self.wanted);
-        while self.input.next(run)? {
+        self.has_more_input = match self.next_first.take() {
+            Some(first) => {
+                run.restore(&self.kept, &first);
+                true
+            }
+            None => self.input.next(run)?,
+        };
+        let mut count = 0;
+        while self.has_more_input {
+            if !self.presorted.is_keyless() && self.presorted.is_new(run)? && count >= MIN_STRETCH_ROWS {
+                run.save(&self.kept, self.next_first.insert(Vec::new()));
+                break;
+            }
             self.keys.write(run, &mut self.key)?;
             let payload = |out: &mut Vec<u8>| self.kept.iter().for_each(|&id| codec::write_spill(run.get(id), out));
             self.sorter.push(run.cx, &self.key, payload)?;
+            count += 1;
+            self.has_more_input = self.input.next(run)?;
         }
-        self.loaded = true;
         self.sorter.finish(run.cx)
     }
 }
 
 impl Operator for Sort {
     fn open(&mut self, run: &mut Run) -> Result<()> {
-        (self.loaded, self.wanted) = (false, None);
+        (self.has_more_input, self.next_first, self.wanted) = (true, None, None);
+        self.sorter.clear();
         self.input.open(run)
     }
 
     fn next(&mut self, run: &mut Run) -> Result<bool> {
-        if !self.loaded {
+        loop {
+            run.cx.check_cancel()?;
+            if let Some((_, mut payload)) = self.sorter.next()? {
+                for &id in &self.kept {
+                    run.set(id, codec::read_spill(&mut payload)?);
+                }
+                return Ok(true);
+            }
+            if !self.has_more_input {
+                return Ok(false);
+            }
             self.load(run)?;
         }
-        run.cx.check_cancel()?;
-        let Some((_, mut payload)) = self.sorter.next()? else { return Ok(false) };
-        for &id in &self.kept {
-            run.set(id, codec::read_spill(&mut payload)?);
-        }
-        Ok(true)
     }
 
     fn close(&mut self) {
         self.sorter.clear();
+        self.next_first = None;
         recycle(&mut self.key);
         self.input.close();
     }

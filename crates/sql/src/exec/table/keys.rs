@@ -55,6 +55,13 @@ impl KeyMaker {
         Ok(KeyMaker { parts, predicate, unique, nulls_not_distinct, columns: ascending(columns) })
     }
 
+    /// Ascending keys over plain columns.
+    pub fn of_columns(positions: &[usize]) -> KeyMaker {
+        let parts = positions.iter().map(|&position| (Part::Column(position), SortOrder::ASCENDING)).collect();
+        let columns = ascending(positions.iter().copied());
+        KeyMaker { parts, predicate: None, unique: false, nulls_not_distinct: false, columns }
+    }
+
     /// Replaces the contents of `key`.
     #[inline]
     pub fn write(&self, cx: &mut Context, row: &[Value], key: &mut Vec<u8>) -> Result<Keyed> {

@@ -1,5 +1,5 @@
-//! What stands in for an index that was built after a snapshot was taken, and so may lack rows that the snapshot sees:
-//! the entries that it would have, made by reading the table.
+//! An index for the length of one statement, made by reading the table. It stands in for one that is missing, or that
+//! was built after the snapshot was taken and so may lack rows that the snapshot sees.
 
 use std::ops::{Bound, Range};
 
@@ -7,7 +7,7 @@ use surety_engine::{Direction, RowId, Snapshot};
 use surety_types::Result;
 
 use super::{KeyMaker, Keyed, RowReader};
-use crate::catalog::{IndexDef, TableDef};
+use crate::catalog::TableDef;
 use crate::exec::hold::{SortedRows, Sorter};
 use crate::session::Context;
 
@@ -18,8 +18,8 @@ pub(in crate::exec) struct StandIn {
 }
 
 impl StandIn {
-    pub fn new(cx: &mut Context, snapshot: &Snapshot, table: &TableDef, index: &IndexDef) -> Result<StandIn> {
-        let (keys, mut sorter, mut key) = (KeyMaker::new(cx, table, index)?, Sorter::default(), Vec::new());
+    pub fn new(cx: &mut Context, snapshot: &Snapshot, table: &TableDef, keys: &KeyMaker) -> Result<StandIn> {
+        let (mut sorter, mut key) = (Sorter::default(), Vec::new());
         sorter.start(cx.settings().work_mem_bytes, None);
         RowReader::new(cx, table)?.each_row(cx, snapshot, &keys.columns, |cx, id, values| {
             match keys.write(cx, values, &mut key)? {

@@ -110,8 +110,14 @@ impl Planner<'_> {
     pub(super) fn scan_of(&mut self, source: TableColumns, is_target: bool) -> Result<Node> {
         source.system.iter().for_each(|(_, id)| self.aliases[id.index()] = None);
         self.note_origins(&source)?;
-        let scan =
-            Scan { source, access: Access::Sequential, filter: Vec::new(), filter_columns: Vec::new(), is_target };
+        let scan = Scan {
+            source,
+            access: Access::Sequential,
+            filter: Vec::new(),
+            filter_columns: Vec::new(),
+            is_target,
+            repeated_keys: Vec::new(),
+        };
         Ok(Node::leaf(Op::Scan(Box::new(scan))))
     }
 }

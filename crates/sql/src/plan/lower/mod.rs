@@ -87,13 +87,13 @@ impl Planner<'_> {
         if let Distinct::On(_) = query.distinct {
             let unsorted = distinct.iter().filter(|expr| !order.iter().any(|key| same_value(&key.expr, expr)));
             order.extend(unsorted.map(ascending).collect::<Vec<_>>());
-            node = node.under(Op::Sort(order)).under(Op::Unique(distinct));
+            node = node.sorted_by(order).under(Op::Unique(distinct));
         } else {
             if query.distinct == Distinct::All {
                 node = grouping::distinct(node, distinct);
             }
             if !order.is_empty() {
-                node = node.under(Op::Sort(order));
+                node = node.sorted_by(order);
             }
         }
         node = self.locking(node, locks);
@@ -162,7 +162,7 @@ impl Planner<'_> {
                 call.order_by = keys[partitions..].to_vec();
             }
             if !keys.is_empty() {
-                node = node.under(Op::Sort(keys));
+                node = node.sorted_by(keys);
             }
             node = node.under(Op::Window(window));
         }

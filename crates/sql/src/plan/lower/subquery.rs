@@ -11,7 +11,7 @@ use crate::plan::{ColumnSet, Node, Op, Planner, Rows, Subplan};
 fn for_existence(mut node: Node) -> Node {
     loop {
         let removable = match &node.op {
-            Op::Sort(_) | Op::Unique(_) | Op::Compute(_) | Op::Window(_) => true,
+            Op::Sort { .. } | Op::Unique(_) | Op::Compute(_) | Op::Window(_) => true,
             Op::Limit { offset: None, count: Some(count), .. } => matches!(as_constant(count), Some(Value::Int(1..))),
             Op::Aggregate(aggregate) => !aggregate.keys.is_empty() && aggregate.empty_sets.is_none(),
             _ => false,
