@@ -117,6 +117,7 @@ impl Display for Expr {
                 separated(f, names, ".", identifier)?;
                 f.write_str(if names.is_empty() { "*" } else { ".*" })
             }
+            ExprKind::CurrentOf(cursor) => clause(f, "CURRENT OF ", std::slice::from_ref(cursor), "", identifier),
             ExprKind::Default => f.write_str("DEFAULT"),
             ExprKind::Operator { name, left, right } => {
                 f.write_char('(')?;

@@ -123,6 +123,25 @@ impl Table {
         Ok(copied.flatten().is_some())
     }
 
+    /// Follows updates from the version at `id` to the one that `snapshot` sees. The caller must hold a snapshot that
+    /// saw the first, or its slot may belong to another row by now.
+    pub fn follow(&self, session: &Session, snapshot: &Snapshot, id: RowId) -> Result<Option<RowId>> {
+        let mut next = Some((id, None));
+        while let Some((id, creator)) = next {
+            let look = |version: Version<'_>| {
+                let successor = version.next().map(|next| (next, version.deleter()));
+                let is_same_row = creator.is_none_or(|creator| creator == version.creator());
+                is_same_row.then(|| (self.core.sees(session, snapshot, &version), successor))
+            };
+            next = match self.inspect(id, look)?.flatten() {
+                Some((true, _)) => return Ok(Some(id)),
+                Some((false, successor)) => successor,
+                None => None,
+            };
+        }
+        Ok(None)
+    }
+
     /// Whether this transaction made the version at `id` after `snapshot` was taken.
     pub fn is_own_since(&self, session: &Session, snapshot: &Snapshot, id: RowId) -> Result<bool> {
         let is_own =

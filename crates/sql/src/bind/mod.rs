@@ -63,7 +63,10 @@ pub struct Output {
 /// Binds a query, INSERT, UPDATE or DELETE.
 pub fn statement(cx: &mut Context, statement: &ast::Statement, parameters: &mut Parameters) -> Result<Bound> {
     let mut binder = Binder::new(cx, parameters);
-    let (body, headings) = binder.body(statement)?;
+    let (mut body, headings) = binder.body(statement)?;
+    if let (ir::Body::Query(query), Some(_)) = (&mut body, &binder.parameters.cursor_tables) {
+        binder.parameters.cursor_tables = Some(binder.add_row_ids(query));
+    }
     binder.finish(body, headings)
 }
 

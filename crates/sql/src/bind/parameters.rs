@@ -1,7 +1,7 @@
 //! A statement's parameters: those written as `$n`, and literals that the plan cache wants treated as parameters.
 
 use surety_syntax::ast::Pos;
-use surety_types::{Numeric, Result, Type, Value, bail, codec, error};
+use surety_types::{Numeric, Oid, Result, Type, Value, bail, codec, error};
 
 use crate::session::Context;
 
@@ -19,6 +19,9 @@ pub struct Parameters {
     /// False if a constant was read in a way that depends on the time or on settings, as `'today'::date` is. The same
     /// text may then mean something else when it comes again.
     pub reusable: bool,
+    /// If set before binding a query, its rows end with the row ids that WHERE CURRENT OF needs, and this lists their
+    /// tables.
+    pub cursor_tables: Option<Vec<Oid>>,
     infer: bool,
     /// The byte offsets of the stripped literals, rising.
     starts: Vec<u32>,
@@ -74,7 +77,7 @@ impl Parameters {
     /// Exactly these parameters.
     pub fn fixed(types: Vec<Type>) -> Parameters {
         let (hidden, pinned, starts, constant_uses) = Default::default();
-        Parameters { types, hidden, pinned, reusable: true, infer: false, starts, constant_uses }
+        Parameters { types, hidden, pinned, reusable: true, cursor_tables: None, infer: false, starts, constant_uses }
     }
 
     /// The statement decides the types that are unknown here, and may use more parameters.

@@ -26,7 +26,7 @@ pub(crate) use self::constraints::{
 };
 pub(crate) use self::explain::{ExplainOptions, explain};
 pub(crate) use self::hold::RowStore;
-pub(crate) use self::ops::like_range;
+pub(crate) use self::ops::{current_version, like_range};
 use self::ops::{Builder, Measures, Producer};
 use self::run::{Run, Shared};
 pub(crate) use self::table::{RowReader, TableWriter, build_index, fill_of, rewrite};

@@ -2,14 +2,18 @@
 //!
 //! Plans run forward only. A cursor that may go back keeps the rows that it has passed, on disk beyond `work_mem`.
 
+use surety_engine::Snapshot;
 use surety_syntax::ast::{DeclareCursor, FetchDirection};
-use surety_types::{Oid, Result, Value, error};
+use surety_types::{Oid, Result, Type, Value, error};
 
 use super::compiled::{Arguments, Compiled};
 use super::portal::{self, Portal, State};
 use super::prepared::Prepared;
 use super::{Binary, Context, Output, Tag};
-use crate::exec::RowStore;
+use crate::bind::Parameters;
+use crate::catalog;
+use crate::exec::{self, RowStore};
+use crate::ir::SystemFunction;
 
 /// Rows count from 1. Position 0 is before the first, and one past the last is after it.
 pub(super) struct Cursor {
@@ -19,6 +23,12 @@ pub(super) struct Cursor {
     store: Option<Box<RowStore>>,
     produced: u64,
     position: u64,
+    /// The tables whose row ids follow the columns of each row.
+    tables: Vec<Oid>,
+    /// Those ids, for the row that it was last on.
+    row_ids: Vec<Value>,
+    /// Keeps those ids from being given to other rows, even after the plan has ended.
+    snapshot: Option<Snapshot>,
     tag: Tag,
 }
 
@@ -26,13 +36,13 @@ impl Cursor {
     pub fn start(cx: &mut Context, mut compiled: Box<Compiled>, values: &[Value], keep_rows: bool) -> Result<Cursor> {
         compiled.start(cx, values)?;
         let store = keep_rows.then(|| Box::new(RowStore::new(cx.settings().work_mem_bytes)));
-        Ok(Cursor { running: Some(compiled), store, produced: 0, position: 0, tag: Tag::counted("SELECT", 0) })
+        Ok(Cursor { running: Some(compiled), store, ..Cursor::stored(None, Tag::counted("SELECT", 0)) })
     }
 
     /// A cursor over the rows that a finished statement left.
     pub fn stored(store: Option<RowStore>, tag: Tag) -> Cursor {
         let produced = store.as_ref().map_or(0, |store| store.len() as u64);
-        Cursor { running: None, store: store.map(Box::new), produced, position: 0, tag }
+        Cursor { running: None, store: store.map(Box::new), produced, position: 0, tables: Vec::new(), row_ids: Vec::new(), snapshot: None, tag }
     }
 
     /// The statement's tag, with the rows of one Execute.
@@ -55,7 +65,7 @@ impl Cursor {
     pub fn store_rest(&mut self, cx: &mut Context, statement: &Prepared) -> Result<()> {
         let position = self.position;
         self.go_to(cx, statement, u64::MAX, None)?;
-        self.position = position;
+        (self.position, self.snapshot) = (position, None);
         Ok(())
     }
 
@@ -68,11 +78,17 @@ impl Cursor {
         output: Option<&mut Output>,
     ) -> Result<bool> {
         let columns = statement.columns.as_deref().unwrap_or_default();
+        let row_ids = &mut self.row_ids;
+        let arrive = |cx: &mut Context, row: &[Value]| {
+            let (values, ids) = row.split_at(columns.len());
+            ids.clone_into(row_ids);
+            output.map_or(Ok(()), |output| output.row(cx, columns, values))
+        };
         self.position = target;
         if target <= self.produced {
             cx.check_cancel()?;
-            if let (Some(output), Some(store), 1..) = (output, &mut self.store, target) {
-                output.row(cx, columns, store.get(target - 1)?)?;
+            if let (Some(store), 1..) = (&mut self.store, target) {
+                arrive(cx, store.get(target - 1)?)?;
             }
             return Ok(target > 0);
         }
@@ -83,7 +99,7 @@ impl Cursor {
             }
             self.produced += 1;
             if self.produced == target {
-                return output.map_or(Ok(()), |output| output.row(cx, columns, row)).map(|()| true);
+                return arrive(cx, row).map(|()| true);
             }
         }
         self.stop(cx, statement);
@@ -159,7 +175,10 @@ impl Cursor {
 }
 
 pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, arguments: Arguments) -> Result<Tag> {
-    let compiled = Compiled::new(cx, &cursor.query, arguments)?;
+    let mut parameters = Parameters::fixed(arguments.types.to_vec());
+    parameters.cursor_tables = Some(Vec::new());
+    let values = &mut |_: &mut Context, _: &Parameters| Ok(arguments.values.to_vec());
+    let compiled = Compiled::with_late_values(cx, &cursor.query, &mut parameters, values)?;
     if compiled.plan.writes() {
         return Err(error!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH"));
     }
@@ -184,7 +203,10 @@ pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, argu
     portal::check_name_is_free(cx, &cursor.name)?;
     let scroll = cursor.scroll.unwrap_or(locking.is_none());
     let statement = Prepared::new(text, Some(cursor.query.clone()), arguments.types.to_vec(), compiled.columns.clone());
-    let state = State::Open(Cursor::start(cx, compiled, arguments.values, scroll || cursor.hold)?);
+    let started = Cursor::start(cx, compiled, arguments.values, scroll || cursor.hold)?;
+    let tables = parameters.cursor_tables.unwrap_or_default();
+    let snapshot = (!tables.is_empty()).then(|| cx.snapshot().clone());
+    let state = State::Open(Cursor { tables, snapshot, ..started });
     let binary = if cursor.binary { Binary::All } else { Binary::None };
     let portal = Portal { hold: cursor.hold, scroll, ..Portal::new(cx, statement, binary, state) };
     cx.portals.insert(cursor.name.clone(), portal);
@@ -214,6 +236,32 @@ pub(super) fn fetch(
         output.begin(cx, statement.columns.as_deref().unwrap_or_default());
         Ok(Tag::counted("FETCH", cursor.fetch(cx, statement, direction, Some(output))?))
     })
+}
+
+/// Takes a cursor's name and a table's OID, and gives the id of the row that WHERE CURRENT OF stands for.
+pub(crate) static CURRENT_OF: SystemFunction =
+    SystemFunction::new("current_of", &[Type::TEXT, Type::OID], Type::TID, current_of).stable();
+
+fn current_of(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    let (name, table) = (args[0].str(), catalog::table(cx, args[1].oid())?);
+    let portal = portal::find(&mut cx.portals, "cursor", name)?;
+    let fault = match &portal.state {
+        _ if portal.created_in.is_none() => "is held from a previous transaction".to_owned(),
+        State::Open(cursor) => {
+            let mut scans = (0..cursor.tables.len()).filter(|&at| cursor.tables[at] == table.oid);
+            match (scans.next(), scans.next()) {
+                (None, _) => format!("is not a simply updatable scan of table \"{}\"", table.name),
+                (_, Some(_)) => format!("has multiple FOR UPDATE/SHARE references to table \"{}\"", table.name),
+                (Some(at), None) if (1..=cursor.produced).contains(&cursor.position) => {
+                    let fetched = cursor.row_ids[at].clone();
+                    return exec::current_version(cx, &table, &fetched);
+                }
+                _ => "is not positioned on a row".to_owned(),
+            }
+        }
+        _ => "is not positioned on a row".to_owned(),
+    };
+    Err(error!(INVALID_CURSOR_STATE, "cursor \"{name}\" {fault}"))
 }
 
 pub(super) fn close(cx: &mut Context, name: Option<&str>) -> Result<Tag> {

@@ -30,6 +30,7 @@ pub use client::{Answer, Binary, Client, Column, Row, Severity, Tag};
 pub(crate) use compiled::{Arguments, Compiled};
 pub use connection::Connection;
 pub(crate) use context::{Context, now};
+pub(crate) use cursor::CURRENT_OF;
 pub(crate) use errors::{EngineResult, mode_name, outcome_name};
 pub use notify::Notification;
 use output::Output;

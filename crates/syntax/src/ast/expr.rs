@@ -108,6 +108,8 @@ pub enum ExprKind {
         left: Box<Expr>,
         query: Box<Query>,
     },
+    /// `CURRENT OF cursor`, which stands only as the whole condition of `UPDATE` or `DELETE`.
+    CurrentOf(String),
     /// `GROUPING(a, b)`
     Grouping(Vec<Expr>),
 }

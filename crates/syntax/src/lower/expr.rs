@@ -86,7 +86,7 @@ fn rarer(node: &Node) -> Result<Expr> {
             let operand = operand(&access.arg)?;
             Ok(Expr { pos: operand.pos, kind: ExprKind::Access { operand, path: path(&access.indirection)? } })
         }
-        Node::CurrentOfExpr(_) => Err(unsupported("WHERE CURRENT OF", -1)),
+        Node::CurrentOfExpr(current) => at(ExprKind::CurrentOf(super::text(&current.cursor_name)?), -1),
         Node::XmlExpr(xml) => Err(unsupported("XML", xml.location)),
         Node::XmlSerialize(xml) => Err(unsupported("XML", xml.location)),
         Node::MergeSupportFunc(call) => Err(unsupported("MERGE_ACTION", call.location)),

@@ -58,7 +58,10 @@ impl Binder<'_> {
         self.level().visible.push(visible);
         let others = self.bind_from(others)?;
         let mut conditions: Vec<Expr> = target.filters.iter().map(|filter| filter.condition.clone()).collect();
-        conditions.extend(self.filter(filter)?);
+        conditions.extend(match filter.map(|filter| &filter.kind) {
+            Some(Written::CurrentOf(cursor)) => Some(self.current_of(cursor, &target.item, target.source.table.oid)?),
+            _ => self.filter(filter)?,
+        });
         Ok((others, (!conditions.is_empty()).then(|| all_of(conditions))))
     }
 

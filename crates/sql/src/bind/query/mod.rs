@@ -1,6 +1,7 @@
 //! Queries: `SELECT`, `VALUES` and set operations, with the clauses that they share.
 
 mod cte;
+mod cursor;
 mod grouping;
 mod locking;
 mod set_operation;

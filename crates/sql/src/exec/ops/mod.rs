@@ -27,6 +27,7 @@ use surety_types::{Result, Value};
 pub(super) use self::build::{Builder, Measure, Measures};
 pub(super) use self::cte::{Cte, finish_writes};
 pub(crate) use self::index_ranges::like_range;
+pub(crate) use self::scan::current_version;
 pub(super) use self::subquery::{Subquery, evaluate_subquery};
 use super::code::{Code, eval_all};
 use super::run::Run;

@@ -19,7 +19,7 @@ use crate::exec::table::{KeyMaker, RowReader, StandIn};
 use crate::ir::{ColumnId, SortKey, SystemColumn};
 use crate::plan::{self, Access, Node, TableColumns};
 use crate::serializable::Touch;
-use crate::session::EngineResult;
+use crate::session::{Context, EngineResult};
 
 /// The engine counts slots from 0, and SQL from 1.
 pub(super) fn tid_of(id: RowId) -> Value {
@@ -31,6 +31,13 @@ pub(super) fn row_id_of(tid: &Value) -> Option<RowId> {
         Value::Tid { page, slot } => Some(RowId { page, slot: slot.checked_sub(1)? }),
         _ => None,
     }
+}
+
+/// The `ctid` that the running statement sees for the row that had `tid`, or NULL if the row is gone.
+pub(crate) fn current_version(cx: &Context, table: &TableDef, tid: &Value) -> Result<Value> {
+    let Some(id) = row_id_of(tid) else { return Ok(Value::Null) };
+    let heap = cx.engine.engine().table(table.file).sql()?;
+    Ok(heap.follow(&cx.engine, cx.snapshot(), id).sql()?.map_or(Value::Null, tid_of))
 }
 
 /// Fills some of a table's registers from a stored row.
