@@ -4,10 +4,10 @@ use surety_types::{Oid, Result, Type, Value, bail};
 
 use crate::bind::from::relations;
 use crate::bind::ids::Role;
+use crate::bind::scope::Item;
 use crate::bind::{Binder, Typed};
 use crate::ir::{self, Call, Callee, Distinct, Expr, ExprKind, FromItem, Source, SystemColumn};
 use crate::session::CURRENT_OF;
-use crate::bind::scope::Item;
 use surety_syntax::ast::Pos;
 
 impl Binder<'_> {
