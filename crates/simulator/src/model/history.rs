@@ -130,6 +130,12 @@ impl History {
         }
     }
 
+    /// The server has answered its commit or prepare by rolling it back.
+    pub fn refused(&mut self, txn: Txn) {
+        let entry = self.txn(txn);
+        (entry.phase, entry.gid) = (Phase::Open, None);
+    }
+
     pub fn drew(&mut self, txn: Txn, serial: i64) {
         self.txn(txn).serial = Some(serial);
     }
@@ -217,7 +223,10 @@ impl History {
         self.settled_txns.clone_from(journal);
 
         let mut used_gids = BTreeSet::new();
-        for ((txn, mut entry), fate) in std::mem::take(&mut self.txns).into_iter().zip(fates) {
+        let mut ended: Vec<_> = std::mem::take(&mut self.txns).into_iter().zip(fates).collect();
+        // The last use of a GID decides its outcome, and need not be by the transaction that began last.
+        ended.sort_by_key(|((_, entry), _)| entry.changed);
+        for ((txn, mut entry), fate) in ended {
             if let Some(serial) = entry.serial.take().filter(|_| fate != Fate::Absent) {
                 require!(self.serials.insert(serial), "the sequence gave {serial} twice, last to transaction {txn}");
             }

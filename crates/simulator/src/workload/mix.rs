@@ -19,6 +19,7 @@ pub struct Mix {
     pub deferred: u8,
     pub prepared: u8,
     pub repeatable_read: u8,
+    pub serializable: u8,
     /// Of a writer's rounds.
     pub decisions: u8,
     /// Of statements.
@@ -47,6 +48,7 @@ impl Mix {
             deferred: one(rng, &[0, 50, 90, 100, 100]),
             prepared: one(rng, &[0, 0, 10, 50]),
             repeatable_read: one(rng, &[0, 25]),
+            serializable: one(rng, &[0, 0, 0, 50]),
             decisions: one(rng, &[0, 30, 60, 90]),
             savepoints: one(rng, &[0, 10, 40]),
             ddl: one(rng, &[0, 0, 2, 10]),

@@ -4,24 +4,27 @@ use super::Actor;
 use crate::model::{Effect, Phase, Txn};
 use crate::stage::{Outcome, parse};
 
+const SERIALIZATION_FAILURE: &str = "40001";
+
 pub fn round(actor: &mut Actor) -> Outcome {
     actor.rest(2);
     if actor.chance(actor.mix.decisions) {
         actor.decide()?;
     }
     let txn = actor.client.stage.history().begin();
-    let begin = if actor.chance(actor.mix.repeatable_read) { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
-    actor.client.ask(begin)?;
+    let level = if actor.chance(actor.mix.serializable) {
+        "SERIALIZABLE"
+    } else if actor.chance(actor.mix.repeatable_read) {
+        "REPEATABLE READ"
+    } else {
+        "READ COMMITTED"
+    };
+    actor.client.ask(&format!("BEGIN ISOLATION LEVEL {level}"))?;
     // Signing last leaves the first write, which takes the transaction's id, to a savepoint at times.
-    let signs_first = actor.chance(50);
-    if signs_first {
-        actor.sign(txn)?;
-    }
-    if !actor.work(txn)? || actor.chance(5) {
+    let is_done =
+        if actor.chance(50) { actor.sign(txn)? && actor.work(txn)? } else { actor.work(txn)? && actor.sign(txn)? };
+    if !is_done || actor.chance(5) {
         return actor.client.ask("ROLLBACK").map(drop);
-    }
-    if !signs_first {
-        actor.sign(txn)?;
     }
     // A pause here lets the log be flushed between the transaction's rows and its commit.
     if actor.chance(30) {
@@ -31,10 +34,12 @@ pub fn round(actor: &mut Actor) -> Outcome {
 }
 
 impl Actor<'_> {
-    fn sign(&mut self, txn: Txn) -> Outcome {
-        let rows = self.client.ask(&format!("INSERT INTO journal (txn) VALUES ({txn}) RETURNING drawn"))?;
+    /// False after a serialization failure.
+    fn sign(&mut self, txn: Txn) -> Outcome<bool> {
+        let sql = format!("INSERT INTO journal (txn) VALUES ({txn}) RETURNING drawn");
+        let Some(rows) = self.client.attempt(&sql, &[SERIALIZATION_FAILURE])? else { return Ok(false) };
         self.client.stage.history().drew(txn, parse(&rows[0][0])?);
-        Ok(())
+        Ok(true)
     }
 
     /// False if a conflict has doomed the transaction.
@@ -67,23 +72,30 @@ impl Actor<'_> {
         Ok(true)
     }
 
-    /// Notes the request before it is sent, and the answer when it has come.
-    fn request(&mut self, txn: Txn, sql: &str, asked: Phase, answered: Phase) -> Outcome {
-        self.client.stage.history().enter(txn, asked);
-        self.client.ask(sql)?;
-        self.client.stage.history().enter(txn, answered);
-        Ok(())
+    /// Notes the request before it is sent, and the answer when it has come. False after a serialization failure,
+    /// which a transaction that is already prepared may not get.
+    fn request(&mut self, txn: Txn, sql: &str, asked: Phase, answered: Phase) -> Outcome<bool> {
+        let stage = self.client.stage;
+        let may_fail = matches!(asked, Phase::Committing | Phase::Preparing);
+        stage.history().enter(txn, asked);
+        let is_granted = self.client.attempt(sql, may_fail.then_some(SERIALIZATION_FAILURE).as_slice())?.is_some();
+        if is_granted {
+            stage.history().enter(txn, answered)
+        } else {
+            stage.history().refused(txn)
+        }
+        Ok(is_granted)
     }
 
     fn commit(&mut self, txn: Txn) -> Outcome {
         let stage = self.client.stage;
         if !self.chance(self.mix.deferred) {
-            return self.request(txn, "COMMIT", Phase::Committing, Phase::Committed);
+            return self.request(txn, "COMMIT", Phase::Committing, Phase::Committed).map(drop);
         }
         self.client.ask("SET LOCAL synchronous_commit = off")?;
         let waits = stage.history().effects_of(txn).any(Effect::removes_a_file);
-        self.request(txn, "COMMIT", Phase::Committing, if waits { Phase::Committed } else { Phase::Deferred })?;
-        if self.chance(2) {
+        let answered = if waits { Phase::Committed } else { Phase::Deferred };
+        if self.request(txn, "COMMIT", Phase::Committing, answered)? && self.chance(2) {
             self.client.ask("SELECT surety_wait_durable()")?;
             stage.history().enter(txn, Phase::Committed);
         }
@@ -95,22 +107,18 @@ impl Actor<'_> {
         let fresh = format!("g{txn}{}", "-".repeat(if self.chance(10) { 900 } else { 0 }));
         let gid = [reused, fresh].into_iter().find(|gid| self.client.stage.history().claim_gid(txn, gid));
         let gid = gid.expect("a fresh GID is free");
-        self.request(txn, &format!("PREPARE TRANSACTION '{gid}'"), Phase::Preparing, Phase::Prepared)
+        self.request(txn, &format!("PREPARE TRANSACTION '{gid}'"), Phase::Preparing, Phase::Prepared).map(drop)
     }
 
     /// Finishes a prepared transaction of any connection, and of any earlier life.
     fn decide(&mut self) -> Outcome {
         let prepared = self.client.stage.history().prepared();
         let Some((txn, gid)) = self.rng.choice(prepared) else { return Ok(()) };
-        if self.chance(75) {
-            self.request(txn, &format!("COMMIT PREPARED '{gid}'"), Phase::CommittingPrepared, Phase::Committed)
+        let (verb, asked, answered) = if self.chance(75) {
+            ("COMMIT", Phase::CommittingPrepared, Phase::Committed)
         } else {
-            self.request(
-                txn,
-                &format!("ROLLBACK PREPARED '{gid}'"),
-                Phase::RollingBackPrepared,
-                Phase::RolledBackPrepared,
-            )
-        }
+            ("ROLLBACK", Phase::RollingBackPrepared, Phase::RolledBackPrepared)
+        };
+        self.request(txn, &format!("{verb} PREPARED '{gid}'"), asked, answered).map(drop)
     }
 }
