@@ -39,6 +39,8 @@ pub(super) struct Ids {
     pub presences: BTreeSet<ColumnId>,
     /// The views that are read, each by the id of its first column.
     pub views: BTreeMap<ColumnId, Arc<ViewDef>>,
+    /// The same for sequences.
+    pub sequences: BTreeMap<ColumnId, Arc<crate::catalog::SequenceDef>>,
     ctes: u32,
 }
 

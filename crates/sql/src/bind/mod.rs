@@ -38,7 +38,7 @@ use self::clause::Clause;
 use self::ids::{Ids, Mention};
 use self::query::Unknowns;
 use self::scope::Level;
-use crate::catalog::TableDef;
+use crate::catalog::{Relation, TableDef};
 use crate::ir;
 use crate::session::Context;
 
@@ -48,8 +48,8 @@ pub struct Bound {
     pub outputs: Vec<Output>,
     /// False for a write without RETURNING. A query returns rows even if they have no columns.
     pub returns_rows: bool,
-    /// The views that it reads, each by the id of its first column.
-    pub views: Vec<(ir::ColumnId, std::sync::Arc<crate::catalog::ViewDef>)>,
+    /// The views and sequences that it reads, each by the id of its first column.
+    pub relations: Vec<(ir::ColumnId, Relation)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -240,11 +240,13 @@ impl<'a> Binder<'a> {
         let outputs = headings.into_iter().zip(exprs);
         let outputs =
             outputs.map(|(Heading { name, origin, .. }, expr)| Output { name, ty: expr.ty, origin }).collect();
+        let views = self.ids.views.into_iter().map(|(id, view)| (id, Relation::View(view)));
+        let sequences = self.ids.sequences.into_iter().map(|(id, sequence)| (id, Relation::Sequence(sequence)));
         Ok(Bound {
             statement: ir::Statement { body, columns: self.ids.columns },
             outputs,
             returns_rows,
-            views: self.ids.views.into_iter().collect(),
+            relations: views.chain(sequences).collect(),
         })
     }
 

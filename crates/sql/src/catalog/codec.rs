@@ -159,9 +159,9 @@ structures! {
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     TableDef { oid, schema, name, owner, persistence, columns, options, file; indexes, constraints, referenced_by, statistics }
-    ColumnDef { name, ty, not_null, dropped, default, missing, statistics_target }
+    ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
-    IndexColumn { key, ty, descending, nulls_first, operator_class }
+    IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }
     ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
     ViewDef { oid, schema, name, owner, temporary, columns, options, query }

@@ -28,8 +28,14 @@ fn samples() -> Vec<Object> {
     let options = TableOptions(vec![("k".into(), "v".into())]);
     let column = |default| ColumnDef { default, ..ColumnDef::new("a", Type::VARCHAR.with_modifier(14).array()) };
     let database = DatabaseDef { settings: options.0.clone(), ..DatabaseDef::new(Oid(5), "d", owner) };
-    let key =
-        |key, descending| IndexColumn { key, ty: Type::INT4, descending, nulls_first: false, operator_class: None };
+    let key = |key, descending| IndexColumn {
+        key,
+        ty: Type::INT4,
+        collation: Some("C".into()),
+        descending,
+        nulls_first: false,
+        operator_class: None,
+    };
     let foreign_key = |on_update, on_delete| {
         let (columns, parent_columns, on_delete_columns) = (vec![1], vec![2], vec![3]);
         let (parent, parent_index) = (Oid(22), Oid(24));
@@ -76,7 +82,7 @@ fn samples() -> Vec<Object> {
     };
     vec![
         RoleDef { oid: owner, name: "r".into() }.into(),
-        database.public_schema(schema).into(),
+        SchemaDef { oid: schema, database: database.oid, name: "s".into(), owner, temporary: true }.into(),
         database.into(),
         TableDef {
             oid: Oid(20),

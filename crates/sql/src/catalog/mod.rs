@@ -190,6 +190,7 @@ impl Catalog {
     /// An object's name, or the empty string if it is gone.
     pub fn name(&self, oid: Oid) -> String {
         match oid {
+            DATABASE_OWNER => DATABASE_OWNER_NAME.to_owned(),
             PG_CATALOG => "pg_catalog".to_owned(),
             INFORMATION_SCHEMA => "information_schema".to_owned(),
             _ => self.read(|layers| layers.row(Key::definition(oid)).map_or("", Object::name).to_owned()),

@@ -14,6 +14,9 @@ use super::{
 
 /// The superuser that a new data folder starts with.
 pub const BOOTSTRAP_ROLE: Oid = Oid(10);
+/// A role that is not stored and cannot log in. It stands for whoever owns the database, and owns `public`.
+pub const DATABASE_OWNER: Oid = Oid(6171);
+pub const DATABASE_OWNER_NAME: &str = "pg_database_owner";
 /// This schema and the next are in every database without being stored.
 pub const PG_CATALOG: Oid = Oid(11);
 pub const INFORMATION_SCHEMA: Oid = Oid(13_000);
@@ -174,11 +177,6 @@ impl DatabaseDef {
             connection_limit: -1,
             settings: vec![],
         }
-    }
-
-    /// The schema that a new database starts with.
-    pub fn public_schema(&self, oid: Oid) -> SchemaDef {
-        SchemaDef { oid, database: self.oid, name: "public".into(), owner: self.owner, temporary: false }
     }
 }
 

@@ -134,15 +134,24 @@ impl SharedCatalog {
 /// One transaction, so a crash leaves either all of it or a folder that is still new.
 fn bootstrap(session: &mut Session) -> Result<Vec<(Key, Object)>> {
     let mut objects: Vec<Object> = vec![RoleDef { oid: BOOTSTRAP_ROLE, name: BOOTSTRAP_ROLE_NAME.into() }.into()];
+    let mut rows = Vec::new();
     for (oid, name, public) in [(1, "template1", 2198), (4, "template0", 2199), (5, "postgres", 2200)] {
         let database = DatabaseDef {
             is_template: name != "postgres",
             allow_connections: name != "template0",
             ..DatabaseDef::new(Oid(oid), name, BOOTSTRAP_ROLE)
         };
-        objects.extend([database.public_schema(Oid(public)).into(), database.into()]);
+        let schema = SchemaDef {
+            oid: Oid(public),
+            database: database.oid,
+            name: "public".into(),
+            owner: DATABASE_OWNER,
+            temporary: false,
+        };
+        rows.push((Key::comment(schema.oid, None), Object::Comment(Arc::new("standard public schema".into()))));
+        objects.extend([schema.into(), database.into()]);
     }
-    let rows: Vec<_> = objects.into_iter().map(|object| (Key::definition(object.oid()), object)).collect();
+    rows.extend(objects.into_iter().map(|object| (Key::definition(object.oid()), object)));
     rows::write_version(session)?;
     rows.iter().try_for_each(|(key, object)| rows::write(session, *key, Some(object)))?;
     session.commit(Durability::Guaranteed).sql()?;
@@ -176,7 +185,7 @@ pub fn undefined_database(name: &str) -> surety_types::Error {
 /// counting the connections.
 pub fn connect(cx: &mut Context) -> Result<Arc<DatabaseDef>> {
     refresh(cx)?;
-    if role(cx, cx.user()).is_err() {
+    if cx.catalog.find(NameClass::Role, Oid(0), cx.user()).is_none() {
         bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{}\" does not exist", cx.user());
     }
     let name = cx.database_name().to_owned();

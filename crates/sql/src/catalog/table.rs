@@ -59,6 +59,8 @@ pub struct TableOptions(pub Vec<(String, String)>);
 pub struct ColumnDef {
     pub name: String,
     pub ty: Type,
+    /// As written. Every collation that is accepted sorts by code point.
+    pub collation: Option<String>,
     /// The table also has a [`ConstraintKind::NotNull`] for the column.
     pub not_null: bool,
     pub dropped: bool,
@@ -110,6 +112,8 @@ pub struct IndexDef {
 pub struct IndexColumn {
     pub key: IndexKey,
     pub ty: Type,
+    /// As written, like that of a column.
+    pub collation: Option<String>,
     pub descending: bool,
     pub nulls_first: bool,
     /// As written. All the operator classes of a type order it alike.
@@ -270,6 +274,7 @@ impl ColumnDef {
         Self {
             name: name.into(),
             ty,
+            collation: None,
             not_null: false,
             dropped: false,
             default: ColumnDefault::None,

@@ -85,6 +85,7 @@ fn action_name(action: &AlterAction) -> &'static str {
         AlterAction::Owner(_) => "OWNER TO",
         AlterAction::SetOptions(_) => "SET",
         AlterAction::ResetOptions(_) => "RESET",
+        AlterAction::Unchanged => "SET, ENABLE or DISABLE",
         AlterAction::SetLogged(true) => "SET LOGGED",
         AlterAction::SetLogged(false) => "SET UNLOGGED",
     }
@@ -153,6 +154,7 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
         AlterAction::Owner(role) => rename::set_relation_owner(cx, oid, role),
         AlterAction::SetOptions(given) => change_options(cx, oid, |kind, old| options::set(kind, old, given)),
         AlterAction::ResetOptions(given) => change_options(cx, oid, |kind, old| options::reset(kind, old, given)),
+        AlterAction::Unchanged => Ok(()),
         AlterAction::SetLogged(logged) => set_logged(cx, oid, *logged),
     }?;
     Ok(vec![])

@@ -57,11 +57,11 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
         Some(ty) => (ty, Source::Serial),
         None => (bind::type_name(cx, &column.type_name)?, Source::None),
     };
-    check_collation(cx, column.collation.as_ref(), ty)?;
+    let collation = collation(cx, column.collation.as_ref(), ty)?;
     let fault = |what: &str, pos: ast::Pos| {
         pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""))
     };
-    let (mut constraints, mut declared_null, mut declared_not_null) = (Vec::new(), None, false);
+    let (mut constraints, mut declared_null, mut declared_not_null) = (Vec::new(), None, None);
     for constraint in &column.constraints {
         let given = match &constraint.kind {
             ConstraintKind::Default(expr) => Source::Default(expr.clone()),
@@ -74,7 +74,8 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
                 continue;
             }
             kind => {
-                declared_not_null |= matches!(kind, ConstraintKind::NotNull { .. });
+                declared_not_null =
+                    declared_not_null.or(matches!(kind, ConstraintKind::NotNull { .. }).then_some(constraint.pos));
                 constraints.push(constraint.clone());
                 continue;
             }
@@ -85,13 +86,14 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
         source = given;
     }
     let implied = matches!(source, Source::Serial | Source::Identity { .. });
-    if let Some(pos) = declared_null.filter(|_| implied || declared_not_null) {
+    if let Some(pos) = declared_null.filter(|_| implied || declared_not_null.is_some()) {
+        let pos = declared_not_null.map_or(pos, |other| pos.max(other));
         return Err(fault("conflicting NULL/NOT NULL declarations", pos));
     }
-    if !declared_not_null && implied {
+    if declared_not_null.is_none() && implied {
         constraints.push(not_null(name));
     }
-    Ok(NewColumn { definition: ColumnDef::new(name, ty), source, constraints })
+    Ok(NewColumn { definition: ColumnDef { collation, ..ColumnDef::new(name, ty) }, source, constraints })
 }
 
 fn conflict(first: &Source, second: &Source) -> Option<&'static str> {
@@ -109,17 +111,10 @@ fn conflict(first: &Source, second: &Source) -> Option<&'static str> {
     })
 }
 
-/// Text always sorts by code point, so only the collations that say so are accepted.
-pub(super) fn check_collation(cx: &Context, collation: Option<&ast::QualifiedName>, ty: Type) -> Result<()> {
-    let Some(collation) = collation else { return Ok(()) };
-    if !matches!(collation.name.as_str(), "default" | "C" | "POSIX" | "ucs_basic" | "pg_c_utf8" | "C.utf8") {
-        return Err(collation.pos.locate(Error::unsupported(format_args!("collation \"{}\"", collation.name))));
-    }
-    if !ty.is_collatable() {
-        let error = error!(DATATYPE_MISMATCH, "collations are not supported by type {}", ty.name(cx));
-        return Err(collation.pos.locate(error));
-    }
-    Ok(())
+/// The name to record for a COLLATE clause.
+pub(super) fn collation(cx: &Context, written: Option<&ast::QualifiedName>, ty: Type) -> Result<Option<String>> {
+    written.iter().try_for_each(|name| bind::check_collation(cx, name, ty))?;
+    Ok(written.map(|name| name.name.clone()).filter(|name| name != "default"))
 }
 
 /// Checks the columns that a relation is about to have.

@@ -4,7 +4,7 @@ use surety_syntax::ast;
 use surety_types::{Result, Type, Volatility, bail, error};
 
 use crate::bind::ExprUse;
-use crate::catalog::{self, StoredExpr, TableDef};
+use crate::catalog::{self, IndexKey, StoredExpr, TableDef};
 use crate::ir::{Expr, ExprKind};
 use crate::session::Context;
 
@@ -69,10 +69,14 @@ pub(super) fn generation(
     Ok(stored)
 }
 
-pub(super) fn index_key(cx: &mut Context, table: &TableDef, expr: &ast::Expr) -> Result<(StoredExpr, Type)> {
+pub(super) fn index_key(cx: &mut Context, table: &TableDef, expr: &ast::Expr) -> Result<(IndexKey, Type)> {
     let (stored, bound) = capture(cx, table, expr, ExprUse::IndexExpr, None)?;
     check_immutable(&bound, "expression")?;
-    Ok((stored, if bound.ty.is(Type::UNKNOWN) { Type::TEXT } else { bound.ty }))
+    let key = match bound.kind {
+        ExprKind::Column(id) => IndexKey::Column(id.index()),
+        _ => IndexKey::Expr(stored),
+    };
+    Ok((key, if bound.ty.is(Type::UNKNOWN) { Type::TEXT } else { bound.ty }))
 }
 
 pub(super) fn index_predicate(cx: &mut Context, table: &TableDef, expr: &ast::Expr) -> Result<StoredExpr> {

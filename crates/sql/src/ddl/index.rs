@@ -48,7 +48,7 @@ pub(super) fn check_key_type(cx: &Context, ty: Type) -> Result<()> {
 
 fn ascending(cx: &Context, key: IndexKey, ty: Type) -> Result<IndexColumn> {
     check_key_type(cx, ty)?;
-    Ok(IndexColumn { key, ty, descending: false, nulls_first: false, operator_class: None })
+    Ok(IndexColumn { key, ty, collation: None, descending: false, nulls_first: false, operator_class: None })
 }
 
 pub(super) fn column_key(cx: &Context, table: &TableDef, column: usize) -> Result<IndexColumn> {
@@ -85,22 +85,20 @@ pub(super) fn check_operator_class(cx: &Context, name: &str, ty: Type) -> Result
 }
 
 fn element(cx: &mut Context, table: &TableDef, element: &ast::IndexElement) -> Result<IndexColumn> {
-    let plain = match &element.key {
-        ast::IndexKey::Column(name) => Some(position(table, name).map_err(|error| element.pos.locate(error))?),
-        ast::IndexKey::Expr(ast::Expr { kind: ast::ExprKind::Column(parts), .. }) if parts.len() == 1 => {
-            table.column(&parts[0])
+    let mut collation = element.collation.as_ref();
+    let mut key = match &element.key {
+        ast::IndexKey::Column(name) => {
+            column_key(cx, table, position(table, name).map_err(|error| element.pos.locate(error))?)?
         }
-        ast::IndexKey::Expr(_) => None,
-    };
-    let mut key = match (plain, &element.key) {
-        (Some(column), _) => column_key(cx, table, column)?,
-        (None, ast::IndexKey::Expr(expr)) => {
-            let (stored, ty) = expressions::index_key(cx, table, expr)?;
-            ascending(cx, IndexKey::Expr(stored), ty)?
+        ast::IndexKey::Expr(expr) => {
+            if let ast::ExprKind::Collate { collation: inner, .. } = &expr.kind {
+                collation = collation.or(Some(inner));
+            }
+            let (key, ty) = expressions::index_key(cx, table, expr)?;
+            ascending(cx, key, ty)?
         }
-        (None, ast::IndexKey::Column(_)) => unreachable!("a column was found or refused"),
     };
-    column::check_collation(cx, element.collation.as_ref(), key.ty)?;
+    key.collation = column::collation(cx, collation, key.ty)?;
     if let Some(class) = &element.operator_class {
         check_operator_class(cx, &class.name, key.ty)?;
         key.operator_class = Some(class.name.clone());

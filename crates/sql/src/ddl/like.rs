@@ -67,7 +67,11 @@ impl Model {
                 ..column::not_null(&old.name)
             };
             let constraints = not_null.map(|old_rule| named(old_rule)).into_iter().collect();
-            NewColumn { definition: ColumnDef::new(&old.name, old.ty), source, constraints }
+            NewColumn {
+                definition: ColumnDef { collation: old.collation.clone(), ..ColumnDef::new(&old.name, old.ty) },
+                source,
+                constraints,
+            }
         };
         self.live_columns().map(copy).collect()
     }

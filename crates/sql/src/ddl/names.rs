@@ -74,7 +74,10 @@ pub(super) fn claim_relation_name(cx: &mut Context, schema: Oid, name: &str, if_
 
 /// A table or view gives its name to a type, so an enum must not have it.
 pub(super) fn check_row_type_name(cx: &Context, schema: Oid, name: &str) -> Result<()> {
-    if cx.catalog.find(NameClass::Type, schema, name).is_some() {
+    if let Some(ty) = cx.catalog.find(NameClass::Type, schema, name) {
+        if matches!(cx.catalog.row(ty), Some(Object::Composite(_))) {
+            bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists");
+        }
         return Err(error!(DUPLICATE_OBJECT, "type \"{name}\" already exists").with_hint(
             "A relation has an associated type of the same name, so you must use a name that doesn't conflict with \
              any existing type.",

@@ -88,6 +88,12 @@ fn conversion(
             .with_detail(format!("Column \"{name}\" is a generated column.")));
     }
     let itself = ast::Expr { kind: ast::ExprKind::Column(vec![name.clone()]), pos: ast::Pos::NONE };
+    if let Some(
+        untyped @ ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::String(_) | ast::Literal::Null), .. },
+    ) = using
+    {
+        return bind::column_expr(cx, untyped, Some(table), ExprUse::AlterUsing, name, ty);
+    }
     let mut bound = catalog::bind_table_expr(cx, using.unwrap_or(&itself), table, ExprUse::AlterUsing, None)?;
     let Some(cast) = Cast::find(bound.expr.ty, ty, CastContext::Assignment) else {
         let failure = format!("column \"{name}\" cannot be cast automatically to type {}", ty.name(cx));
@@ -187,7 +193,7 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
         }
         let ty = bind::type_name(cx, type_name)?;
-        column::check_collation(cx, collation.as_ref(), ty)?;
+        new.columns[position].collation = column::collation(cx, collation.as_ref(), ty)?;
         new.columns[position].ty = ty;
         column::check_all(cx, oid, &new.columns, true)?;
         let bound = conversion(cx, &old, position, ty, using.as_ref())?;

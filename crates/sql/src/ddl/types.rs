@@ -55,8 +55,8 @@ pub(super) fn create_composite(cx: &mut Context, name: &QualifiedName, written: 
     let mut columns = Vec::new();
     for field in written {
         let ty = crate::bind::type_name(cx, &field.type_name)?;
-        column::check_collation(cx, field.collation.as_ref(), ty)?;
-        columns.push(catalog::ColumnDef::new(&field.name, ty));
+        let collation = column::collation(cx, field.collation.as_ref(), ty)?;
+        columns.push(catalog::ColumnDef { collation, ..catalog::ColumnDef::new(&field.name, ty) });
     }
     let (oid, owner) = (catalog::new_oid(cx)?, names::current_role(cx)?);
     column::check_all(cx, oid, &columns, false)?;
@@ -82,7 +82,7 @@ pub(super) fn undefined_type(cx: &Context, name: &QualifiedName) -> Error {
         (None | Some(Ok(catalog::PG_CATALOG)), Ok(Some(ty))) => {
             error!(
                 DEPENDENT_OBJECTS_STILL_EXIST,
-                "cannot change type {ty} because it is required by the database system"
+                "cannot drop or change type {ty} because it is required by the database system"
             )
         }
         _ => error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"),

@@ -50,6 +50,10 @@ impl Columns {
         ColumnId(self.0.len() as u32 - 1)
     }
 
+    pub fn rename(&mut self, id: ColumnId, name: &str) {
+        name.clone_into(&mut self.0[id.index()].name);
+    }
+
     pub fn get(&self, id: ColumnId) -> &ColumnInfo {
         &self.0[id.index()]
     }

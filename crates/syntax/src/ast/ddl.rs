@@ -359,6 +359,8 @@ pub enum AlterAction {
     ResetOptions(Vec<NamedOption>),
     /// `SET LOGGED`, or `SET UNLOGGED`.
     SetLogged(bool),
+    /// An action that asks for what is always so, such as `DISABLE ROW LEVEL SECURITY`.
+    Unchanged,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -32,6 +32,15 @@ pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
         Kind::AT_ResetRelOptions => AlterAction::ResetOptions(options(list(detail()?)?)?),
         Kind::AT_SetLogged => AlterAction::SetLogged(true),
         Kind::AT_SetUnLogged => AlterAction::SetLogged(false),
+        Kind::AT_DropCluster
+        | Kind::AT_DropOids
+        | Kind::AT_DisableRowSecurity
+        | Kind::AT_NoForceRowSecurity
+        | Kind::AT_EnableTrigAll
+        | Kind::AT_EnableTrigUser
+        | Kind::AT_DisableTrigUser => AlterAction::Unchanged,
+        Kind::AT_SetTableSpace if name()? == "pg_default" => AlterAction::Unchanged,
+        Kind::AT_SetAccessMethod if command.name.is_none() || name()? == "heap" => AlterAction::Unchanged,
         _ => {
             let change = column_change(command)?;
             refuse_if(command.name.is_none(), "naming a column by its number", -1)?;
@@ -86,17 +95,13 @@ fn refused_action(kind: Kind) -> &'static str {
         Kind::AT_SetOptions | Kind::AT_ResetOptions => "SET or RESET of a column's options",
         Kind::AT_SetCompression => "SET COMPRESSION",
         Kind::AT_GenericOptions | Kind::AT_AlterColumnGenericOptions => "OPTIONS",
-        Kind::AT_ClusterOn | Kind::AT_DropCluster => "CLUSTER",
-        Kind::AT_DropOids => "SET WITHOUT OIDS",
+        Kind::AT_ClusterOn => "CLUSTER",
         Kind::AT_SetAccessMethod => "SET ACCESS METHOD",
         Kind::AT_SetTableSpace => "SET TABLESPACE",
         Kind::AT_AddInherit | Kind::AT_DropInherit => "INHERIT",
         Kind::AT_AddOf | Kind::AT_DropOf => "OF",
         Kind::AT_ReplicaIdentity => "REPLICA IDENTITY",
-        Kind::AT_EnableRowSecurity
-        | Kind::AT_DisableRowSecurity
-        | Kind::AT_ForceRowSecurity
-        | Kind::AT_NoForceRowSecurity => "ROW LEVEL SECURITY",
+        Kind::AT_EnableRowSecurity | Kind::AT_ForceRowSecurity => "ROW LEVEL SECURITY",
         Kind::AT_AttachPartition | Kind::AT_DetachPartition | Kind::AT_DetachPartitionFinalize => "PARTITION",
         _ => "ENABLE or DISABLE of a trigger or rule",
     }

@@ -159,6 +159,10 @@ impl Binder<'_> {
                 Accessor::AllFields => {
                     fail!(pos, FEATURE_NOT_SUPPORTED, "row expansion via \"*\" is not supported here")
                 }
+                Accessor::Index(index) if expr.ty.is(Type::NAME) && steps.len() == 1 => {
+                    let index = self.expr(index)?.expr;
+                    self.call_by_name("surety_name_byte", vec![expr, index], pos)?
+                }
                 _ => {
                     let (subscripts, ty) = self.subscripts(expr.ty, steps, pos)?;
                     Expr::new(ExprKind::Subscript { container: Box::new(expr), subscripts }, ty)

@@ -122,6 +122,9 @@ impl Binder<'_> {
         if let Some(alias) = alias {
             item.name.clone_from(&alias.name);
             item.rename_columns(&alias.columns, "table")?;
+            if item.relation.is_none() {
+                ids.iter().zip(&alias.columns).for_each(|(&id, name)| self.ids.columns.rename(id, name));
+            }
         }
         let tree = self.with_presence(relation(source, ids, &item.name), &mut item);
         Ok(Joined { tree, visible: vec![self.level().register(item)] })

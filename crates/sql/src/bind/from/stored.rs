@@ -89,6 +89,7 @@ impl Binder<'_> {
                 let columns = bound.headings.iter().zip(&bound.query.targets);
                 let columns = columns.map(|(heading, target)| (heading.name.as_str(), target.ty));
                 let (item, ids) = self.fixed_item(Schema::Stored(sequence.schema), &sequence.name, columns);
+                self.ids.sequences.insert(ids[0], sequence);
                 (Source::Query(bound.query), item, ids)
             }
             Stored::System(view) => {

@@ -89,7 +89,7 @@ impl KeyMaker {
         for ((part, _), column) in self.parts.iter().zip(&index.columns) {
             let name = match &column.key {
                 IndexKey::Column(position) => codec::quote_identifier(&table.columns[*position].name).into_owned(),
-                IndexKey::Expr(stored) => stored.text().to_owned(),
+                IndexKey::Expr(stored) => crate::pg_catalog::index_expression(cx, table, stored, true)?,
             };
             let value = match part {
                 Part::Column(position) => row[*position].clone(),

@@ -152,6 +152,11 @@ impl<'a> Printer<'a> {
         self.parenthesized_if(self.pretty && !is_plain, |p| p.expr(expr))
     }
 
+    /// The operand of a conversion that is not shown.
+    pub fn converted(&mut self, expr: &'a Expr) -> Result<()> {
+        self.operand(expr, Parent::Other)
+    }
+
     /// The argument of ANY or ALL. A bare subquery there would be read as one whose rows are compared.
     fn array_operand(&mut self, array: &'a Expr) -> Result<()> {
         self.expr(array)?;
@@ -260,7 +265,11 @@ impl<'a> Printer<'a> {
         otherwise: &'a Expr,
     ) -> Result<()> {
         if let [(Expr { kind: ExprKind::IsNull { arg, .. }, .. }, _)] = branches
-            && matches!(arg.kind, ExprKind::Column(id) if self.columns.get(id).name == "*")
+            && matches!(otherwise.kind, ExprKind::Row { .. })
+            && match arg.kind {
+                ExprKind::Column(id) => matches!(self.columns.get(id).name.as_str(), "*" | "ctid"),
+                _ => **arg == *otherwise,
+            }
         {
             // The binder's test of whether an outer join found this whole row.
             return self.expr(otherwise);

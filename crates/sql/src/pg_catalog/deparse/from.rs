@@ -40,15 +40,17 @@ impl<'a> Printer<'a> {
         match &relation.source {
             Source::Table(source) => Some((source.table.oid, &source.table.name)),
             Source::Query(_) => {
-                let (_, view) = self.views.iter().find(|(first, _)| relation.columns.first() == Some(first))?;
-                Some((view.oid, &view.name))
+                let (_, found) = self.relations.iter().find(|(first, _)| relation.columns.first() == Some(first))?;
+                Some((found.oid(), found.name()))
             }
             _ => None,
         }
     }
 
     fn column_names(&self, relation: &'a Relation) -> Vec<(ColumnId, String)> {
-        if let Some(stored) = self.stored(relation).and_then(|(oid, _)| self.cx.catalog.relation(oid)) {
+        if let Some(stored) = self.stored(relation).and_then(|(oid, _)| self.cx.catalog.relation(oid))
+            && !matches!(stored, catalog::Relation::Sequence(_))
+        {
             let live = relation.columns.iter().zip(stored.columns()).filter(|(_, column)| !column.dropped);
             return live.map(|(&id, column)| (id, column.name.clone())).collect();
         }
@@ -161,15 +163,16 @@ impl<'a> Printer<'a> {
         let depth = self.levels.len() - 1;
         let (start, mentions) = (self.out.len(), self.levels[depth].mentions);
         let names: Vec<String> = self.column_names(relation).into_iter().map(|(_, name)| name).collect();
+        let names_inside = matches!(&relation.source, Source::Query(query) if !super::query::is_values(query));
         match &relation.source {
-            Source::Query(query) => self.enclosed("(", ") ", |p| p.query(query, Some(&names)))?,
+            Source::Query(query) => self.enclosed("(", ") ", |p| p.query(query, names_inside.then_some(&names)))?,
             Source::Values(rows) => self.enclosed("( ", ") ", |p| p.values(rows))?,
             Source::Functions { functions, ordinality } => self.functions(functions, *ordinality)?,
             _ => return Err(Error::internal("a view has a FROM item that cannot be printed")),
         }
         self.identifier(alias);
-        if !matches!(relation.source, Source::Query(_)) {
-            self.enclosed("(", ")", |p| p.separated(&names, ", ", |p, name| p.identifier(name).descend()))?;
+        if !names_inside && !super::query::are_default_names(&names) {
+            self.name_list(&names);
         }
         if self.levels[depth].mentions > mentions {
             self.out.insert_str(start, "LATERAL ");

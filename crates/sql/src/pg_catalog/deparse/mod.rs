@@ -99,8 +99,7 @@ pub(super) fn with_table(cx: &Context, oid: Oid) -> Option<(std::sync::Arc<Table
 }
 
 fn table_expr(cx: &Context, table: &TableDef, bound: &ir::TableExpr, pretty: bool) -> Result<String> {
-    let mut printer = Printer::new(cx, &bound.columns, pretty);
-    printer.name_table_columns(table);
+    let mut printer = Printer::for_table(cx, table, &bound.columns, pretty);
     printer.expr(&bound.expr)?;
     Ok(printer.out)
 }
@@ -124,11 +123,22 @@ pub(super) fn default(cx: &mut Context, table: &TableDef, column: usize, pretty:
     if let (true, ExprKind::Cast { arg, .. }) = (is_untyped, &bound.expr.kind) {
         bound.expr = (**arg).clone();
     }
-    table_expr(cx, table, &bound, pretty).map(Some)
+    let mut printer = Printer::for_table(cx, table, &bound.columns, pretty);
+    let is_converted =
+        !bound.expr.ty.is(definition.ty) || (definition.ty.modifier() >= 0 && bound.expr.ty != definition.ty);
+    if is_converted { printer.converted(&bound.expr) } else { printer.expr(&bound.expr) }?;
+    Ok(Some(printer.out))
 }
 
 pub(super) fn column_list(table: &TableDef, columns: &[usize]) -> String {
     columns.iter().map(|&column| quote_identifier(&table.columns[column].name)).collect::<Vec<_>>().join(", ")
+}
+
+/// An index's expression, in parentheses unless it looks like a call.
+pub fn index_expression(cx: &mut Context, table: &TableDef, stored: &StoredExpr, pretty: bool) -> Result<String> {
+    let bound = catalog::bind_stored(cx, table, stored)?;
+    let text = table_expr(cx, table, &bound, pretty)?;
+    Ok(if expr::looks_like_call(&bound.expr) { text } else { format!("({text})") })
 }
 
 /// One column of an index, counted from 0, without its options. The columns of INCLUDE follow the key's.
@@ -142,11 +152,7 @@ pub(super) fn index_column(
     let column = match index.columns.get(position).map(|column| &column.key) {
         Some(IndexKey::Column(column)) => Some(column),
         None => index.include.get(position - index.columns.len()),
-        Some(IndexKey::Expr(stored)) => {
-            let bound = catalog::bind_stored(cx, table, stored)?;
-            let text = table_expr(cx, table, &bound, pretty)?;
-            return Ok(if expr::looks_like_call(&bound.expr) { text } else { format!("({text})") });
-        }
+        Some(IndexKey::Expr(stored)) => return index_expression(cx, table, stored, pretty),
     };
     Ok(column_list(table, column.copied().as_slice()))
 }
@@ -165,7 +171,10 @@ pub(super) fn index(cx: &mut Context, table: &TableDef, index: &IndexDef, pretty
     for (position, key) in index.columns.iter().enumerate() {
         let class = special_operator_class(key).map(|class| format!(" {class}")).unwrap_or_default();
         let order = expr::order_text(key.order());
-        keys.push(format!("{}{class}{order}", index_column(cx, table, index, position, pretty)?));
+        let inherited = key.column().and_then(|column| table.columns[column].collation.as_ref());
+        let collation = key.collation.as_ref().filter(|&own| Some(own) != inherited);
+        let collation = collation.map(|name| format!(" COLLATE {}", quote_identifier(name))).unwrap_or_default();
+        keys.push(format!("{}{collation}{class}{order}", index_column(cx, table, index, position, pretty)?));
     }
     let target = match (pretty, table.is_temporary()) {
         (true, _) => catalog::visible_name(cx, table.oid).unwrap_or_default(),
@@ -257,7 +266,7 @@ pub(super) fn view(cx: &mut Context, oid: Oid, pretty: bool) -> Result<Option<St
     let ir::Body::Query(query) = &bound.statement.body else { return Ok(None) };
     let names: Vec<String> = view.columns.iter().map(|column| column.name.clone()).collect();
     let mut printer = Printer::new(cx, &bound.statement.columns, pretty);
-    printer.views = &bound.views;
+    printer.relations = &bound.relations;
     // A common table expression's column names are learnt from its uses, which are printed after it.
     printer.query(query, Some(&names))?;
     printer.out.clear();

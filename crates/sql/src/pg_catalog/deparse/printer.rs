@@ -1,12 +1,11 @@
 //! The text being made, its indentation, and what each column id stands for.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use surety_types::codec::quote_identifier;
 use surety_types::{Error, Result};
 
-use crate::catalog::{TableDef, ViewDef};
+use crate::catalog::{Relation, TableDef};
 use crate::ir::{AggregateCall, Call, ColumnId, Columns, Expr, WindowCall};
 use crate::session::Context;
 
@@ -45,8 +44,8 @@ pub(super) struct Level {
 pub(super) struct Printer<'a> {
     pub cx: &'a Context,
     pub columns: &'a Columns,
-    /// The views that the query reads, each by its first column.
-    pub views: &'a [(ColumnId, Arc<ViewDef>)],
+    /// The views and sequences that the query reads, each by its first column.
+    pub relations: &'a [(ColumnId, Relation)],
     pub pretty: bool,
     pub out: String,
     pub indent: usize,
@@ -63,7 +62,7 @@ impl<'a> Printer<'a> {
         Printer {
             cx,
             columns,
-            views: &[],
+            relations: &[],
             pretty,
             out: String::new(),
             indent: 0,
@@ -75,10 +74,11 @@ impl<'a> Printer<'a> {
     }
 
     /// For an expression over one row of the table.
-    pub fn name_table_columns(&mut self, table: &TableDef) {
-        self.levels.push(Level::default());
+    pub fn for_table(cx: &'a Context, table: &TableDef, columns: &'a Columns, pretty: bool) -> Self {
+        let mut printer = Printer { levels: vec![Level::default()], ..Printer::new(cx, columns, pretty) };
         let columns = table.live_columns().map(|(i, column)| (ColumnId(i as u32), column.name.clone()));
-        self.name_columns(&table.name, columns.collect());
+        printer.name_columns(&table.name, columns.collect());
+        printer
     }
 
     pub fn name_columns(&mut self, relation: &str, columns: Vec<(ColumnId, String)>) {
@@ -99,6 +99,11 @@ impl<'a> Printer<'a> {
 
     pub fn identifier(&mut self, name: &str) -> &mut Self {
         self.push(&quote_identifier(name))
+    }
+
+    pub fn name_list(&mut self, names: &[String]) {
+        let quoted: Vec<_> = names.iter().map(|name| quote_identifier(name)).collect();
+        self.push("(").push(&quoted.join(", ")).push(")");
     }
 
     /// Starts a line that is indented by `spaces`.

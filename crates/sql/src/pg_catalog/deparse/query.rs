@@ -15,6 +15,19 @@ fn bare_source(query: &Query) -> Option<&Source> {
     }
 }
 
+pub(super) fn is_values(query: &Query) -> bool {
+    matches!(bare_source(query), Some(Source::Values(_)))
+}
+
+/// Whether they are the names that VALUES gives.
+pub(super) fn are_default_names(names: &[String]) -> bool {
+    names.iter().zip(1..).all(|(name, number)| *name == format!("column{number}"))
+}
+
+fn is_recursive(cte: &Cte) -> bool {
+    matches!(&cte.body, Body::Query(query) if matches!(bare_source(query), Some(Source::Recursive { .. })))
+}
+
 fn has_own_clauses(query: &Query) -> bool {
     !query.ctes.is_empty() || !query.order_by.is_empty() || query.limit.is_some() || query.offset.is_some()
 }
@@ -25,8 +38,11 @@ impl<'a> Printer<'a> {
         self.descend()?;
         let margin = self.indent;
         self.levels.push(Level::default());
-        self.with_clause(&query.ctes)?;
         let source = bare_source(query);
+        if !matches!(source, Some(Source::SetOperation { .. } | Source::Recursive { .. })) {
+            self.name_relations(query.from.as_ref());
+        }
+        self.with_clause(&query.ctes)?;
         match source {
             Some(Source::SetOperation { operator, all, left, right }) => {
                 self.set_operation(*operator, *all, [left, right], names)?
@@ -34,7 +50,7 @@ impl<'a> Printer<'a> {
             Some(Source::Recursive { all, base, step, .. }) => {
                 self.set_operation(SetOperator::Union, *all, [base, step], names)?
             }
-            Some(Source::Values(rows)) if self.has_default_names(names) => self.push(" ").values(rows)?,
+            Some(Source::Values(rows)) if names.is_none_or(are_default_names) => self.push(" ").values(rows)?,
             _ => self.select(query, names)?,
         }
         if !query.order_by.is_empty() {
@@ -49,10 +65,6 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn has_default_names(&self, names: Option<&[String]>) -> bool {
-        names.into_iter().flatten().zip(1..).all(|(name, number)| *name == format!("column{number}"))
-    }
-
     pub fn values(&mut self, rows: &'a [Vec<Expr>]) -> Result<()> {
         self.push("VALUES ").separated(rows, ", ", |p, row| p.enclosed("(", ")", |p| p.separated(row, ",", Self::expr)))
     }
@@ -61,14 +73,17 @@ impl<'a> Printer<'a> {
         if ctes.is_empty() {
             return Ok(());
         }
-        let is_recursive = |cte: &Cte| matches!(&cte.body, Body::Query(query) if matches!(bare_source(query), Some(Source::Recursive { .. })));
         self.cte_names.extend(ctes.iter().map(|cte| (cte.id.0, cte.name.as_str())));
         self.indent += STEP;
         self.push(if ctes.iter().any(is_recursive) { " WITH RECURSIVE " } else { " WITH " });
         self.separated(ctes, ", ", |p, cte| {
             let Body::Query(query) = &cte.body else { return Err(Error::internal("a view changes rows")) };
-            let names = p.cte_columns.get(&cte.id.0).cloned();
-            p.identifier(&cte.name).push(if cte.materialized { " AS MATERIALIZED (" } else { " AS (" });
+            let mut names = p.cte_columns.get(&cte.id.0).cloned();
+            p.identifier(&cte.name);
+            if let Some(listed) = names.take_if(|_| is_recursive(cte) || is_values(query)) {
+                p.name_list(&listed);
+            }
+            p.push(if cte.materialized { " AS MATERIALIZED (" } else { " AS (" });
             p.line(p.indent, "").query(query, names.as_deref())?;
             p.line(p.indent, ")");
             Ok(())
@@ -87,15 +102,27 @@ impl<'a> Printer<'a> {
     ) -> Result<()> {
         let continues = matches!(bare_source(left), Some(Source::SetOperation { operator: o, all: a, .. }) if (*o, *a) == (operator, all));
         let is_compound = |side| matches!(bare_source(side), Some(Source::SetOperation { .. }));
-        self.parenthesized_if(has_own_clauses(left) || (is_compound(left) && !continues), |p| p.query(left, names))?;
+        let margin = self.indent;
+        let side = |p: &mut Self, query: &'a Query, nests: bool| match nests && !has_own_clauses(query) {
+            true => {
+                p.push("(").line(margin + STEP, "").indent += STEP;
+                p.query(query, names)?;
+                p.line(margin, ")").indent = margin;
+                Ok(())
+            }
+            false => p.parenthesized_if(has_own_clauses(query), |p| p.query(query, names)),
+        };
+        side(self, left, is_compound(left) && !continues)?;
         let keyword = match operator {
             SetOperator::Union => "UNION",
             SetOperator::Intersect => "INTERSECT",
             SetOperator::Except => "EXCEPT",
         };
-        let margin = self.indent;
-        self.line(margin, keyword).push(if all { " ALL" } else { "" }).line(margin, "");
-        self.parenthesized_if(has_own_clauses(right) || is_compound(right), |p| p.query(right, names))
+        self.line(margin, keyword).push(if all { " ALL " } else { " " });
+        if !is_compound(right) {
+            self.line(margin, "");
+        }
+        side(self, right, is_compound(right))
     }
 
     fn name_calls(&mut self, query: &'a Query) {
@@ -109,7 +136,6 @@ impl<'a> Printer<'a> {
     }
 
     fn select(&mut self, query: &'a Query, names: Option<&[String]>) -> Result<()> {
-        self.name_relations(query.from.as_ref());
         self.name_calls(query);
         self.indent += STEP;
         self.push(" SELECT");

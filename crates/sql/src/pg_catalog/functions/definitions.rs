@@ -55,6 +55,13 @@ pub(super) static FUNCTIONS: &[F] = &[
     }),
     absent("pg_get_triggerdef", &[OID]),
     absent("pg_get_triggerdef", &[OID, BOOL]),
+    absent("pg_get_ruledef", &[OID]),
+    absent("pg_get_ruledef", &[OID, BOOL]),
+    F::set("pg_available_extensions", &[], Type::RECORD, |_, _| Ok(rows(vec![]))).returning(&[
+        ("name", NAME),
+        ("default_version", TEXT),
+        ("comment", TEXT),
+    ]),
     absent("pg_get_partkeydef", &[OID]),
     absent("pg_get_partition_constraintdef", &[OID]),
     absent("pg_get_statisticsobjdef", &[OID]),

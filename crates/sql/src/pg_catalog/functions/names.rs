@@ -42,6 +42,19 @@ pub(super) static FUNCTIONS: &[F] = &[
     always_visible("pg_function_is_visible"),
     always_visible("pg_operator_is_visible"),
     always_visible("pg_opclass_is_visible"),
+    always_visible("pg_opfamily_is_visible"),
+    always_visible("pg_conversion_is_visible"),
+    always_visible("pg_statistics_obj_is_visible"),
+    always_visible("pg_ts_config_is_visible"),
+    always_visible("pg_ts_dict_is_visible"),
+    always_visible("pg_ts_parser_is_visible"),
+    always_visible("pg_ts_template_is_visible"),
+    // What `name[position]` is bound to.
+    F::new("surety_name_byte", &[NAME, Type::INT4], Type::CHAR, |_, args| {
+        let position = usize::try_from(args[1].int()).ok().filter(|&position| position <= catalog::MAX_NAME_BYTES);
+        Ok(position.map(|at| args[0].str().as_bytes().get(at).map_or(0, |&byte| i64::from(byte))).into())
+    })
+    .stable(),
     always_visible("pg_collation_is_visible"),
     F::new("pg_my_temp_schema", &[], Type::OID, |cx, _| Ok(cx.catalog.temporary_schema().unwrap_or_default().into()))
         .stable(),
@@ -52,6 +65,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     .stable(),
     F::new("pg_get_userbyid", OID, NAME, |cx, args| match cx.catalog.row(args[0].oid()) {
         Some(Object::Role(role)) => Ok(Value::text(&role.name)),
+        _ if args[0].oid() == catalog::DATABASE_OWNER => Ok(catalog::DATABASE_OWNER_NAME.into()),
         _ => Ok(format!("unknown (OID={})", args[0].oid()).into()),
     })
     .stable(),
@@ -98,7 +112,10 @@ fn relation_is_visible(cx: &Context, oid: Oid) -> Option<bool> {
     if let Some(relation) = identity::system_relation(oid) {
         return Some(find_relation(cx, None, relation.view.name) == Some(oid));
     }
-    let relation = cx.catalog.row(oid)?.into_relation()?;
+    let relation = match cx.catalog.row(oid)? {
+        Object::Composite(_) => return type_is_visible(cx, oid),
+        other => other.into_relation()?,
+    };
     let found = catalog::resolve(cx, NameClass::Relation, None, relation.name());
     Some(found == Some(oid) && find_relation(cx, None, relation.name()).is_none())
 }

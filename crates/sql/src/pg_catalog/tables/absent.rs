@@ -54,7 +54,6 @@ empty_relations! {
     pg_catalog.pg_foreign_table { ftrelid OID, ftserver OID, ftoptions TEXTS }
     pg_catalog.pg_group { groname NAME, grosysid OID, grolist OIDS }
     pg_catalog.pg_inherits { inhrelid OID, inhparent OID, inhseqno INT4, inhdetachpending BOOL }
-    pg_catalog.pg_init_privs { objoid OID, classoid OID, objsubid INT4, privtype CHAR, initprivs ACLS }
     pg_catalog.pg_largeobject { loid OID, pageno INT4, data BYTEA }
     pg_catalog.pg_largeobject_metadata { oid OID, lomowner OID, lomacl ACLS }
     pg_catalog.pg_matviews {

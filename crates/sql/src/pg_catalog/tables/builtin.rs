@@ -70,7 +70,7 @@ pub(super) fn operator_class(key: &IndexColumn) -> u32 {
 }
 
 /// OID, name and provider.
-const COLLATIONS: [(Oid, &str, char); 5] = [
+pub(super) const COLLATIONS: [(Oid, &str, char); 5] = [
     (DEFAULT_COLLATION, "default", 'd'),
     (Oid(811), "pg_c_utf8", 'b'),
     (C_COLLATION, "C", 'c'),

@@ -3,7 +3,7 @@
 use surety_types::{Kind, Type};
 
 use super::builtin::{BTREE, HEAP, operator_class};
-use super::types::{alignment, collation, is_by_value, storage};
+use super::types::{alignment, is_by_value, own_collation, storage};
 use super::*;
 use crate::catalog::{
     self, BOOTSTRAP_ROLE, ColumnDefault, CompositeDef, ConstraintKind, Persistence, ReferentialAction,
@@ -251,7 +251,7 @@ relations! { "pg_catalog";
         attisdropped: BOOL = column.dropped,
         attislocal: BOOL = true,
         attinhcount: INT2 = 0,
-        attcollation: OID = collation(column.ty),
+        attcollation: OID = own_collation(column.collation.as_deref(), column.ty),
         attstattarget: INT2 = column.statistics_target,
         attacl: ACLS,
         attoptions: TEXTS,
@@ -286,7 +286,9 @@ relations! { "pg_catalog";
             let keys = index.columns.iter().map(|key| key.column().map_or(0, |column| column + 1));
             vector(keys.chain(index.include.iter().map(|column| column + 1)))
         },
-        indcollation: OIDVECTOR = vector(index.columns.iter().map(|key| collation(key.ty))),
+        indcollation: OIDVECTOR = vector(index.columns.iter().map(|key| {
+            own_collation(key.collation.as_deref().or_else(|| table.columns[key.column()?].collation.as_deref()), key.ty)
+        })),
         indclass: OIDVECTOR = vector(index.columns.iter().map(operator_class)),
         indoption: INT2VECTOR = vector(index.columns.iter().map(|key| i32::from(key.descending) | i32::from(key.nulls_first) << 1)),
         indexprs: NODE_TREE = index.plain_columns().is_none().then(|| NodeTree::IndexKeys(index.oid).to_string()),

@@ -1,7 +1,7 @@
 //! Databases, schemas and roles.
 
 use super::*;
-use crate::catalog::{BOOTSTRAP_ROLE, DatabaseDef, INFORMATION_SCHEMA, NameClass, PG_CATALOG};
+use crate::catalog::{BOOTSTRAP_ROLE, DATABASE_OWNER, DatabaseDef, INFORMATION_SCHEMA, NameClass, PG_CATALOG};
 use crate::pg_catalog::functions::UTF8;
 
 const DEFAULT_TABLESPACE: Oid = Oid(1663);
@@ -13,19 +13,27 @@ pub(super) fn databases(cx: &Context) -> Vec<Arc<DatabaseDef>> {
     cx.catalog.all(NameClass::Database).into_iter().filter_map(pick).collect()
 }
 
+/// Each role, and whether it is one that logs in. All those are superusers.
+fn roles(cx: &Context) -> impl Iterator<Item = (Oid, bool)> {
+    cx.catalog.all(NameClass::Role).into_iter().map(|role| (role.oid(), true)).chain([(DATABASE_OWNER, false)])
+}
+
 /// Each schema with its owner.
 pub(super) fn schemas(cx: &Context) -> Vec<(Oid, Oid)> {
     let stored = cx.catalog.schemas().into_iter().map(|schema| (schema.oid, schema.owner));
     [(PG_CATALOG, BOOTSTRAP_ROLE), (INFORMATION_SCHEMA, BOOTSTRAP_ROLE)].into_iter().chain(stored).collect()
 }
 
+fn is_builtin(schema: Oid) -> bool {
+    schema == PG_CATALOG || schema == INFORMATION_SCHEMA
+}
+
 /// `public` is open to all and the system's schemas can be read by all, as a new PostgreSQL database has it.
 fn schema_privileges(cx: &Context, schema: Oid, owner: Oid) -> Value {
-    let grantor = match cx.catalog.name(schema).as_str() {
-        "public" => "pg_database_owner".to_owned(),
-        "pg_catalog" | "information_schema" => cx.catalog.name(owner),
-        _ => return Value::Null,
-    };
+    if owner != DATABASE_OWNER && !is_builtin(schema) {
+        return Value::Null;
+    }
+    let grantor = cx.catalog.name(owner);
     list([format!("{grantor}=UC/{grantor}"), format!("=U/{grantor}")])
 }
 
@@ -35,6 +43,14 @@ relations! { "pg_catalog";
         nspname: NAME = cx.catalog.name(schema),
         nspowner: OID = owner,
         nspacl: ACLS = schema_privileges(cx, schema, owner),
+    }
+
+    pg_init_privs(cx) for (schema, owner) in schemas(cx).into_iter().filter(|&(schema, _)| is_builtin(schema)) => {
+        objoid: OID = schema,
+        classoid: OID = crate::pg_catalog::identity::PG_NAMESPACE,
+        objsubid: INT4 = 0,
+        privtype: CHAR = 'i',
+        initprivs: ACLS = schema_privileges(cx, schema, owner),
     }
 
     pg_database(cx) for database in databases(cx) => {
@@ -72,40 +88,40 @@ relations! { "pg_catalog";
         spcoptions: TEXTS,
     }
 
-    pg_authid(cx) for role in cx.catalog.all(NameClass::Role) => {
-        oid: OID = role.oid(),
-        rolname: NAME = role.name(),
-        rolsuper: BOOL = true,
+    pg_authid(cx) for (role, is_user) in roles(cx) => {
+        oid: OID = role,
+        rolname: NAME = cx.catalog.name(role),
+        rolsuper: BOOL = is_user,
         rolinherit: BOOL = true,
-        rolcreaterole: BOOL = true,
-        rolcreatedb: BOOL = true,
-        rolcanlogin: BOOL = true,
-        rolreplication: BOOL = true,
-        rolbypassrls: BOOL = true,
+        rolcreaterole: BOOL = is_user,
+        rolcreatedb: BOOL = is_user,
+        rolcanlogin: BOOL = is_user,
+        rolreplication: BOOL = is_user,
+        rolbypassrls: BOOL = is_user,
         rolconnlimit: INT4 = -1,
         rolpassword: TEXT,
         rolvaliduntil: TIMESTAMPTZ,
     }
 
-    pg_roles(cx) for role in cx.catalog.all(NameClass::Role) => {
-        rolname: NAME = role.name(),
-        rolsuper: BOOL = true,
+    pg_roles(cx) for (role, is_user) in roles(cx) => {
+        rolname: NAME = cx.catalog.name(role),
+        rolsuper: BOOL = is_user,
         rolinherit: BOOL = true,
-        rolcreaterole: BOOL = true,
-        rolcreatedb: BOOL = true,
-        rolcanlogin: BOOL = true,
-        rolreplication: BOOL = true,
+        rolcreaterole: BOOL = is_user,
+        rolcreatedb: BOOL = is_user,
+        rolcanlogin: BOOL = is_user,
+        rolreplication: BOOL = is_user,
         rolconnlimit: INT4 = -1,
         rolpassword: TEXT = HIDDEN,
         rolvaliduntil: TIMESTAMPTZ,
-        rolbypassrls: BOOL = true,
+        rolbypassrls: BOOL = is_user,
         rolconfig: TEXTS,
-        oid: OID = role.oid(),
+        oid: OID = role,
     }
 
-    pg_user(cx) for role in cx.catalog.all(NameClass::Role) => {
-        usename: NAME = role.name(),
-        usesysid: OID = role.oid(),
+    pg_user(cx) for (role, _) in roles(cx).filter(|&(_, is_user)| is_user) => {
+        usename: NAME = cx.catalog.name(role),
+        usesysid: OID = role,
         usecreatedb: BOOL = true,
         usesuper: BOOL = true,
         userepl: BOOL = true,

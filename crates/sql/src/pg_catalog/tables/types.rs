@@ -17,6 +17,12 @@ pub(super) fn collation(ty: Type) -> Oid {
     }
 }
 
+/// The collation of a column or an index's key, which may have been `written`.
+pub(super) fn own_collation(written: Option<&str>, ty: Type) -> Oid {
+    let found = super::builtin::COLLATIONS.iter().find(|(_, name, _)| Some(*name) == written);
+    found.map_or_else(|| collation(ty), |&(oid, ..)| oid)
+}
+
 pub(super) fn is_by_value(ty: Type) -> bool {
     matches!(ty.length(), 1 | 2 | 4 | 8)
 }
