@@ -86,7 +86,7 @@ pub(super) fn convert(value: Value, cast: Cast, cx: &dyn Context) -> Result<Valu
         (Value::Text(text), Text | Varchar | Name) => from_text(text.significant(), cast.to, cx)?,
         (Value::Text(text), RegClass) if from != Unknown => cx.reg_oid(RegClass, text)?.into(),
         // An interval's fields decide what its numbers count.
-        (Value::Text(text), Interval) => codec::parse_text(text, cast.to, cx)?,
+        (Value::Text(text), Interval) if from == Unknown => codec::parse_text(text, cast.to, cx)?,
         (Value::Text(text), _) => from_text(text, cast.to, cx)?,
         (Value::Bytes(bytes), Int2 | Int4 | Int8) => {
             let unused = 64 - 8 * cast.to.length() as u32;

@@ -4,6 +4,7 @@ mod convert;
 
 pub(crate) use convert::{int_out_of_range, narrow_float, numeric_to_int, numeric_to_lsn};
 
+use crate::codec::number::fits;
 use crate::datetime::{self, round_micros};
 use crate::{Category, Context, Kind, Result, Text, Type, Value, Volatility, bail};
 
@@ -112,7 +113,14 @@ impl Cast {
     }
 
     /// NULL stays NULL.
+    #[inline]
     pub fn apply(self, value: Value, cx: &dyn Context) -> Result<Value> {
+        if let Value::Int(number) = value
+            && self.from.is_integer()
+            && self.to.is_integer()
+        {
+            return if fits(number, self.to.kind()) { Ok(value) } else { Err(int_out_of_range(self.to)) };
+        }
         let value = if value.is_null() || self.from.is(self.to) { value } else { convert::convert(value, self, cx)? };
         apply_modifier(value, self.to, self.context)
     }

@@ -217,6 +217,7 @@ fn write_item(item: &Value, element: Type, cx: &dyn Context, out: &mut Vec<u8>) 
     }
     let start = out.len();
     write_text(item, element, cx, out)?;
+    super::check_length(out.len())?;
     let text = &out[start..];
     if text.is_empty()
         || text.eq_ignore_ascii_case(b"null")

@@ -65,6 +65,11 @@ pub(crate) fn write(number: f64, single: bool, extra_digits: i32, out: &mut Vec<
         out.text(if number.is_nan() { "NaN" } else { "Infinity" });
         return;
     }
+    // In this range Rust's shortest form is PostgreSQL's.
+    if extra_digits > 0 && (1e-4..if single { 1e6 } else { 1e15 }).contains(&number.abs()) {
+        _ = if single { out.display(&(number.abs() as f32)) } else { out.display(&number.abs()) };
+        return;
+    }
     let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
     let (digits, exponent) = match extra_digits {
         1.. => shortest(number.abs(), single),
@@ -82,4 +87,11 @@ pub(crate) fn write(number: f64, single: bool, extra_digits: i32, out: &mut Vec<
     } else {
         out.display(&format_args!("{digits:0<whole$}"));
     }
+}
+
+/// With six significant digits, as PostgreSQL's messages show a float.
+pub(crate) fn brief(number: f64) -> String {
+    let mut out = Vec::new();
+    write(number, true, 0, &mut out);
+    super::into_string(out)
 }

@@ -124,7 +124,7 @@ pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) 
         Value::Int(number) => write_identifier(number, ty.kind(), cx, out),
         Value::Bool(flag) => out.push(if flag { b't' } else { b'f' }),
         Value::Float(number) => float::write(number, ty.kind() == Kind::Float4, cx.formats().extra_float_digits, out),
-        Value::Numeric(ref number) => _ = out.display(number),
+        Value::Numeric(ref number) => number.write(out),
         Value::Bytes(ref bytes) => match cx.formats().bytea_output {
             ByteaOutput::Hex => bytea::write_hex(bytes, out.text("\\x")),
             ByteaOutput::Escape => bytea::write_escaped(bytes, false, out),

@@ -59,24 +59,26 @@ pub(super) fn register(r: &mut Registry) {
     by_value(NAME, TEXT, 6, &|suffix| format!("name{suffix}text"));
     by_value(TEXT, NAME, 6, &|suffix| format!("text{suffix}name"));
     by_value(XID, XID, 2, &|suffix| format!("xid{}", suffix.replace("ne", "neq")));
-    by_value(XID, INT4, 2, &|suffix| format!("xid{}int4", suffix.replace("ne", "neq")));
+
     by_value(Type::CID, Type::CID, 1, &|_| "cideq".into());
     by_value(Type::ACLITEM, Type::ACLITEM, 1, &|_| "aclitemeq".into());
 
-    let mut others = |left: Type, right: Type, prefix: &str, bodies: [ScalarFn; 6]| {
+    let mut others = |left: Type, right: Type, bodies: [ScalarFn; 6]| {
         for ((test, _), body) in TESTS.into_iter().zip(bodies) {
-            let function = r.scalar(lasting(format!("{prefix}{}", test.symbol())), &[left, right], BOOL, body);
+            let function = r.scalar(test.symbol(), &[left, right], BOOL, body);
             if [left, right].contains(&TIMESTAMPTZ) {
                 function.stable();
             }
         }
     };
-    others(RECORD, RECORD, "", bodies!(|call, a| order_rows(call, &a[0], &a[1])?));
+    others(RECORD, RECORD, bodies!(|call, a| order_rows(call, &a[0], &a[1])?));
     for left in [DATE, TIMESTAMP, TIMESTAMPTZ] {
         for right in [DATE, TIMESTAMP, TIMESTAMPTZ].into_iter().filter(|&right| right != left) {
-            others(left, right, "", bodies!(|call, a| moment(call, a, 0).cmp(&moment(call, a, 1))));
+            others(left, right, bodies!(|call, a| moment(call, a, 0).cmp(&moment(call, a, 1))));
         }
     }
+    r.scalar("=", &[XID, INT4], BOOL, |_, a| ok(a[0].oid() == a[1].oid()));
+    r.scalar("<>", &[XID, INT4], BOOL, |_, a| ok(a[0].oid() != a[1].oid()));
     r.scalar("*=", &[RECORD, RECORD], BOOL, |call, a| {
         ok(order_rows(call, &a[0], &a[1])?.is_eq() && a[0].is_identical(&a[1]))
     });

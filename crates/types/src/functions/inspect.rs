@@ -1,6 +1,6 @@
 //! Questions about values and types, and sizes as people read them.
 
-use super::{ok, rows, ty::*};
+use super::{lasting, ok, rows, ty::*};
 use crate::cast::numeric_to_int;
 use crate::codec::{self, float, trim_space};
 use crate::numeric::Rounding;
@@ -30,6 +30,12 @@ fn column_size(call: &Call, args: &[Value]) -> Result<Value> {
     let mut stored = Vec::new();
     codec::write_stored(&args[0], call.arg_types[0], &mut stored);
     ok(stored.len())
+}
+
+fn send(call: &Call, args: &[Value]) -> Result<Value> {
+    let mut out = Vec::new();
+    codec::write_binary(&args[0], call.arg_types[0], call.cx, &mut out)?;
+    ok(out)
 }
 
 const UNITS: [&str; 6] = ["bytes", "kB", "MB", "GB", "TB", "PB"];
@@ -78,6 +84,14 @@ const OPTION_COLUMNS: [(&str, Type); 2] = [("option_name", TEXT), ("option_value
 
 pub(super) fn register(r: &mut Registry) {
     r.scalar("pg_typeof", &[ANY], Type::REGTYPE, |call, _| ok(call.arg_types[0].oid())).takes_null().stable();
+    for ty in [BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, TEXT, BYTEA, OID] {
+        r.scalar(lasting(ty.catalog_name() + "send"), &[ty], BYTEA, send);
+    }
+    for ty in [NUMERIC, DATE, TIME, TIMETZ, TIMESTAMP, TIMESTAMPTZ, INTERVAL, UUID, JSONB] {
+        r.scalar(lasting(ty.catalog_name() + "_send"), &[ty], BYTEA, send);
+    }
+    r.scalar("array_send", &[ANYARRAY], BYTEA, send).stable();
+    r.scalar("record_send", &[RECORD], BYTEA, send).stable();
     r.scalar("pg_column_size", &[ANY], INT4, column_size).stable();
     r.scalar("pg_input_is_valid", &[TEXT, TEXT], BOOL, |call, a| ok(input_fault(call, a)?.is_none())).stable();
     r.scalar("pg_input_error_info", &[TEXT, TEXT], RECORD, input_error_info)

@@ -1,7 +1,7 @@
 //! Changes to `jsonb` documents. Each returns a new tree that shares the parts it left alone.
 
-use super::{Json, MAX_DEPTH, parse_index, position, too_deep};
-use crate::{Array, Result, Text, Value, bail, error};
+use super::{Json, MAX_DEPTH, parse_index, position, too_deep, too_large};
+use crate::{Result, Text, Value, bail, error};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Edit<'a> {
@@ -51,7 +51,7 @@ pub(crate) fn edit(root: &Json, path: &[Value], edit: Edit) -> Result<Json> {
     if path.len() > MAX_DEPTH {
         return Err(too_deep());
     }
-    if path.is_empty() { Ok(root.clone()) } else { edit_at(root, path, 0, edit)?.check_depth() }
+    if path.is_empty() { Ok(root.clone()) } else { edit_at(root, path, 0, edit)?.check_limits() }
 }
 
 fn edit_at(json: &Json, path: &[Value], level: usize, edit: Edit) -> Result<Json> {
@@ -83,12 +83,8 @@ fn filling(path: &[Value], level: usize, edit: Edit) -> Result<Option<Json>> {
 }
 
 fn padded(mut items: Vec<Json>, index: i64, last: Json) -> Result<Vec<Json>> {
-    if index > Array::MAX_ITEMS as i64 / 8 {
-        bail!(
-            PROGRAM_LIMIT_EXCEEDED,
-            "number of jsonb array elements exceeds the maximum allowed ({})",
-            Array::MAX_ITEMS / 8
-        );
+    if index > (super::MAX_BYTES / size_of::<Json>()) as i64 {
+        return Err(too_large());
     }
     items.resize(index.max(0) as usize, Json::Null);
     items.push(last);
@@ -139,7 +135,7 @@ impl Json {
         }
         match (self, other) {
             (Json::Object(a), Json::Object(b)) => Ok(Json::object([&**a, &**b].concat())),
-            _ => Json::Array([as_items(self), as_items(other)].concat().into()).check_depth(),
+            _ => Json::Array([as_items(self), as_items(other)].concat().into()).check_limits(),
         }
     }
 

@@ -14,9 +14,11 @@ use std::sync::Arc;
 pub use edit::{assign_subscript, subscript};
 
 use crate::codec::Append;
-use crate::{Error, Numeric, Result, Text};
+use crate::{Error, Numeric, Result, Text, error};
 
 pub const MAX_DEPTH: usize = 1000;
+/// Of a tree that is put together from others, which share their parts and so could double in size at no cost.
+const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub enum Json {
@@ -34,6 +36,10 @@ fn key_order(a: &str, b: &str) -> Ordering {
 
 pub(crate) fn too_deep() -> Error {
     Error::stack_depth().with_detail(format!("JSON may be nested at most {MAX_DEPTH} levels deep."))
+}
+
+fn too_large() -> Error {
+    error!(PROGRAM_LIMIT_EXCEEDED, "total size of jsonb elements exceeds the maximum of {MAX_BYTES} bytes")
 }
 
 /// A position that may count from the end.
@@ -60,11 +66,16 @@ impl Json {
     }
 
     /// For a tree that was just put together from others.
-    pub(crate) fn check_depth(self) -> Result<Json> {
-        fn fits(json: &Json, levels: usize) -> bool {
-            json.is_scalar() || (levels > 0 && json.children().all(|child| fits(child, levels - 1)))
+    pub(crate) fn check_limits(self) -> Result<Json> {
+        fn check(json: &Json, depth: usize, bytes: &mut usize) -> Result<()> {
+            *bytes += json.own_bytes();
+            match () {
+                _ if *bytes > MAX_BYTES => Err(too_large()),
+                _ if depth == MAX_DEPTH && !json.is_scalar() => Err(too_deep()),
+                _ => json.children().try_for_each(|child| check(child, depth + 1, bytes)),
+            }
         }
-        if fits(&self, MAX_DEPTH) { Ok(self) } else { Err(too_deep()) }
+        check(&self, 0, &mut 0).map(|()| self)
     }
 
     pub(crate) fn is_scalar(&self) -> bool {
@@ -160,10 +171,18 @@ impl Json {
         is_key(self) || self.member(key).is_some() || self.items().iter().any(is_key)
     }
 
+    /// The memory of the node without its children.
+    fn own_bytes(&self) -> usize {
+        size_of::<Json>()
+            + match self {
+                Json::String(text) => text.heap_bytes(),
+                Json::Number(number) => number.heap_bytes(),
+                _ => self.members().iter().map(|member| size_of::<Text>() + member.0.heap_bytes()).sum(),
+            }
+    }
+
     pub(crate) fn heap_bytes(&self) -> usize {
-        let keys: usize = self.members().iter().map(|member| 24 + member.0.heap_bytes()).sum();
-        let own = if let Json::String(text) = self { text.heap_bytes() } else { 0 };
-        24 + keys + own + self.children().map(Json::heap_bytes).sum::<usize>()
+        self.own_bytes() + self.children().map(Json::heap_bytes).sum::<usize>()
     }
 
     /// With an `indent`, as `jsonb_pretty` prints a value that is nested so deep.
@@ -179,7 +198,7 @@ impl Json {
         match self {
             Json::Null => out.text("null"),
             Json::Bool(flag) => out.text(if *flag { "true" } else { "false" }),
-            Json::Number(number) => out.display(number),
+            Json::Number(number) => return number.write(out),
             Json::String(text) => write_string(text, out),
             Json::Array(items) => {
                 out.text("[");

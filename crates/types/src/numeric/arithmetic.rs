@@ -128,6 +128,9 @@ impl Numeric {
 
     /// A negative `scale` rounds to tens, hundreds and so on.
     pub(crate) fn round(&self, scale: i64, rounding: Rounding) -> Result<Numeric> {
+        if scale == self.scale().into() {
+            return Ok(self.clone());
+        }
         let scale = scale.clamp(-MAX_WHOLE_DIGITS - 1, MAX_SCALE);
         if let Some((coefficient, own)) = self.small()
             && scale >= 0

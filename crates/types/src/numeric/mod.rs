@@ -100,6 +100,9 @@ impl Numeric {
     #[inline]
     fn aligned(&self, other: &Numeric) -> Option<(i128, i128, u16)> {
         let ((a, a_scale), (b, b_scale)) = (self.small()?, other.small()?);
+        if a_scale == b_scale {
+            return Some((a.into(), b.into(), a_scale));
+        }
         let factor = i128::from(10i64.checked_pow(a_scale.abs_diff(b_scale).into())?);
         let (a, b) = (i128::from(a), i128::from(b));
         Some(if a_scale < b_scale { (a * factor, b, b_scale) } else { (a, b * factor, a_scale) })

@@ -6,11 +6,23 @@ use num_bigint::BigInt;
 
 use super::{Decimal, MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, overflow};
 use crate::codec::number::{split_digits, split_radix, split_sign};
-use crate::codec::{invalid_syntax, trim_space};
+use crate::codec::{Append, into_string, invalid_syntax, trim_space};
 use crate::{Result, Type};
 
 impl Numeric {
+    /// The usual spelling, up to 18 digits with perhaps a minus and a point, in one pass.
+    fn parse_short(text: &str) -> Option<Numeric> {
+        let unsigned = Some(text.strip_prefix('-').unwrap_or(text)).filter(|text| text.len() <= 18)?;
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let append = |sum: i64, digit: u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
+        let size = whole.bytes().chain(fraction.bytes()).try_fold(0, append).filter(|_| !whole.is_empty())?;
+        Some(Numeric::scaled(if unsigned.len() < text.len() { -size } else { size }, fraction.len() as u16))
+    }
+
     pub fn parse(text: &str) -> Result<Numeric> {
+        if let Some(number) = Numeric::parse_short(text) {
+            return Ok(number);
+        }
         let invalid = || invalid_syntax(Type::NUMERIC, text);
         let trimmed = trim_space(text);
         let (negative, unsigned) = split_sign(trimmed);
@@ -30,7 +42,7 @@ impl Numeric {
             if let Some(after) = rest.strip_prefix(['e', 'E']) {
                 let (negative, after) = split_sign(after);
                 let (digits, after) = split_digits(after, 10);
-                if digits.is_empty() {
+                if digits.is_empty() || (whole.is_empty() && fraction.is_empty()) {
                     return Err(invalid());
                 }
                 let size: i32 = digits.replace('_', "").parse().map_err(|_| overflow())?;
@@ -68,21 +80,27 @@ impl Numeric {
             _ => read(""),
         }
     }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.text(if self.is_negative() { "-" } else { "" });
+        if !self.is_finite() {
+            out.text(if self.is_nan() { "NaN" } else { "Infinity" });
+            return;
+        }
+        let scale = self.scale() as usize;
+        self.with_digits(|digits| {
+            let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+            out.text(if whole.is_empty() { "0" } else { whole }).text(if scale > 0 { "." } else { "" });
+            out.resize(out.len() + scale - fraction.len(), b'0');
+            out.text(fraction);
+        });
+    }
 }
 
 impl fmt::Display for Numeric {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_negative() {
-            f.write_str("-")?;
-        }
-        if !self.is_finite() {
-            return f.write_str(if self.is_nan() { "NaN" } else { "Infinity" });
-        }
-        let scale = self.scale() as usize;
-        self.with_digits(|digits| match digits.len().saturating_sub(scale) {
-            _ if scale == 0 => f.write_str(digits),
-            0 => write!(f, "0.{digits:0>scale$}"),
-            whole => write!(f, "{}.{}", &digits[..whole], &digits[whole..]),
-        })
+        let mut out = Vec::new();
+        self.write(&mut out);
+        f.write_str(&into_string(out))
     }
 }

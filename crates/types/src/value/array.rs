@@ -41,7 +41,8 @@ type Slice = (Option<i32>, Option<i32>);
 
 impl Array {
     pub const MAX_DIMENSIONS: usize = 6;
-    pub const MAX_ITEMS: usize = 134_217_727;
+    /// As many as stay under a gigabyte in memory.
+    pub const MAX_ITEMS: usize = 40_000_000;
 
     pub fn list(items: Vec<Value>) -> Array {
         Array::starting_at(1, items)
@@ -87,6 +88,12 @@ impl Array {
 
     pub(crate) fn too_large() -> crate::Error {
         error!(PROGRAM_LIMIT_EXCEEDED, "array size exceeds the maximum allowed ({})", Array::MAX_ITEMS)
+    }
+
+    /// Gathers the items of a list that may turn out too long.
+    pub(crate) fn collect(items: impl Iterator<Item = Result<Value>>) -> Result<Vec<Value>> {
+        let items = items.take(Array::MAX_ITEMS + 1).collect::<Result<Vec<_>>>()?;
+        if items.len() > Array::MAX_ITEMS { Err(Array::too_large()) } else { Ok(items) }
     }
 
     /// `ARRAY[a, b]` where the parts are themselves arrays, or NULL.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use array::{Array, Dimension};
 pub use text::Text;
 
-use crate::{Interval, Json, Numeric, Oid, Type};
+use crate::{Error, Interval, Json, Numeric, Oid, Result, Type, bail};
 
 #[derive(Clone, Debug, Default)]
 pub enum Value {
@@ -89,6 +89,30 @@ impl RowShape {
 pub struct Record {
     pub shape: Arc<RowShape>,
     pub values: Vec<Value>,
+    extent: Extent,
+}
+
+/// How deep rows nest in a value, and how many values it holds in all, counting those that it shares once for each use.
+#[derive(Clone, Copy, Debug)]
+struct Extent {
+    depth: u32,
+    cells: usize,
+}
+
+impl Extent {
+    /// Lets comparing, storing and dropping a value recurse without checking the stack.
+    const MAX_DEPTH: u32 = 100;
+
+    fn of(values: &[Value]) -> Extent {
+        values.iter().fold(Extent { depth: 0, cells: values.len() }, |all, value| {
+            let inner = match value {
+                Value::Record(record) => Extent { depth: record.extent.depth + 1, ..record.extent },
+                Value::Array(array) => Extent::of(array.items()),
+                _ => return all,
+            };
+            Extent { depth: all.depth.max(inner.depth), cells: all.cells.saturating_add(inner.cells) }
+        })
+    }
 }
 
 macro_rules! accessors {
@@ -113,7 +137,20 @@ impl Value {
     }
 
     pub fn record(shape: Arc<RowShape>, values: Vec<Value>) -> Value {
-        Value::Record(Arc::new(Record { shape, values }))
+        Value::Record(Arc::new(Record { shape, extent: Extent::of(&values), values }))
+    }
+
+    /// For `ROW(...)`, which a recursive query can nest without end.
+    pub fn checked_record(shape: Arc<RowShape>, values: Vec<Value>) -> Result<Value> {
+        let extent = Extent::of(&values);
+        if extent.depth >= Extent::MAX_DEPTH {
+            return Err(Error::stack_depth()
+                .with_detail(format!("Rows may be nested at most {} levels deep.", Extent::MAX_DEPTH)));
+        }
+        if extent.cells > Array::MAX_ITEMS {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "row holds more values than the maximum allowed ({})", Array::MAX_ITEMS);
+        }
+        Ok(Value::Record(Arc::new(Record { shape, values, extent })))
     }
 
     /// A one-dimensional array that starts at subscript 1.

@@ -113,6 +113,14 @@ impl Hash for Value {
             Value::Bytes(bytes) => bytes.hash(state),
             Value::Uuid(bytes) => bytes.hash(state),
             Value::Unsigned(number) | Value::Enum(number) => number.hash(state),
+            Value::Float(number) => (if number.is_nan() { u64::MAX } else { (number + 0.0).to_bits() }).hash(state),
+            Value::Numeric(number) => {
+                (number.is_negative(), number.exponent()).hash(state);
+                number.with_digits(|digits| digits.trim_end_matches('0').hash(state));
+            }
+            Value::Interval(interval) => interval.span().hash(state),
+            Value::Array(array) => array.items().hash(state),
+            Value::Record(record) => record.values.hash(state),
             _ => {
                 let mut key = Vec::with_capacity(32);
                 crate::codec::write_key(self, crate::codec::SortOrder::ASCENDING, &mut key);

@@ -48,7 +48,10 @@ impl Text {
     /// The part that comparisons look at.
     #[inline]
     pub fn significant(&self) -> &str {
-        if self.is_padded() { self.as_str().trim_end_matches(' ') } else { self.as_str() }
+        if !self.is_padded() {
+            return self;
+        }
+        &self[..self.bytes().rposition(|byte| byte != b' ').map_or(0, |last| last + 1)]
     }
 
     #[inline]

@@ -148,7 +148,7 @@ impl Code {
             Code::RowCompare(pairs) => compare_rows(pairs, run)?,
             Code::Array { items, nested: false } => Value::list(collect(items, run)?),
             Code::Array { items, nested: true } => Array::nest(&collect(items, run)?)?.into(),
-            Code::Row(shape, fields) => Value::record(shape.clone(), collect(fields, run)?),
+            Code::Row(shape, fields) => Value::checked_record(shape.clone(), collect(fields, run)?)?,
             Code::Field(record, index) => {
                 record.eval(run)?.non_null().and_then(|record| record.row().values.get(*index).cloned()).into()
             }

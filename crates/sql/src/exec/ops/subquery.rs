@@ -102,7 +102,7 @@ impl Subquery {
                 let value = match (producer.next(run)?, shape) {
                     (None, _) => return Ok(Value::Null),
                     (Some(row), None) => row[0].clone(),
-                    (Some(row), Some(shape)) => Value::record(shape.clone(), row.to_vec()),
+                    (Some(row), Some(shape)) => Value::checked_record(shape.clone(), row.to_vec())?,
                 };
                 if producer.next(run)?.is_some() {
                     bail!(CARDINALITY_VIOLATION, "more than one row returned by a subquery used as an expression");

@@ -93,7 +93,6 @@ pub(super) fn register(r: &mut Registry) {
         FLOAT8,
         NUMERIC,
         TEXT,
-        BPCHAR,
         BYTEA,
         DATE,
         TIME,
@@ -112,6 +111,9 @@ pub(super) fn register(r: &mut Registry) {
         r.aggregate("min", &[ty], ty, || select(keep_least));
         r.aggregate("max", &[ty], ty, || select(keep_greatest));
     }
+    // Here the first wins.
+    r.aggregate("min", &[BPCHAR], BPCHAR, || fold(|least, input| *least = (&*least).min(input).clone()));
+    r.aggregate("max", &[BPCHAR], BPCHAR, || fold(|greatest, input| *greatest = input.max(greatest).clone()));
     r.aggregate("bool_and every", &[BOOL], BOOL, || select(keep_least));
     r.aggregate("bool_or", &[BOOL], BOOL, || select(keep_greatest));
     for ty in INTEGERS {

@@ -37,10 +37,10 @@ struct Percentile<const CONTINUOUS: bool> {
 }
 
 impl<const CONTINUOUS: bool> Percentile<CONTINUOUS> {
-    fn at(&self, call: &Call, fraction: &Value) -> Result<Value> {
+    fn at(&self, fraction: &Value) -> Result<Value> {
         let (values, Value::Float(part)) = (&self.sorted.values, fraction) else { return Ok(Value::Null) };
         if !(0.0..=1.0).contains(part) {
-            let shown = codec::to_text(fraction, FLOAT8, call.cx)?;
+            let shown = codec::float::brief(*part);
             bail!(NUMERIC_VALUE_OUT_OF_RANGE, "percentile value {shown} is not between 0 and 1");
         }
         if !CONTINUOUS {
@@ -61,10 +61,10 @@ impl<const CONTINUOUS: bool> Accumulator for Percentile<CONTINUOUS> {
         self.sorted.push(&args[1])
     }
 
-    fn result(&self, call: &Call) -> Result<Value> {
+    fn result(&self, _: &Call) -> Result<Value> {
         match &self.fractions {
-            Value::Array(fractions) => ok(fractions.try_map(|fraction| self.at(call, fraction))?),
-            fraction => self.at(call, fraction),
+            Value::Array(fractions) => ok(fractions.try_map(|fraction| self.at(fraction))?),
+            fraction => self.at(fraction),
         }
     }
 

@@ -40,8 +40,8 @@ impl Builder {
     fn finish(&self, call: &Call, [open, close]: [&str; 2]) -> Result<Value> {
         match open {
             _ if call.result.is(JSON) => ok(into_string([open.as_bytes(), &self.text, close.as_bytes()].concat())),
-            "[" => ok(Json::Array(self.members.iter().map(|member| member.1.clone()).collect()).check_depth()?),
-            _ => ok(Json::object(self.members.clone()).check_depth()?),
+            "[" => ok(Json::Array(self.members.iter().map(|member| member.1.clone()).collect()).check_limits()?),
+            _ => ok(Json::object(self.members.clone()).check_limits()?),
         }
     }
 }

@@ -85,7 +85,8 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("?| jsonb_exists_any", &[JSONB, TEXTS], BOOL, |_, a| ok(keys(&a[1]).any(|key| a[0].jsonb().has_key(key))));
     r.scalar("?& jsonb_exists_all", &[JSONB, TEXTS], BOOL, |_, a| ok(keys(&a[1]).all(|key| a[0].jsonb().has_key(key))));
     r.scalar("|| jsonb_concat", &[JSONB, JSONB], JSONB, |_, a| ok(a[0].jsonb().concatenated(a[1].jsonb())?));
-    r.scalar("- jsonb_delete", &[JSONB, TEXT], JSONB, delete_keys);
+    r.scalar("-", &[JSONB, TEXT], JSONB, delete_keys);
+    r.scalar("jsonb_delete", &[JSONB, TEXT], JSONB, delete_keys).variadic();
     r.scalar("-", &[JSONB, TEXTS], JSONB, delete_keys);
     r.scalar("- jsonb_delete", &[JSONB, INT4], JSONB, delete_item);
     r.scalar("#- jsonb_delete_path", &[JSONB, TEXTS], JSONB, |_, a| at_path(a, Edit::Delete));

@@ -54,7 +54,7 @@ fn normal(call: &Call, args: &[Value]) -> Result<Value> {
 
 fn set_seed(call: &Call, args: &[Value]) -> Result<Value> {
     if !(-1.0..=1.0).contains(&args[0].float()) {
-        let seed = codec::to_text(&args[0], FLOAT8, call.cx)?;
+        let seed = codec::float::brief(args[0].float());
         bail!(INVALID_PARAMETER_VALUE, "setseed parameter {seed} is out of allowed range [-1,1]");
     }
     call.cx.random().restart(args[0].float().to_bits());

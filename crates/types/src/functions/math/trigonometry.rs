@@ -28,7 +28,7 @@ fn low_cosine(degrees: f64) -> f64 {
 /// The sine and cosine of any angle in degrees.
 fn sine_and_cosine(value: &Value) -> Result<(f64, f64)> {
     let turn = angle(value)? % 360.0;
-    let (mut x, mut sine_sign, mut cosine_sign) = (turn.abs(), if turn < 0.0 { -1.0 } else { 1.0 }, 1.0);
+    let (mut x, mut sine_sign, mut cosine_sign) = (turn.abs(), turn.signum(), 1.0);
     if x > 180.0 {
         (x, sine_sign) = (360.0 - x, -sine_sign);
     }

@@ -121,11 +121,11 @@ fn format(call: &Call, args: &[Value]) -> Result<Value> {
             left = true;
         }
         let indirect = if reader.eat('*') { Some(reader.position()?) } else { None };
-        let written = reader.number()?;
+        let written = if indirect.is_none() { reader.number()? } else { None };
         let hint = "For a single \"%\" use \"%%\".";
         let kind = match reader.rest.chars().next() {
             None => return Err(error!(INVALID_PARAMETER_VALUE, "unterminated format() type specifier").with_hint(hint)),
-            _ if indirect.is_some() && written.is_some() => {
+            Some('0'..='9') if indirect == Some(None) => {
                 bail!(INVALID_PARAMETER_VALUE, "width argument position must be ended by \"$\"")
             }
             Some(kind @ ('s' | 'I' | 'L')) => kind,

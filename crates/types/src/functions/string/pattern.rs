@@ -7,7 +7,7 @@ use crate::codec::check_length;
 use crate::functions::{ok, rows, ty::*};
 use crate::regex::{Groups, Options, Regex};
 use crate::registry::{Registry, ScalarFn};
-use crate::{Call, Result, Type, Value, bail, error};
+use crate::{Array, Call, Result, Type, Value, bail, error};
 
 fn test<const IGNORE_CASE: bool, const WANTED: bool>(call: &Call, args: &[Value]) -> Result<Value> {
     let mut options = Options::default();
@@ -163,14 +163,13 @@ fn replace(call: &Call, args: &[Value]) -> Result<Value> {
 /// An empty match splits nothing at either end of the text, nor just after another match.
 fn split(function: &str, call: &Call, args: &[Value]) -> Result<Vec<Value>> {
     let search = Search::local(function, args, args.get(2))?;
-    let (mut fields, mut start) = (Vec::new(), 0);
-    for groups in search.matches(call) {
-        if let Some(whole) = groups?.swap_remove(0).filter(|whole| whole.start < search.text.len() && whole.end > start)
-        {
-            fields.push(search.text[start..whole.start].into());
-            start = whole.end;
-        }
-    }
+    let (end, mut start) = (search.text.len(), 0);
+    let mut field_before = |groups: Groups| {
+        let whole = groups[0].clone().filter(|whole| whole.start < end && whole.end > start)?;
+        Some(search.text[std::mem::replace(&mut start, whole.end)..whole.start].into())
+    };
+    let mut fields =
+        Array::collect(search.matches(call).filter_map(|groups| groups.map(&mut field_before).transpose()))?;
     fields.push(search.text[start..].into());
     Ok(fields)
 }
@@ -219,7 +218,7 @@ pub(super) fn register(r: &mut Registry) {
         r.set("regexp_matches", types, TEXTS, |call, a| {
             let search = Search::new(a, a.get(2))?;
             let found = search.matches(call).take(if search.global { usize::MAX } else { 1 });
-            rows(found.map(|groups| Ok(search.array(&groups?))).collect::<Result<_>>()?)
+            rows(Array::collect(found.map(|groups| Ok(search.array(&groups?))))?)
         })
         .named(names);
     }

@@ -4,7 +4,7 @@ use super::{byte_offset, from_parts};
 use crate::cast::int_out_of_range;
 use crate::functions::{ok, rows, ty::*};
 use crate::registry::{Registry, ScalarFn};
-use crate::{Call, Result, Value, bail, codec, error};
+use crate::{Array, Call, Result, Value, bail, codec, error};
 
 /// The part from the one-based position `start` up to but not including `end`.
 fn between(value: &Value, start: i64, end: Option<i64>) -> &[u8] {
@@ -82,14 +82,14 @@ fn split_part(_: &Call, args: &[Value]) -> Result<Value> {
 }
 
 /// The fields of `args[0]` between delimiters, or its characters if the delimiter is NULL.
-fn fields(args: &[Value]) -> Vec<Value> {
+fn fields(args: &[Value]) -> Result<Vec<Value>> {
     let null_text = args.get(2).and_then(Value::non_null).map(Value::str);
-    let field = |text: &str| if Some(text) == null_text { Value::Null } else { text.into() };
+    let field = |text: &str| ok((Some(text) != null_text).then_some(text));
     match (args[0].non_null().map_or("", Value::str), args[1].non_null().map(Value::str)) {
-        ("", _) => vec![],
-        (text, None) => text.split_inclusive(|_| true).map(field).collect(),
-        (text, Some("")) => vec![field(text)],
-        (text, Some(delimiter)) => text.split(delimiter).map(field).collect(),
+        ("", _) => Ok(vec![]),
+        (text, None) => Array::collect(text.split_inclusive(|_| true).map(field)),
+        (text, Some("")) => Ok(vec![field(text)?]),
+        (text, Some(delimiter)) => Array::collect(text.split(delimiter).map(field)),
     }
 }
 
@@ -167,9 +167,9 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("^@ starts_with", &[TEXT, TEXT], BOOL, |_, a| ok(a[0].str().starts_with(a[1].str())));
     r.scalar("split_part", &[TEXT, TEXT, INT4], TEXT, split_part);
     for args in [&[TEXT; 2][..], &[TEXT; 3]] {
-        r.scalar("string_to_array", args, TEXTS, |_, a| ok(a[0].non_null().map(|_| Value::list(fields(a)))))
+        r.scalar("string_to_array", args, TEXTS, |_, a| ok(a[0].non_null().and(Some(Value::list(fields(a)?)))))
             .takes_null();
-        r.set("string_to_table", args, TEXT, |_, a| rows(fields(a))).takes_null();
+        r.set("string_to_table", args, TEXT, |_, a| rows(fields(a)?)).takes_null();
     }
     r.scalar("parse_ident", &[TEXT, BOOL], TEXTS, parse_ident).named(&["str", "strict"]).defaults(&["true"]);
 }

@@ -38,10 +38,12 @@ fn numeral(value: &Value) -> String {
 }
 
 fn scientific(value: &Value, template: &Template) -> Result<String> {
-    let scale = template.fraction;
+    /// No float has more digits.
+    const FLOAT_DIGITS: usize = 800;
+    let (scale, exact) = (template.fraction, template.fraction.min(FLOAT_DIGITS));
     let (mantissa, exponent) = match value {
-        Value::Float(number) if let Some((mantissa, exponent)) = format!("{number:.scale$e}").split_once('e') => {
-            (mantissa.to_owned(), exponent.parse().unwrap_or(0))
+        Value::Float(number) if let Some((mantissa, exponent)) = format!("{number:.exact$e}").split_once('e') => {
+            (mantissa.to_owned() + &"0".repeat(scale - exact), exponent.parse().unwrap_or(0))
         }
         Value::Numeric(number) if let Some(exact) = number.decimal() => {
             let exponent = number.exponent().unwrap_or(0);

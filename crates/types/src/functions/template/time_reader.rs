@@ -12,7 +12,9 @@ const FILL_HINT: &str = "If your source string is not fixed-width, try using the
 
 pub(super) fn to_date(call: &Call, args: &[Value]) -> Result<Value> {
     let text = args[0].str();
-    let (date, _) = read(call, args)?.resolve(text)?;
+    let mut fields = read(call, args)?;
+    let (date, _) = fields.resolve(text)?;
+    fields.zone(text)?;
     datetime::valid_date(date.days())
         .map(Value::Date)
         .ok_or_else(|| error!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\""))
@@ -284,7 +286,7 @@ impl Field<'_, '_> {
                 self.number(slot, width)?;
             }
         }
-        if self.pattern.ordinal.is_some() && !key.is_name() {
+        if self.pattern.ordinal.is_some() && !key.is_name() && !matches!(key, Offset | ZoneHour | ZoneMinute) {
             self.input.skip(2);
         }
         Ok(())

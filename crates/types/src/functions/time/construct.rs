@@ -1,7 +1,7 @@
 //! The present moment, and values made from their fields.
 
 use super::timestamp;
-use crate::codec::float;
+use crate::codec::float::brief;
 use crate::datetime::calendar::{Clock, Date};
 use crate::datetime::{self, DAY, Fault, HOUR, MINUTE, SECOND, UNIX_EPOCH_DAY};
 use crate::functions::{math::checked_float, ok, template, ty::*};
@@ -12,20 +12,14 @@ fn clock() -> Value {
     Value::Timestamp(datetime::from_unix_micros(surety_os::clock::unix_micros()))
 }
 
-/// With six significant digits, as PostgreSQL's messages show a float.
-fn brief(number: f64) -> String {
-    let mut out = Vec::new();
-    float::write(number, true, 0, &mut out);
-    crate::codec::into_string(out)
-}
-
 /// From a year, a month and a day. The year before 1 is -1.
 fn make_date(args: &[Value]) -> Result<i32> {
     let year = args[0].int();
     let date = Date::new(if year < 0 { year + 1 } else { year }, args[1].int(), args[2].int());
     let shown = || format!("{}-{:02}-{:02}", date.year, date.month, date.day);
     if year == 0 || year == i32::MIN.into() || !date.is_valid() {
-        bail!(DATETIME_FIELD_OVERFLOW, "date field value out of range: {}", shown());
+        let year = if year == i32::MIN.into() { year } else { date.year };
+        bail!(DATETIME_FIELD_OVERFLOW, "date field value out of range: {year}-{:02}-{:02}", date.month, date.day);
     }
     datetime::valid_date(date.days()).ok_or_else(|| error!(DATETIME_FIELD_OVERFLOW, "date out of range: {}", shown()))
 }
