@@ -15,6 +15,7 @@ mod hold;
 mod ops;
 mod run;
 mod table;
+mod triggers;
 
 use std::sync::Arc;
 
@@ -22,14 +23,16 @@ use surety_types::{Error, Result, Value};
 
 pub(crate) use self::code::{RowExpr, evaluate_constant};
 pub(crate) use self::constraints::{
-    Pending, PendingMark, can_reference, check_deferred, check_no_pending, end_statement, set_constraints, validate,
+    Pending, PendingMark, can_reference, check_deferred, check_no_pending, end_statement, nested, set_constraints,
+    validate,
 };
 pub(crate) use self::explain::{ExplainOptions, explain};
 pub(crate) use self::hold::RowStore;
-pub(crate) use self::ops::{current_version, like_range};
 use self::ops::{Builder, Measures, Producer};
+pub(crate) use self::ops::{current_version, like_range};
 use self::run::{Run, Shared};
 pub(crate) use self::table::{RowReader, TableWriter, build_index, fill_of, rewrite};
+pub(crate) use self::triggers::TriggerCall;
 use crate::plan::Plan;
 use crate::session::Context;
 

@@ -6,7 +6,8 @@
 use surety_types::Result;
 
 use super::choose::Want;
-use super::expr::{as_column, as_equality, is_leaf, rejects_nulls};
+use super::expr::{as_column, as_equality, conjuncts, has_subplan, is_leaf, rejects_nulls};
+use super::simplify::connective;
 use super::{ColumnSet, Node, Op, Planner};
 use crate::ir::{Expr, ExprKind, JoinKind};
 
@@ -108,11 +109,32 @@ impl Planner<'_> {
             let sides = as_equality(&expr)
                 .map(|(left, right)| (graph.readers(&self.columns_of(left)), graph.readers(&self.columns_of(right))))
                 .filter(|&(left, right)| left != 0 && right != 0 && !volatile);
-            let selectivity =
+            let mut selectivity =
                 if settled.contains(&expr) { 1.0 } else { self.selectivity(std::slice::from_ref(&expr), &all) };
+            for at in (0..graph.relations.len()).filter(|at| read & 1 << at != 0) {
+                let may_narrow = owner.map_or(graph.relations[at].kind == JoinKind::Inner, |owner| owner == at);
+                if let Some(implied) = self.implied_for(&expr, &graph, at).filter(|_| may_narrow) {
+                    selectivity =
+                        (selectivity / self.selectivity(std::slice::from_ref(&implied), &all).max(1e-9)).min(1.0);
+                    graph.relations[at].predicates.push(implied);
+                }
+            }
             graph.conditions.push(Condition { expr, relations, owner, sides, selectivity });
         }
         Ok(graph)
+    }
+
+    /// What an OR demands of one relation alone: `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` of `a`, say.
+    fn implied_for(&self, condition: &Expr, graph: &JoinGraph, relation: usize) -> Option<Expr> {
+        let ExprKind::Or(arms) = &condition.kind else { return None };
+        let is_own = |part: &Expr| {
+            graph.readers(&self.columns_of(part)) == 1 << relation && !has_subplan(part) && !self.is_volatile(part)
+        };
+        let own_parts = |arm: &Expr| {
+            let parts: Vec<Expr> = conjuncts(arm.clone()).into_iter().filter(is_own).collect();
+            (!parts.is_empty()).then(|| connective(parts, false))
+        };
+        Some(connective(arms.iter().map(own_parts).collect::<Option<_>>()?, true))
     }
 
     fn flatten(&mut self, mut node: Node, flat: &mut Flattened) -> Result<()> {

@@ -193,7 +193,7 @@ impl Planner<'_> {
 }
 
 /// The OR of `args` if `decisive` is true, otherwise their AND.
-fn connective(mut args: Vec<Expr>, decisive: bool) -> Expr {
+pub(super) fn connective(mut args: Vec<Expr>, decisive: bool) -> Expr {
     match args.len() {
         0 => boolean(!decisive),
         1 => args.remove(0),

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use surety_engine::RowId;
-use surety_types::Oid;
+use surety_types::{Oid, Result};
 
 use crate::catalog::{ConstraintDef, Timing};
+use crate::session::Context;
 
 /// A statement tries its events early each time that it has made this many more.
 const BATCH_EVENTS: usize = 1 << 16;
@@ -35,6 +36,8 @@ pub(crate) struct Pending {
     pub(super) statement: VecDeque<Event>,
     /// How many at the front of `statement` have been tried early.
     tried: usize,
+    /// How many statements around the current one have events of their own.
+    nesting: usize,
     /// Each with the length that `modes` had when it was checked, if it has been.
     pub(super) deferred: Vec<(Event, Option<u32>)>,
     /// The foreign keys for which a row may be waiting to be checked.
@@ -48,6 +51,16 @@ pub(crate) struct Pending {
 pub(crate) struct PendingMark {
     deferred: usize,
     modes: usize,
+}
+
+/// Runs statements inside another, as a function does. The outer one's events wait for its own end.
+pub(crate) fn nested<T>(cx: &mut Context, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    let outer = (std::mem::take(&mut cx.pending.statement), std::mem::take(&mut cx.pending.tried));
+    cx.pending.nesting += 1;
+    let result = work(cx);
+    cx.pending.nesting -= 1;
+    (cx.pending.statement, cx.pending.tried) = outer;
+    result
 }
 
 impl Pending {
@@ -75,7 +88,7 @@ impl Pending {
         self.statement.clear();
         self.statement.shrink_to(64);
         self.tried = 0;
-        if self.deferred.is_empty() {
+        if self.deferred.is_empty() && self.nesting == 0 {
             self.awaited.clear();
         }
     }
