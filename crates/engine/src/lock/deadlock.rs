@@ -59,7 +59,7 @@ impl State {
         loop {
             let found = self.cycle(me, false, transactions).or_else(|| self.cycle(me, true, transactions));
             let Some(cycle) = found else { return Ok(()) };
-            let Some(soft) = cycle.iter().find(|edge| edge.is_soft && reorders_left > 0) else {
+            let Some(soft) = cycle.iter().rfind(|edge| edge.is_soft && reorders_left > 0) else {
                 return Err(Error::Deadlock(cycle.iter().filter_map(|edge| self.describe(edge)).collect()));
             };
             let tag = self.waits[&soft.waiter].tag;

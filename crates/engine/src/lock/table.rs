@@ -174,10 +174,12 @@ impl LockTable {
             return Ok(());
         }
         let waited = if if_locked == IfLocked::Wait {
+            let has_overtaken = place < entry.queue.len();
             entry.queue.insert(place, (locker.id, mode));
             state.waits.insert(locker.id, Waiting { tag, mode, waker: task::waker() });
             drop(state);
-            self.wait(waiter)
+            // The one overtaken waits for us, and may well hold what we want: then no delay will help.
+            self.wait(waiter, has_overtaken)
         } else {
             Err(Error::LockNotAvailable)
         };

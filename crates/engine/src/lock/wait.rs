@@ -72,11 +72,11 @@ impl Waiter<'_> {
 
 impl LockTable {
     /// Parks until the wait that the caller has registered is over.
-    pub(super) fn wait(&self, waiter: &Waiter<'_>) -> Result<()> {
+    pub(super) fn wait(&self, waiter: &Waiter<'_>, search_at_once: bool) -> Result<()> {
         let (me, limits, start) = (waiter.locker.id, waiter.limits, clock::now());
         let timeout = limits.lock_timeout.map(|timeout| start + timeout);
         // Searched again and again, because reordering a queue can close a cycle among those who searched before.
-        let mut search = start + limits.deadlock_timeout;
+        let mut search = if search_at_once { start } else { start + limits.deadlock_timeout };
         loop {
             *waiter.interrupt.0.1.lock() = Some(task::waker());
             let mut state = self.state.lock();
@@ -113,7 +113,7 @@ impl LockTable {
             let wait = Waiting { tag: LockTag::Transaction(txn), mode: LockMode::Share, waker: task::waker() };
             state.waits.insert(waiter.locker.id, wait);
             drop(state);
-            waited = self.wait(waiter);
+            waited = self.wait(waiter, false);
         }
         self.transaction_waits.fetch_sub(1, Ordering::SeqCst);
         waited

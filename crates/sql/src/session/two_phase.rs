@@ -5,7 +5,7 @@
 
 use surety_engine::Session;
 use surety_syntax::ast::Transaction as Command;
-use surety_types::{Result, bail, error};
+use surety_types::{Result, bail};
 
 use super::transaction::{self, Block};
 use super::{Context, EngineResult, Tag};
