@@ -111,7 +111,7 @@ pub trait Context {
         Err(Error::unsupported(format_args!("looking up a name of kind {kind:?}")))
     }
 
-    /// The printed form of a `regclass` or other such value, if the object exists. Types never get here.
+    /// The printed form of a `regclass` or other such value, if the object exists. Of types, only domains get here.
     fn reg_name(&self, _kind: Kind, _oid: Oid) -> Option<String> {
         None
     }

@@ -29,7 +29,7 @@ pub use clause::ExprUse;
 pub use expr::{ORDERED_SET_AGGREGATES, output_shape};
 pub use modify::is_updatable;
 pub use parameters::{HiddenLiteral, Parameters};
-pub use types::{check_collation, check_database, type_name};
+pub use types::{check_collation, check_database, domain, type_name};
 
 use surety_syntax::ast::{self, Pos};
 use surety_types::{CastContext, Error, Oid, Result, Type, error};

@@ -32,6 +32,20 @@ pub(super) fn find_type(cx: &mut Context, name: &QualifiedName) -> Result<Option
     }
 }
 
+/// The domain that a name stands for, if it is one.
+pub fn domain(cx: &mut Context, written: &TypeName) -> Result<Option<std::sync::Arc<catalog::DomainDef>>> {
+    let TypeName { name, modifiers, is_array } = written;
+    if *is_array || (may_be_builtin(name) && matches!(Type::from_name(&name.name), Ok(Some(_)))) {
+        return Ok(None);
+    }
+    check_database(cx, name)?;
+    let found = catalog::find_domain(cx, name.schema.as_deref(), &name.name)?;
+    if found.is_some() && !modifiers.is_empty() {
+        fail!(name.pos, SYNTAX_ERROR, "type modifier is not allowed for type \"{name}\"");
+    }
+    Ok(found)
+}
+
 /// The type that a name stands for, with its modifier.
 pub fn type_name(cx: &mut Context, written: &TypeName) -> Result<Type> {
     let TypeName { name, modifiers, is_array } = written;

@@ -159,7 +159,7 @@ structures! {
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     TableDef { oid, schema, name, owner, persistence, columns, options, file; indexes, constraints, referenced_by, statistics }
-    ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
+    ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }
@@ -168,6 +168,7 @@ structures! {
     SequenceDef { oid, schema, name, owner, persistence, ty, start, increment, min, max, cache, cycle, owned_by, counter }
     EnumDef { oid, schema, name, owner, labels }
     CompositeDef { oid, schema, name, owner, columns }
+    DomainDef { oid, schema, name, owner, value }
     EnumLabel { rank, name }
     TableStatistics { rows, pages, columns }
     StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }
@@ -210,7 +211,7 @@ choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
-        11 Composite(composite)
+        11 Composite(composite), 12 Domain(domain)
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }

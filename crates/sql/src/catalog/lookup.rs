@@ -147,15 +147,28 @@ pub fn type_of(cx: &Context, oid: Oid) -> Option<Type> {
     }
 }
 
-/// A user's type: an enum, the row type of a table or view, or (`_name`) the array type of one.
-pub fn find_type(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Type>> {
+/// What defines the type of this name, by the text being bound or else by the search path.
+fn find_type_owner(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Oid>> {
     refresh(cx)?;
-    let scalar = |cx: &mut Context, name: &str| {
-        let oid = cx.catalog.remembered(NameClass::Type, schema, name).or_else(|| {
-            resolve_type(cx, schema, name).inspect(|&oid| cx.catalog.note_name(NameClass::Type, schema, name, oid))
-        })?;
-        cx.catalog.remember_name(NameClass::Type, schema, name, oid);
-        type_of(cx, oid)
+    let found = cx.catalog.remembered(NameClass::Type, schema, name).or_else(|| {
+        resolve_type(cx, schema, name).inspect(|&oid| cx.catalog.note_name(NameClass::Type, schema, name, oid))
+    });
+    Ok(found.inspect(|&oid| cx.catalog.remember_name(NameClass::Type, schema, name, oid)))
+}
+
+pub fn find_domain(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Arc<DomainDef>>> {
+    Ok(find_type_owner(cx, schema, name)?.and_then(|oid| cx.catalog.domain(oid)))
+}
+
+/// A user's type: an enum, a row type, or (`_name`) the array type of one. A domain is refused, since the caller would
+/// not enforce it.
+pub fn find_type(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Type>> {
+    let mut scalar = |name: &str| match find_type_owner(cx, schema, name)? {
+        Some(oid) if cx.catalog.domain(oid).is_some() => Err(Error::unsupported(format_args!("domain {name} in this place"))),
+        found => Ok(found.and_then(|oid| type_of(cx, oid))),
     };
-    Ok(scalar(cx, name).or_else(|| scalar(cx, name.strip_prefix('_')?)?.array_type()))
+    match (scalar(name)?, name.strip_prefix('_')) {
+        (None, Some(element)) => Ok(scalar(element)?.and_then(Type::array_type)),
+        (found, _) => Ok(found),
+    }
 }

@@ -14,6 +14,7 @@
 mod change;
 mod codec;
 mod dependencies;
+mod domain;
 #[cfg(test)]
 mod golden;
 mod layer;
@@ -34,6 +35,7 @@ use surety_types::Oid;
 
 pub use change::*;
 pub use dependencies::{Dependencies, finish_recording, start_recording};
+pub use domain::DomainDef;
 use layer::{Layer, Layers, Slot};
 pub use lookup::*;
 pub use names::*;

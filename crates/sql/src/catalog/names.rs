@@ -19,7 +19,7 @@ pub fn user_type(cx: &Context, oid: Oid) -> Option<Type> {
 pub fn visible_name(cx: &Context, oid: Oid) -> Option<String> {
     let object = cx.catalog.object(oid)?;
     let found = match object {
-        Object::Enum(_) | Object::Composite(_) => resolve_type(cx, None, object.name()),
+        Object::Enum(_) | Object::Composite(_) | Object::Domain(_) => resolve_type(cx, None, object.name()),
         Object::Table(_) | Object::View(_) | Object::Sequence(_) | Object::Index(_) => {
             resolve(cx, NameClass::Relation, None, object.name())
         }
@@ -77,6 +77,12 @@ pub fn parse_type(cx: &Context, text: &str) -> Result<Type> {
     if is_array && !ty.is_array() { ty.array_type().ok_or_else(undefined) } else { Ok(ty) }
 }
 
+fn named_domain(cx: &Context, text: &str) -> Option<Oid> {
+    let parts = split_name(text).ok()?;
+    let (schema, name) = relation_name(cx, &parts).ok()?;
+    Some(cx.catalog.domain(resolve_type(cx, schema, name)?)?.oid)
+}
+
 fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
     let (name, args) = match text.trim_end().strip_suffix(')').and_then(|rest| rest.split_once('(')) {
         Some((name, list)) if with_args => {
@@ -95,7 +101,7 @@ fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
 /// Reads a `regclass` or another such name.
 pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
     match kind {
-        Kind::RegType => return parse_type(cx, text).map(Type::oid),
+        Kind::RegType => return parse_type(cx, text).map(Type::oid).or_else(|error| named_domain(cx, text).ok_or(error)),
         Kind::RegProc | Kind::RegProcedure => return function_oid(cx, text, kind == Kind::RegProcedure),
         _ => {}
     }
@@ -119,10 +125,11 @@ pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
     }
 }
 
-/// Prints a `regclass` or another such value, other than a `regtype`.
+/// Prints a `regclass` or another such value. Of types, only domains get here.
 pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
     match (kind, cx.catalog.object(oid)) {
         (Kind::RegClass, Some(object)) => visible_name(cx, object.oid()),
+        (Kind::RegType, Some(Object::Domain(_))) => visible_name(cx, oid),
         (Kind::RegClass, None) => pg_catalog::relation_name(cx, oid),
         (Kind::RegProc | Kind::RegProcedure, _) => pg_catalog::function_name(cx, oid, kind == Kind::RegProcedure),
         (Kind::RegRole, None) if oid == DATABASE_OWNER => Some(cx.catalog.name(oid)),

@@ -8,7 +8,7 @@ use surety_engine::FileId;
 use surety_types::{EnumLabel, Error, Oid, Type};
 
 use super::{
-    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, Persistence, StoredExpr, TableDef, TableOptions,
+    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, IndexDef, Persistence, StoredExpr, TableDef, TableOptions,
     TableStatistics,
 };
 
@@ -134,6 +134,7 @@ pub enum Object {
     Sequence(Arc<SequenceDef>),
     Enum(Arc<EnumDef>),
     Composite(Arc<CompositeDef>),
+    Domain(Arc<DomainDef>),
     Statistics(Arc<TableStatistics>),
     Comment(Arc<String>),
 }
@@ -228,6 +229,7 @@ impl Object {
             Object::Sequence(sequence) => (sequence.oid, NameClass::Relation, sequence.schema, &sequence.name),
             Object::Enum(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Composite(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
+            Object::Domain(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Statistics(_) | Object::Comment(_) => return None,
         })
     }
@@ -267,6 +269,7 @@ impl Object {
         found.extend(self.live_columns().flat_map(|(_, column)| column.references()));
         match self {
             Object::View(view) => found.extend(view.query.references()),
+            Object::Domain(domain) => found.extend(domain.value.references()),
             Object::Index(index) => {
                 found.push(index.table);
                 found.extend(index.expressions().flat_map(StoredExpr::references));
@@ -304,6 +307,7 @@ impl Object {
             (Object::View(a), Object::View(b)) => Arc::ptr_eq(a, b),
             (Object::Sequence(a), Object::Sequence(b)) => Arc::ptr_eq(a, b),
             (Object::Composite(a), Object::Composite(b)) => Arc::ptr_eq(a, b),
+            (Object::Domain(a), Object::Domain(b)) => Arc::ptr_eq(a, b),
             (Object::Enum(a), Object::Enum(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
@@ -332,7 +336,7 @@ macro_rules! into_object {
 
 into_object!(
     RoleDef => Role, DatabaseDef => Database, SchemaDef => Schema, IndexDef => Index, ConstraintDef => Constraint,
-    ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite
+    ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite, DomainDef => Domain
 );
 
 impl From<TableDef> for Object {
@@ -348,9 +352,14 @@ pub fn type_owner(ty: Type) -> Option<Oid> {
 }
 
 impl ColumnDef {
+    /// The object that defines the type it was declared with, if that is not built in.
+    pub fn type_owner(&self) -> Option<Oid> {
+        self.domain.or(type_owner(self.ty))
+    }
+
     fn references(&self) -> Vec<Oid> {
         let mut found = self.default.expression().map(StoredExpr::references).unwrap_or_default();
-        found.extend(type_owner(self.ty));
+        found.extend(self.type_owner());
         if let ColumnDefault::Identity { sequence, .. } = self.default {
             found.push(sequence);
         }

@@ -40,6 +40,7 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
     fn columns(&self, columns: &mut [ColumnDef]) {
         for column in columns {
             self.ty(&mut column.ty);
+            column.domain = column.domain.map(&self.0);
             match &mut column.default {
                 ColumnDefault::None => {}
                 ColumnDefault::Expr(expr) | ColumnDefault::Generated { expr, .. } => self.expr(expr),
@@ -91,6 +92,11 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 let CompositeDef { oid, schema, columns, .. } = Arc::make_mut(composite);
                 self.oids([oid, schema]);
                 self.columns(columns);
+            }
+            Object::Domain(domain) => {
+                let DomainDef { oid, schema, value, .. } = Arc::make_mut(domain);
+                self.oids([oid, schema]);
+                self.columns(std::slice::from_mut(value));
             }
             Object::Sequence(sequence) => {
                 let SequenceDef { oid, schema, owned_by, .. } = Arc::make_mut(sequence);

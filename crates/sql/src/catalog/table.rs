@@ -59,6 +59,8 @@ pub struct TableOptions(pub Vec<(String, String)>);
 pub struct ColumnDef {
     pub name: String,
     pub ty: Type,
+    /// The domain that it was declared with. `ty` is then the domain's base type.
+    pub domain: Option<Oid>,
     /// As written. Every collation that is accepted sorts by code point.
     pub collation: Option<String>,
     /// The table also has a [`ConstraintKind::NotNull`] for the column.
@@ -274,6 +276,7 @@ impl ColumnDef {
         Self {
             name: name.into(),
             ty,
+            domain: None,
             collation: None,
             not_null: false,
             dropped: false,
@@ -281,6 +284,11 @@ impl ColumnDef {
             missing: None,
             statistics_target: None,
         }
+    }
+
+    /// The OID of the type that it was declared with.
+    pub fn type_oid(&self) -> Oid {
+        self.domain.unwrap_or(self.ty.oid())
     }
 
     pub fn is_generated(&self) -> bool {

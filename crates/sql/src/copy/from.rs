@@ -21,6 +21,7 @@ const QUOTED_MAX_BYTES: usize = 100;
 struct Target {
     index: usize,
     ty: Type,
+    domain: Option<surety_types::Oid>,
     force_not_null: bool,
     force_null: bool,
     /// Present only if the data has a marker for defaults.
@@ -96,6 +97,7 @@ impl<'a> Loader<'a> {
             targets.push(Target {
                 index,
                 ty: table.columns[index].ty,
+                domain: table.columns[index].domain,
                 force_not_null: not_null[i],
                 force_null: null[i],
                 default,
@@ -215,6 +217,14 @@ impl<'a> Loader<'a> {
                 Err(error) => return self.reject(cx, error, i, text, number),
             }
         }
+        // The writer tests domains too, but its error would not name the field, and could not be skipped.
+        for (i, target) in self.targets.iter().enumerate() {
+            if let Some(domain) = target.domain
+                && let Err(error) = crate::store::domain::check(cx, domain, &self.row[target.index])
+            {
+                return self.reject(cx, error, i, fields.get(line, i).map_or("", |field| field.value), number);
+            }
+        }
         self.store_row(cx)
     }
 
@@ -231,7 +241,7 @@ impl<'a> Loader<'a> {
         let name = self.name(&self.targets[target]).to_owned();
         let place = format!("{}, column {name}: {}", self.place(number), quoted(text));
         let limit = match self.options.on_error {
-            OnError::Ignore { limit } if error.state.code().starts_with("22") => limit,
+            OnError::Ignore { limit } if error.state.code().starts_with("22") || error.data_type.is_some() => limit,
             _ => return Err(error.with_context(place)),
         };
         self.skipped += 1;

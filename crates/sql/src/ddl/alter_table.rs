@@ -205,6 +205,7 @@ fn add_column(
         Some(changes) => rewrite(cx, &old, table, &changes)?,
         None => catalog::put(cx, table)?,
     }
+    store::domain::check_column(cx, oid, position)?;
     Ok(constraints)
 }
 

@@ -43,21 +43,23 @@ pub(super) fn not_null(column: &str) -> ast::Constraint {
     ast::Constraint { name: None, kind, deferrable: false, initially_deferred: false, not_valid: false, pos }
 }
 
+/// A column with nothing but its type, which may be a domain.
+pub(super) fn typed(cx: &mut Context, name: &str, ty: &ast::TypeName, collate: Option<&ast::QualifiedName>) -> Result<ColumnDef> {
+    let domain = bind::domain(cx, ty)?;
+    let ty = domain.as_ref().map_or_else(|| bind::type_name(cx, ty), |domain| Ok(domain.value.ty))?;
+    Ok(ColumnDef { domain: domain.map(|domain| domain.oid), collation: collation(cx, collate, ty)?, ..ColumnDef::new(name, ty) })
+}
+
 /// Resolves a column's type, and sorts its clauses.
 pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) -> Result<NewColumn> {
     let name = &column.name;
-    let (ty, mut source) = match serial_type(&column.type_name) {
+    let (definition, mut source) = match serial_type(&column.type_name) {
         Some(_) if column.type_name.is_array => {
-            return Err(column
-                .type_name
-                .name
-                .pos
-                .locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
+            return Err(column.type_name.name.pos.locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
         }
-        Some(ty) => (ty, Source::Serial),
-        None => (bind::type_name(cx, &column.type_name)?, Source::None),
+        Some(ty) => (ColumnDef { collation: collation(cx, column.collation.as_ref(), ty)?, ..ColumnDef::new(name, ty) }, Source::Serial),
+        None => (typed(cx, name, &column.type_name, column.collation.as_ref())?, Source::None),
     };
-    let collation = collation(cx, column.collation.as_ref(), ty)?;
     let fault = |what: &str, pos: ast::Pos| {
         pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""))
     };
@@ -93,7 +95,7 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
     if declared_not_null.is_none() && implied {
         constraints.push(not_null(name));
     }
-    Ok(NewColumn { definition: ColumnDef { collation, ..ColumnDef::new(name, ty) }, source, constraints })
+    Ok(NewColumn { definition, source, constraints })
 }
 
 fn conflict(first: &Source, second: &Source) -> Option<&'static str> {
@@ -163,7 +165,7 @@ pub(super) fn default_from(
 ) -> Result<ColumnDefault> {
     Ok(match source {
         Source::None => ColumnDefault::None,
-        Source::Default(ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::Null), .. }) => ColumnDefault::None,
+        Source::Default(ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::Null), .. }) if table.columns[column].domain.is_none() => ColumnDefault::None,
         Source::Default(expr) => ColumnDefault::Expr(expressions::default(cx, table, column, expr)?),
         Source::Serial => ColumnDefault::Expr(catalog::next_value_of(sequence::create_owned(cx, table, column, &[])?)),
         Source::Identity { always, options } => {
@@ -184,11 +186,12 @@ pub(super) fn check_identity_type(ty: Type) -> Result<()> {
     Ok(())
 }
 
-/// Stores a change to one column of a table or a composite type.
+/// Stores a change to one column of a table, a composite type or a domain.
 pub(super) fn change(cx: &mut Context, owner: Oid, column: usize, change: impl FnOnce(&mut ColumnDef)) -> Result<()> {
     let mut object = cx.catalog.row(owner).ok_or_else(|| catalog::vanished(owner))?;
     match &mut object {
         Object::Table(table) => change(&mut Arc::make_mut(table).columns[column]),
+        Object::Domain(domain) => change(&mut Arc::make_mut(domain).value),
         Object::Composite(composite) => change(&mut Arc::make_mut(composite).columns[column]),
         _ => return Err(Error::internal("this kind of object has no columns to change")),
     }

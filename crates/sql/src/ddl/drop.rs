@@ -21,8 +21,10 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
             }
             _ => Ok(schema::find(cx, &name.name, MODE)?.map(|schema| schema.oid)),
         },
-        ObjectKind::Type => match types::find_type(cx, name, MODE)? {
+        ObjectKind::Type | ObjectKind::Domain => match types::find_type(cx, name, MODE)? {
             None => Ok(None),
+            Some(Object::Domain(domain)) => Ok(Some(domain.oid)),
+            Some(_) if kind == ObjectKind::Domain => bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not a domain"),
             Some(found @ (Object::Enum(_) | Object::Composite(_))) => Ok(Some(found.oid())),
             Some(other) => {
                 let ty = format!("type {}", catalog::visible_name(cx, other.oid()).unwrap_or_default());
@@ -48,7 +50,7 @@ fn missing(cx: &Context, kind: ObjectKind, name: &QualifiedName) -> Error {
     }
     let message = format!("{} \"{}\" does not exist", names::kind_name(kind), name.name);
     match kind {
-        ObjectKind::Type => types::undefined_type(cx, name),
+        ObjectKind::Type | ObjectKind::Domain => types::undefined_type(cx, name),
         ObjectKind::Schema => error!(UNDEFINED_SCHEMA, "{message}"),
         ObjectKind::Index => error!(UNDEFINED_OBJECT, "{message}"),
         _ => error!(UNDEFINED_TABLE, "{message}"),

@@ -158,6 +158,15 @@ pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -
     if index.columns.len() + index.include.len() > MAX_INDEX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
     }
+    let is_virtual = |column: usize| matches!(table.columns[column].default, catalog::ColumnDefault::Generated { stored: false, .. });
+    if index.columns_read().chain(index.include.iter().copied()).any(is_virtual) {
+        let what = match (index.primary, for_constraint) {
+            (true, _) => "primary keys",
+            (false, true) => "unique constraints",
+            (false, false) => "indexes",
+        };
+        bail!(FEATURE_NOT_SUPPORTED, "{what} on virtual generated columns are not supported");
+    }
     if index.name.is_empty() {
         let columns = index_column_names(&table, &index);
         index.name = match (index.primary, for_constraint) {

@@ -9,6 +9,7 @@ mod column;
 mod constraint;
 mod create_table;
 mod database;
+mod domain;
 mod drop;
 mod expressions;
 mod foreign_key;
@@ -66,6 +67,8 @@ pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Val
         Ddl::AlterSequence { name, if_exists, options } => sequence::alter(cx, name, *if_exists, options),
         Ddl::CreateEnum { name, labels } => types::create_enum(cx, name, labels),
         Ddl::CreateComposite { name, columns } => types::create_composite(cx, name, columns),
+        Ddl::CreateDomain { name, value } => domain::create(cx, name, value),
+        Ddl::AlterDomain { name, action } => domain::alter(cx, name, action),
         Ddl::AlterEnum { name, change } => types::alter_enum(cx, name, change),
         Ddl::AlterTable { kind, name, if_exists, actions } => alter_table::run(cx, *kind, name, *if_exists, actions),
         Ddl::Rename { object, new_name, if_exists } => rename::rename(cx, object, new_name, *if_exists),
@@ -95,6 +98,8 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateEnum { .. } | Ddl::CreateComposite { .. } => ("CREATE", ObjectKind::Type),
         Ddl::AlterDatabase { .. } | Ddl::AlterDatabaseSet { .. } => ("ALTER", ObjectKind::Database),
         Ddl::AlterSequence { .. } => ("ALTER", ObjectKind::Sequence),
+        Ddl::CreateDomain { .. } => ("CREATE", ObjectKind::Domain),
+        Ddl::AlterDomain { .. } => ("ALTER", ObjectKind::Domain),
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
         Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {

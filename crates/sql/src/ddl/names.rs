@@ -169,6 +169,7 @@ pub(super) fn kind_name(kind: ObjectKind) -> &'static str {
         ObjectKind::View => "view",
         ObjectKind::Sequence => "sequence",
         ObjectKind::Type => "type",
+        ObjectKind::Domain => "domain",
     }
 }
 
@@ -223,7 +224,7 @@ pub(super) enum Avoid {
 pub(super) fn choose(cx: &Context, table: &TableDef, columns: &[impl AsRef<str>], label: &str, avoid: Avoid) -> String {
     let columns = (!columns.is_empty()).then(|| columns.iter().map(AsRef::as_ref).collect::<Vec<_>>().join("_"));
     let in_schema = |constraint: &Object| {
-        cx.catalog.table(constraint.namespace()).is_some_and(|owner| owner.schema == table.schema)
+        cx.catalog.row(constraint.namespace()).is_some_and(|owner| owner.namespace() == table.schema)
     };
     let is_taken = |name: &str| {
         (avoid != Avoid::Constraints && cx.catalog.find(NameClass::Relation, table.schema, name).is_some())

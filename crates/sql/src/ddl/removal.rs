@@ -60,7 +60,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
-        Some(Object::Enum(_) | Object::Composite(_)) => format!("type {name}"),
+        Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => format!("type {name}"),
         other => {
             format!("{} {name}", other.and_then(Object::into_relation).map_or("object", |found| found.kind_name()))
         }
@@ -117,7 +117,7 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
             Object::Table(_) | Object::Composite(_) if referrer.namespace() != oid => {
                 for (i, column) in referrer.live_columns() {
                     let in_default = column.default.expression().is_some_and(|expr| expr.references().contains(&oid));
-                    if catalog::type_owner(column.ty) == Some(oid) || (in_default && column.is_generated()) {
+                    if column.type_owner() == Some(oid) || (in_default && column.is_generated()) {
                         found.push((Target::Column(referrer.oid(), i), Bond::Use));
                     } else if in_default {
                         found.push((Target::Default(referrer.oid(), i), Bond::Use));
@@ -223,7 +223,7 @@ fn report(cx: &mut Context, targets: &[Target], all: &[(Target, Reason)], cascad
     let line = |&(user, used): &(Target, Target)| match (cascade, user, used) {
         (true, ..) => format!("drop cascades to {}", describe(cx, user)),
         (false, Target::Column(table, column), Target::Object(_)) => {
-            let ty = column_at(cx, table, column).map(|found| found.ty).filter(|ty| ty.is_user_defined());
+            let ty = column_at(cx, table, column).filter(|found| found.domain.is_none()).map(|found| found.ty).filter(|ty| ty.is_user_defined());
             let used = ty.map_or_else(|| describe(cx, used), |ty| format!("type {}", ty.name(cx)));
             format!("{} depends on {used}", describe(cx, user))
         }

@@ -32,6 +32,7 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
         Object::Sequence(sequence) => fields!(sequence: name, schema, owner),
         Object::Enum(definition) => fields!(definition: name, schema, owner),
         Object::Composite(composite) => fields!(composite: name, schema, owner),
+        Object::Domain(domain) => fields!(domain: name, schema, owner),
         Object::Index(index) => fields!(index: name, schema),
         Object::Constraint(constraint) => fields!(constraint: name),
         Object::Role(_) | Object::Statistics(_) | Object::Comment(_) => {}
@@ -66,7 +67,7 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
             schema::check_name_is_free(cx, new)?;
             Object::Schema(schema)
         }
-        ast::Object::Named(ObjectKind::Type, name) => {
+        ast::Object::Named(ObjectKind::Type | ObjectKind::Domain, name) => {
             let definition = types::open(cx, name)?;
             types::check_name_is_free(cx, definition.namespace(), new)?;
             definition
@@ -162,7 +163,7 @@ fn owned_sequences(cx: &mut Context, table: &TableDef) -> Result<Vec<Object>> {
 pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, if_exists: bool) -> Result<()> {
     let ast::Object::Named(kind, name) = object else { return Err(Error::unsupported("SET SCHEMA of this object")) };
     let moved = match kind {
-        ObjectKind::Type => vec![types::open(cx, name)?],
+        ObjectKind::Type | ObjectKind::Domain => vec![types::open(cx, name)?],
         _ => match relation_of_kind(cx, *kind, name, LockMode::AccessExclusive, if_exists)? {
             None => return Ok(()),
             Some(Relation::Index(index)) => {
@@ -190,10 +191,10 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     names::check_user_schema(cx, to, &name.name)?;
     for object in moved.into_iter().filter(|_| from != to) {
         let name = object.name();
-        if *kind != ObjectKind::Type && cx.catalog.find(NameClass::Relation, to, name).is_some() {
+        if !matches!(kind, ObjectKind::Type | ObjectKind::Domain) && cx.catalog.find(NameClass::Relation, to, name).is_some() {
             bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists in schema \"{schema}\"");
         }
-        if catalog::type_of(cx, object.oid()).is_some() && types::check_name_is_free(cx, to, name).is_err() {
+        if !matches!(object, Object::Index(_) | Object::Sequence(_)) && types::check_name_is_free(cx, to, name).is_err() {
             bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists in schema \"{schema}\"");
         }
         relabel(cx, object, &Labels { schema: Some(to), ..Labels::default() })?;
@@ -216,7 +217,7 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
     let object = match object {
         ast::Object::Named(ObjectKind::Database, name) => Object::Database(database::open(cx, &name.name, MODE)?),
         ast::Object::Named(ObjectKind::Schema, name) => Object::Schema(schema::open(cx, &name.name, MODE)?),
-        ast::Object::Named(ObjectKind::Type, name) => types::open(cx, name)?,
+        ast::Object::Named(ObjectKind::Type | ObjectKind::Domain, name) => types::open(cx, name)?,
         ast::Object::Named(kind, name) => match names::relation(cx, name, MODE)? {
             relation if names::kind_of(&relation) == *kind => relation.to_object(),
             other => return Err(names::wrong_kind(&other, *kind)),

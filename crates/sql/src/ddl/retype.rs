@@ -22,8 +22,11 @@ pub(super) fn check_row_type_unused(cx: &Context, oid: Oid) -> Result<()> {
     let (mut waiting, mut seen) = (vec![oid], std::collections::BTreeSet::new());
     while let Some(owner) = waiting.pop() {
         for user in cx.catalog.referrers(owner) {
+            if matches!(user, Object::Domain(_)) && seen.insert(user.oid()) {
+                waiting.push(user.oid());
+            }
             let Some((_, column)) =
-                user.live_columns().find(|(_, column)| catalog::type_owner(column.ty) == Some(owner))
+                user.live_columns().find(|(_, column)| column.type_owner() == Some(owner))
             else {
                 continue;
             };
@@ -192,9 +195,9 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
         if changed.contains(&position) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
         }
-        let ty = bind::type_name(cx, type_name)?;
-        new.columns[position].collation = column::collation(cx, collation.as_ref(), ty)?;
-        new.columns[position].ty = ty;
+        let catalog::ColumnDef { ty, domain, collation, .. } = column::typed(cx, name, type_name, collation.as_ref())?;
+        let column = &mut new.columns[position];
+        (column.ty, column.domain, column.collation) = (ty, domain, collation);
         column::check_all(cx, oid, &new.columns, true)?;
         let bound = conversion(cx, &old, position, ty, using.as_ref())?;
         new.columns[position].default = converted_default(cx, &old, &new, position)?;
@@ -215,7 +218,8 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
     }
     if conversions.is_empty() {
         new.indexes.iter().try_for_each(|index| catalog::put(cx, Object::Index(index.clone())))?;
-        return catalog::put(cx, new);
+        catalog::put(cx, new)?;
+        return changed.iter().try_for_each(|&column| crate::store::domain::check_column(cx, oid, column));
     }
     alter_table::rewrite(cx, &old, new, &conversions)?;
     revalidate(cx, oid, &changed)
@@ -224,6 +228,7 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
 /// Checks again the checks and foreign keys over columns whose values were replaced.
 pub(super) fn revalidate(cx: &mut Context, oid: Oid, changed: &[usize]) -> Result<()> {
     let table = catalog::table(cx, oid)?;
+    changed.iter().try_for_each(|&column| crate::store::domain::check_column(cx, oid, column))?;
     let own = table.constraints.iter().filter(|rule| changed.iter().any(|&i| removal::uses_column(&table, rule, i)));
     let mut affected: Vec<(Oid, Oid)> = own.map(|rule| (oid, rule.oid)).collect();
     let incoming = table.referenced_by.iter().filter(|key| key.columns.iter().any(|column| changed.contains(column)));

@@ -89,10 +89,10 @@ pub(super) fn undefined_type(cx: &Context, name: &QualifiedName) -> Error {
     }
 }
 
-/// Locks an enum or a composite type against other changes. Its users are not held up.
+/// Locks a type that is not a relation's against other changes. Its users are not held up.
 pub(super) fn open(cx: &mut Context, name: &QualifiedName) -> Result<Object> {
     match find_type(cx, name, LockMode::Exclusive)? {
-        Some(found @ (Object::Enum(_) | Object::Composite(_))) => Ok(found),
+        Some(found @ (Object::Enum(_) | Object::Composite(_) | Object::Domain(_))) => Ok(found),
         Some(_) => Err(error!(WRONG_OBJECT_TYPE, "{name} is a table's row type").with_hint("Use ALTER TABLE instead.")),
         None => Err(undefined_type(cx, name)),
     }

@@ -181,7 +181,7 @@ pub(super) fn catalog_of(object: &catalog::Object) -> Oid {
     match object {
         catalog::Object::Database(_) => PG_DATABASE,
         catalog::Object::Schema(_) => PG_NAMESPACE,
-        catalog::Object::Enum(_) | catalog::Object::Composite(_) => PG_TYPE,
+        catalog::Object::Enum(_) | catalog::Object::Composite(_) | catalog::Object::Domain(_) => PG_TYPE,
         catalog::Object::Constraint(_) => PG_CONSTRAINT,
         _ => PG_CLASS,
     }

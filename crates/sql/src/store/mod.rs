@@ -1,9 +1,16 @@
-//! The files behind the catalog's objects, and their upkeep: sequences, VACUUM and ANALYZE.
+//! The files behind the catalog's objects, and their upkeep: sequences, domains, VACUUM and ANALYZE.
 
 mod analyze;
+pub mod domain;
 pub mod files;
 pub mod sequence;
 mod vacuum;
 
-pub use sequence::State;
 pub use vacuum::{clean_catalog, vacuum};
+
+/// What one connection keeps for this module.
+#[derive(Default)]
+pub struct State {
+    sequences: sequence::State,
+    domains: domain::Compiled,
+}

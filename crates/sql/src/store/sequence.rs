@@ -11,7 +11,7 @@ use crate::session::{Context, EngineResult};
 
 /// What one connection remembers of sequences.
 #[derive(Default)]
-pub struct State {
+pub(super) struct State {
     /// For `currval`.
     values: BTreeMap<Oid, i64>,
     /// For `lastval`.
@@ -28,7 +28,7 @@ struct Opened {
 
 /// DISCARD SEQUENCES.
 pub fn discard(cx: &mut Context) {
-    cx.store = State::default();
+    cx.store.sequences = State::default();
 }
 
 pub fn read_state(cx: &Context, sequence: &SequenceDef) -> Result<CounterState> {
@@ -37,26 +37,27 @@ pub fn read_state(cx: &Context, sequence: &SequenceDef) -> Result<CounterState> 
 
 /// The state of the sequence with this OID, if there is one.
 pub fn inspect(cx: &mut Context, oid: Oid) -> Result<Option<CounterState>> {
-    catalog::lock(cx, oid, LockMode::AccessShare)?;
+    // A weaker lock would let ALTER SEQUENCE replace the counter meanwhile.
+    catalog::lock(cx, oid, LockMode::RowExclusive)?;
     cx.catalog.sequence(oid).map(|sequence| read_state(cx, &sequence)).transpose()
 }
 
-/// Locks a sequence, and leaves it in `cx.store.opened`. `writer` is the function that is going to change it.
+/// Locks a sequence, and leaves it in `cx.store.sequences.opened`. `writer` is the function that is going to change it.
 fn open(cx: &mut Context, oid: Oid, writer: Option<&str>) -> Result<()> {
     catalog::lock(cx, oid, LockMode::RowExclusive)?;
     let version = cx.catalog.version();
-    if std::mem::replace(&mut cx.store.opened_at, version) != version {
-        cx.store.opened.clear();
+    if std::mem::replace(&mut cx.store.sequences.opened_at, version) != version {
+        cx.store.sequences.opened.clear();
     }
-    if !cx.store.opened.contains_key(&oid) {
+    if !cx.store.sequences.opened.contains_key(&oid) {
         let definition = match cx.catalog.relation(oid).ok_or_else(|| catalog::vanished(oid))? {
             Relation::Sequence(definition) => definition,
             other => return Err(other.unfit(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name()))),
         };
         let counter = cx.engine.engine().counter(definition.counter).sql()?;
-        cx.store.opened.insert(oid, Opened { definition, counter });
+        cx.store.sequences.opened.insert(oid, Opened { definition, counter });
     }
-    match (cx.store.opened[&oid].definition.persistence, writer) {
+    match (cx.store.sequences.opened[&oid].definition.persistence, writer) {
         (Persistence::Temporary(_), _) => catalog::open(cx, oid, LockMode::RowExclusive).map(drop),
         (_, Some(function)) => cx.require_writable(function),
         (_, None) => Ok(()),
@@ -76,17 +77,17 @@ fn exhausted(sequence: &SequenceDef) -> Error {
 
 pub fn next_value(cx: &mut Context, oid: Oid) -> Result<i64> {
     open(cx, oid, Some("nextval()"))?;
-    let Opened { definition, counter } = &cx.store.opened[&oid];
+    let Opened { definition, counter } = &cx.store.sequences.opened[&oid];
     let value = counter.next(&mut cx.engine, |last| step(definition, last)).sql()?;
     let value = value.ok_or_else(|| exhausted(definition))?;
-    cx.store.values.insert(oid, value);
-    cx.store.last_used = Some(oid);
+    cx.store.sequences.values.insert(oid, value);
+    cx.store.sequences.last_used = Some(oid);
     Ok(value)
 }
 
 pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
     open(cx, oid, Some("setval()"))?;
-    let Opened { definition, counter } = &cx.store.opened[&oid];
+    let Opened { definition, counter } = &cx.store.sequences.opened[&oid];
     let SequenceDef { name, min, max, .. } = &**definition;
     if !(*min..=*max).contains(&value) {
         bail!(
@@ -96,21 +97,21 @@ pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Res
     }
     counter.set(&mut cx.engine, CounterState { value, is_called }).sql()?;
     if is_called {
-        cx.store.values.insert(oid, value);
+        cx.store.sequences.values.insert(oid, value);
     }
     Ok(value)
 }
 
 pub fn current_value(cx: &mut Context, oid: Oid) -> Result<i64> {
     open(cx, oid, None)?;
-    cx.store.values.get(&oid).copied().ok_or_else(|| {
+    cx.store.sequences.values.get(&oid).copied().ok_or_else(|| {
         let name = cx.catalog.name(oid);
         error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "currval of sequence \"{name}\" is not yet defined in this session")
     })
 }
 
 pub fn last_value(cx: &mut Context) -> Result<i64> {
-    match cx.store.last_used.filter(|&oid| cx.catalog.exists(oid)) {
+    match cx.store.sequences.last_used.filter(|&oid| cx.catalog.exists(oid)) {
         Some(oid) => current_value(cx, oid),
         None => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
     }

@@ -55,6 +55,16 @@ pub enum Ddl {
         name: QualifiedName,
         columns: Vec<ColumnDef>,
     },
+    /// The definition is written as that of a column called `value`.
+    CreateDomain {
+        name: QualifiedName,
+        value: ColumnDef,
+    },
+    /// The action is the one that would do the same to a table of one column.
+    AlterDomain {
+        name: QualifiedName,
+        action: AlterAction,
+    },
     AlterEnum {
         name: QualifiedName,
         change: EnumChange,
@@ -117,6 +127,7 @@ pub enum ObjectKind {
     View,
     Sequence,
     Type,
+    Domain,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use rupg_sql::nodes::{self as raw, AlterTableType as Kind, Node};
 use surety_types::Result;
 
 use super::expr::{expr, optional_expr, type_name};
-use super::table::{collation, column_def, constraint};
+use super::table::{DOMAIN_VALUE, collation, column_def, constraint};
 use super::{list, malformed, node_as, options, refuse_if, required, role, string, text, unsupported};
 use crate::ast::{AlterAction, ColumnChange, OptionValue};
 
@@ -46,6 +46,21 @@ pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
             refuse_if(command.name.is_none(), "naming a column by its number", -1)?;
             AlterAction::AlterColumn { name: name()?, change }
         }
+    })
+}
+
+pub(super) fn domain_action(command: &raw::AlterDomainStmt) -> Result<AlterAction> {
+    use raw::AlterDomainType as Change;
+    let change = |change| AlterAction::AlterColumn { name: DOMAIN_VALUE.to_owned(), change };
+    Ok(match command.subtype {
+        Change::AD_AlterDefault => change(optional_expr(&command.def)?.map_or(ColumnChange::DropDefault, ColumnChange::SetDefault)),
+        Change::AD_SetNotNull => change(ColumnChange::SetNotNull),
+        Change::AD_DropNotNull => change(ColumnChange::DropNotNull),
+        Change::AD_AddConstraint => AlterAction::AddConstraint(constraint(node_as(required(&command.def)?)?, Some(DOMAIN_VALUE))?),
+        Change::AD_DropConstraint => {
+            AlterAction::DropConstraint { name: text(&command.name)?, if_exists: command.missing_ok, cascade: false }
+        }
+        _ => AlterAction::ValidateConstraint(text(&command.name)?),
     })
 }
 

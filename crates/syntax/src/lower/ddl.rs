@@ -63,6 +63,10 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
             name: relation(&create.typevar)?,
             columns: each(&create.coldeflist, |column| table::column_def(node_as(column)?))?,
         }),
+        Node::CreateDomainStmt(create) => table::create_domain(create),
+        Node::AlterDomainStmt(alter) => {
+            Ok(Ddl::AlterDomain { name: qualified_name(&alter.typeName, -1)?, action: alter::domain_action(alter)? })
+        }
         Node::AlterEnumStmt(alter) => alter_enum(alter),
         Node::AlterTableStmt(alter) => {
             refuse_if(alter.objtype == ObjectType::OBJECT_TYPE, "ALTER TYPE on a composite type", -1)?;
@@ -212,10 +216,11 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_VIEW => return Ok(ObjectKind::View),
         ObjectType::OBJECT_SEQUENCE => return Ok(ObjectKind::Sequence),
         ObjectType::OBJECT_TYPE => return Ok(ObjectKind::Type),
+        ObjectType::OBJECT_DOMAIN => return Ok(ObjectKind::Domain),
         ObjectType::OBJECT_AGGREGATE => "AGGREGATE",
         ObjectType::OBJECT_CAST => "CAST",
         ObjectType::OBJECT_COLLATION => "COLLATION",
-        ObjectType::OBJECT_DOMAIN | ObjectType::OBJECT_DOMCONSTRAINT => "DOMAIN",
+        ObjectType::OBJECT_DOMCONSTRAINT => "a domain's constraint",
         ObjectType::OBJECT_EXTENSION => "EXTENSION",
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
         ObjectType::OBJECT_FUNCTION | ObjectType::OBJECT_ROUTINE => "FUNCTION",
@@ -237,13 +242,11 @@ fn refused_statement(node: &Node) -> &'static str {
     match node {
         Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
         Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
-        Node::AlterDomainStmt(_) => "ALTER DOMAIN",
         Node::AlterFunctionStmt(_) => "ALTER FUNCTION",
         Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CallStmt(_) => "CALL",
         Node::CreateCastStmt(_) => "CREATE CAST",
-        Node::CreateDomainStmt(_) => "CREATE DOMAIN",
         Node::CreateExtensionStmt(_) => "CREATE EXTENSION",
         Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
         Node::CreateFunctionStmt(create) if create.is_procedure => "CREATE PROCEDURE",

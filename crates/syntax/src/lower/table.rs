@@ -85,6 +85,8 @@ pub(super) fn create_table_as(into: &raw::IntoClause, query: Statement, if_not_e
     Ok(Ddl::CreateTableAs(CreateTableAs { table, columns: strings(&into.colNames)?, query, with_data: !into.skipData }))
 }
 
+pub(super) const DOMAIN_VALUE: &str = "value";
+
 pub(super) fn collation(column: &raw::ColumnDef) -> Result<Option<QualifiedName>> {
     column.collClause.as_ref().map(|clause| qualified_name(&clause.collname, clause.location)).transpose()
 }
@@ -101,6 +103,17 @@ pub(super) fn column_def(column: &raw::ColumnDef) -> Result<ColumnDef> {
         name,
         pos: pos(column.location),
     })
+}
+
+pub(super) fn create_domain(create: &raw::CreateDomainStmt) -> Result<Ddl> {
+    let value = ColumnDef {
+        name: DOMAIN_VALUE.to_owned(),
+        type_name: type_name(required(&create.typeName)?)?,
+        collation: create.collClause.as_ref().map(|clause| qualified_name(&clause.collname, clause.location)).transpose()?,
+        constraints: column_constraints(&create.constraints, DOMAIN_VALUE)?,
+        pos: pos(-1),
+    };
+    Ok(Ddl::CreateDomain { name: qualified_name(&create.domainname, -1)?, value })
 }
 
 /// The grammar lists `DEFERRABLE` and its kin as constraints of their own, after the one that they describe.

@@ -171,7 +171,7 @@ fn write_identifier(number: i64, kind: Kind, cx: &dyn Context, out: &mut Vec<u8>
         (Kind::Char, _) => return bytea::write_escaped(&[number as u8], false, out),
         _ if !kind.is_reg() => None,
         (_, 0) => Some("-".into()),
-        (Kind::RegType, _) => cx.type_by_oid(oid).map(|ty| ty.name(cx)),
+        (Kind::RegType, _) => cx.type_by_oid(oid).map(|ty| ty.name(cx)).or_else(|| cx.reg_name(kind, oid)),
         _ => cx.reg_name(kind, oid),
     };
     match name {

@@ -178,6 +178,12 @@ impl Binder<'_> {
     }
 
     fn written_cast(&mut self, operand: &ast::Expr, to: &ast::TypeName, pos: Pos) -> Result<Expr> {
+        if let Some(domain) = super::domain(self.cx, to)? {
+            let typed = self.expr(operand)?;
+            let args = vec![self.cast(typed, domain.value.ty, pos)?, Expr::constant(domain.oid.into(), Type::OID)];
+            let callee = crate::ir::Callee::System(&crate::store::domain::CAST);
+            return Ok(Expr::new(ExprKind::Call(crate::ir::Call { callee, args }), domain.value.ty));
+        }
         let to = type_name(self.cx, to)?;
         let typed = match &operand.kind {
             Written::Array(elements) if to.is_array() => {

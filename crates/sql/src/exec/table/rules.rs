@@ -45,6 +45,8 @@ impl Generated {
 /// A table's CHECK constraints, by name, which is the order in which PostgreSQL tests them.
 pub(super) struct Checks {
     conditions: Vec<(String, RowExpr)>,
+    /// The columns that have a domain, which is tested first.
+    domains: Vec<(usize, surety_types::Oid)>,
     /// The positions that they read, ascending.
     pub inputs: Vec<usize>,
 }
@@ -58,13 +60,18 @@ impl Checks {
             }
         }
         conditions.sort_by(|a, b| a.0.cmp(&b.0));
-        let inputs = ascending(conditions.iter().flat_map(|(_, expr)| expr.columns(table.columns.len())));
-        Ok(Checks { conditions, inputs })
+        let domains: Vec<_> = table.live_columns().filter_map(|(i, column)| Some((i, column.domain?))).collect();
+        let read = conditions.iter().flat_map(|(_, expr)| expr.columns(table.columns.len()));
+        let inputs = ascending(read.chain(domains.iter().map(|&(position, _)| position)));
+        Ok(Checks { conditions, domains, inputs })
     }
 
     /// The name of the first that the row fails.
     #[inline]
     pub fn first_broken(&self, cx: &mut Context, row: &[Value]) -> Result<Option<&str>> {
+        for &(position, domain) in &self.domains {
+            crate::store::domain::check(cx, domain, &row[position])?;
+        }
         for (name, condition) in &self.conditions {
             if matches!(condition.eval(cx, row)?, Value::Bool(false)) {
                 return Ok(Some(name));

@@ -216,6 +216,10 @@ impl<'a> Printer<'a> {
                 self.identifier(&name);
                 Ok(())
             }
+            Some(Meaning::DomainValue) => {
+                self.push("VALUE");
+                Ok(())
+            }
             Some(Meaning::Expr(expr)) => self.expr(expr),
             Some(Meaning::Call(call)) => self.call(call),
             Some(Meaning::Aggregate(call)) => self.aggregate(call),
@@ -238,6 +242,12 @@ impl<'a> Printer<'a> {
                 p.operand(left, parent(true))?;
                 p.push(" ").push(symbol).push(" ").operand(right, parent(false))
             }),
+            (_, _, [value, Expr { kind: ExprKind::Const(domain), .. }]) if call.callee == Callee::System(&crate::store::domain::CAST) => {
+                self.guarded(|p| p.operand(value, Parent::Other))?;
+                let name = crate::catalog::visible_name(self.cx, domain.oid()).unwrap_or_default();
+                self.push("::").push(&name);
+                Ok(())
+            }
             (_, "current_user" | "session_user", []) => {
                 self.push(&name.to_uppercase());
                 Ok(())

@@ -95,7 +95,7 @@ pub(super) fn with_table(cx: &Context, oid: Oid) -> Option<(std::sync::Arc<Table
         Object::Constraint(rule) => rule.table,
         _ => oid,
     };
-    Some((cx.catalog.table(table)?, object))
+    Some((cx.catalog.table_or_domain(table)?, object))
 }
 
 fn table_expr(cx: &Context, table: &TableDef, bound: &ir::TableExpr, pretty: bool) -> Result<String> {
@@ -237,6 +237,7 @@ fn foreign_key(cx: &Context, table: &TableDef, key: &catalog::ForeignKey) -> Res
 /// What follows `ADD CONSTRAINT name`.
 pub(super) fn constraint(cx: &mut Context, table: &TableDef, rule: &ConstraintDef, pretty: bool) -> Result<String> {
     let body = match &rule.kind {
+        ConstraintKind::NotNull { .. } if cx.catalog.domain(table.oid).is_some() => "NOT NULL".to_owned(),
         ConstraintKind::NotNull { column } => format!("NOT NULL {}", column_list(table, &[*column])),
         ConstraintKind::Check(expr) => format!("CHECK ({})", condition(cx, table, expr, pretty)?),
         ConstraintKind::ForeignKey(key) => foreign_key(cx, table, key)?,

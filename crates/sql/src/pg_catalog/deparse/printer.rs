@@ -24,6 +24,8 @@ pub(super) enum Meaning<'a> {
         depth: usize,
         width: usize,
     },
+    /// What a domain's check is about.
+    DomainValue,
     Expr(&'a Expr),
     Call(&'a Call),
     Aggregate(&'a AggregateCall),
@@ -78,6 +80,7 @@ impl<'a> Printer<'a> {
         let mut printer = Printer { levels: vec![Level::default()], ..Printer::new(cx, columns, pretty) };
         let columns = table.live_columns().map(|(i, column)| (ColumnId(i as u32), column.name.clone()));
         printer.name_columns(&table.name, columns.collect());
+        printer.meanings.extend(cx.catalog.domain(table.oid).map(|_| (ColumnId(0), Meaning::DomainValue)));
         printer
     }
 

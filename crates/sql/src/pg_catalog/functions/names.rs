@@ -104,7 +104,8 @@ fn format_type(cx: &mut Context, args: &[Value]) -> Result<Value> {
     Ok(match (surety_types::Context::type_by_oid(cx, oid), args[1].non_null()) {
         (Some(ty), Some(modifier)) => ty.with_modifier(modifier.int() as i32).full_name(cx).into(),
         (Some(ty), None) => ty.name(cx).into(),
-        (None, _) => if oid == Oid(0) { "-" } else { "???" }.into(),
+        (None, _) if oid == Oid(0) => "-".into(),
+        (None, _) => catalog::reg_name(cx, Kind::RegType, oid).unwrap_or_else(|| "???".into()).into(),
     })
 }
 
@@ -121,6 +122,9 @@ fn relation_is_visible(cx: &Context, oid: Oid) -> Option<bool> {
 }
 
 fn type_is_visible(cx: &Context, oid: Oid) -> Option<bool> {
-    let owner = catalog::type_owner(surety_types::Context::type_by_oid(cx, oid)?);
+    let owner = match cx.catalog.domain(oid) {
+        Some(_) => Some(oid),
+        None => catalog::type_owner(surety_types::Context::type_by_oid(cx, oid)?),
+    };
     Some(owner.is_none_or(|owner| catalog::resolve_type(cx, None, &cx.catalog.name(owner)) == Some(owner)))
 }

@@ -83,7 +83,7 @@ fn answer(cx: &Context, args: &[Value], roles: usize, subject: Subject, known: &
     }
     let exists = match (&args[roles], subject) {
         (Value::Text(name), subject) => find(cx, subject, name.as_str()).map(|_| true)?,
-        (oid, Subject::Type) => surety_types::Context::type_by_oid(cx, oid.oid()).is_some(),
+        (oid, Subject::Type) if surety_types::Context::type_by_oid(cx, oid.oid()).is_some() => true,
         (oid, _) => !cx.catalog.name(oid.oid()).is_empty() || system_relation(oid.oid()).is_some(),
     };
     Ok(exists.then_some(true).into())

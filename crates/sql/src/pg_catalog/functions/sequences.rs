@@ -11,6 +11,16 @@ const REGCLASS: Type = Type::REGCLASS;
 const INT8: Type = Type::INT8;
 const STATE: &[(&str, Type)] = &[("last_value", INT8), ("is_called", Type::BOOL)];
 
+const PARAMETERS: &[(&str, Type)] = &[
+    ("start_value", INT8),
+    ("minimum_value", INT8),
+    ("maximum_value", INT8),
+    ("increment", INT8),
+    ("cycle_option", Type::BOOL),
+    ("cache_size", INT8),
+    ("data_type", Type::OID),
+];
+
 pub(super) static FUNCTIONS: &[F] = &[
     F::new("nextval", &[REGCLASS], INT8, |cx, args| sequence::next_value(cx, args[0].oid()).map(Value::Int)),
     F::new("currval", &[REGCLASS], INT8, |cx, args| sequence::current_value(cx, args[0].oid()).map(Value::Int)),
@@ -21,6 +31,12 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("pg_sequence_last_value", &[REGCLASS], INT8, |cx, args| {
         Ok(sequence::inspect(cx, args[0].oid())?.filter(|state| state.is_called).map(|state| state.value).into())
     }),
+    F::new("pg_sequence_parameters", &[Type::OID], Type::RECORD, |cx, args| {
+        let found = cx.catalog.sequence(args[0].oid()).ok_or_else(|| catalog::vanished(args[0].oid()))?;
+        let [start, min, max, increment, cache] = [found.start, found.min, found.max, found.increment, found.cache].map(Value::Int);
+        Ok(Value::record(RowShape::named(PARAMETERS), vec![start, min, max, increment, found.cycle.into(), cache, found.ty.oid().into()]))
+    })
+    .returning(PARAMETERS),
     F::new("pg_get_sequence_data", &[REGCLASS], Type::RECORD, |cx, args| {
         let (value, is_called) =
             sequence::inspect(cx, args[0].oid())?.map(|state| (state.value, state.is_called)).unzip();

@@ -123,14 +123,6 @@ empty_relations! {
     pg_catalog.pg_ts_template { oid OID, tmplname NAME, tmplnamespace OID, tmplinit REGPROC, tmpllexize REGPROC }
     pg_catalog.pg_user_mapping { oid OID, umuser OID, umserver OID, umoptions TEXTS }
     pg_catalog.pg_user_mappings { umid OID, srvid OID, srvname NAME, umuser OID, usename NAME, umoptions TEXTS }
-    information_schema.domains {
-        domain_catalog NAME, domain_schema NAME, domain_name NAME, data_type VARCHAR, character_maximum_length INT4,
-        character_octet_length INT4, character_set_catalog NAME, character_set_schema NAME, character_set_name NAME,
-        collation_catalog NAME, collation_schema NAME, collation_name NAME, numeric_precision INT4,
-        numeric_precision_radix INT4, numeric_scale INT4, datetime_precision INT4, interval_type VARCHAR,
-        interval_precision INT4, domain_default VARCHAR, udt_catalog NAME, udt_schema NAME, udt_name NAME,
-        scope_catalog NAME, scope_schema NAME, scope_name NAME, maximum_cardinality INT4, dtd_identifier NAME
-    }
     information_schema.routines {
         specific_catalog NAME, specific_schema NAME, specific_name NAME, routine_catalog NAME, routine_schema NAME,
         routine_name NAME, routine_type VARCHAR, module_catalog NAME, module_schema NAME, module_name NAME,

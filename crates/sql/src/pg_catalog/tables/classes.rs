@@ -3,7 +3,7 @@
 use surety_types::{Kind, Type};
 
 use super::builtin::{BTREE, HEAP, operator_class};
-use super::types::{alignment, is_by_value, own_collation, storage};
+use super::types::{alignment, is_by_value, modifier, own_collation, storage};
 use super::*;
 use crate::catalog::{
     self, BOOTSTRAP_ROLE, ColumnDefault, CompositeDef, ConstraintKind, Persistence, ReferentialAction,
@@ -228,10 +228,10 @@ relations! { "pg_catalog";
     pg_attribute(cx, focus by attrelid) for (class, (number, column)) in with_parts(classes(cx, focus), |class| class.attributes(cx)) => {
         attrelid: OID = class.oid(),
         attname: NAME = &column.name,
-        atttypid: OID = if column.dropped { Oid(0) } else { column.ty.oid() },
+        atttypid: OID = if column.dropped { Oid(0) } else { column.type_oid() },
         attlen: INT2 = column.ty.length(),
         attnum: INT2 = number,
-        atttypmod: INT4 = column.ty.modifier(),
+        atttypmod: INT4 = modifier(&column),
         attndims: INT2 = dimensions(column.ty),
         attbyval: BOOL = is_by_value(column.ty),
         attalign: CHAR = alignment(column.ty),
@@ -251,7 +251,10 @@ relations! { "pg_catalog";
         attisdropped: BOOL = column.dropped,
         attislocal: BOOL = true,
         attinhcount: INT2 = 0,
-        attcollation: OID = own_collation(column.collation.as_deref(), column.ty),
+        attcollation: OID = {
+            let inherited = || cx.catalog.domain(column.domain?)?.value.collation.clone();
+            own_collation(column.collation.clone().or_else(inherited).as_deref(), column.ty)
+        },
         attstattarget: INT2 = column.statistics_target,
         attacl: ACLS,
         attoptions: TEXTS,
@@ -295,7 +298,7 @@ relations! { "pg_catalog";
         indpred: NODE_TREE = index.predicate.as_ref().map(|_| NodeTree::IndexPredicate(index.oid).to_string()),
     }
 
-    pg_constraint(cx, focus by oid, conrelid) for (table, rule) in constraints(cx, focus) => {
+    pg_constraint(cx, focus by oid, conrelid) for (table, rule) in all_constraints(cx, focus) => {
         oid: OID = rule.oid,
         conname: NAME = &rule.name,
         connamespace: OID = table.schema,
@@ -310,8 +313,8 @@ relations! { "pg_catalog";
         condeferred: BOOL = rule.timing == Timing::InitiallyDeferred,
         conenforced: BOOL = true,
         convalidated: BOOL = rule.validated,
-        conrelid: OID = table.oid,
-        contypid: OID = 0,
+        conrelid: OID = if cx.catalog.domain(table.oid).is_some() { Oid(0) } else { table.oid },
+        contypid: OID = cx.catalog.domain(table.oid).map_or(Oid(0), |domain| domain.oid),
         conindid: OID = rule.index().unwrap_or_default(),
         conparentid: OID = 0,
         confrelid: OID = rule.foreign_key().map_or(Oid(0), |key| key.parent),
@@ -322,7 +325,7 @@ relations! { "pg_catalog";
         coninhcount: INT2 = 0,
         connoinherit: BOOL = rule.index().is_some(),
         conperiod: BOOL = false,
-        conkey: INT2S = numbers(&constrained_columns(&table, &rule)),
+        conkey: INT2S = cx.catalog.domain(table.oid).is_none().then(|| numbers(&constrained_columns(&table, &rule))),
         confkey: INT2S = rule.foreign_key().map(|key| numbers(&key.parent_columns)),
         conpfeqop: OIDS,
         conppeqop: OIDS,

@@ -44,7 +44,7 @@ impl Graph<'_> {
         used.dedup();
         for oid in used {
             match self.cx.catalog.row(oid) {
-                Some(Object::Enum(_) | Object::Composite(_)) => self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL),
+                Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL),
                 _ => self.on_columns(user, oid, expr.columns_of(oid), NORMAL),
             }
         }
@@ -62,7 +62,7 @@ impl Graph<'_> {
         }
         self.array_type(oid);
         for (i, found) in columns.iter().enumerate().filter(|(_, found)| !found.dropped) {
-            let ty = catalog::type_owner(found.ty).map(|_| Address(PG_TYPE, found.ty.oid(), 0));
+            let ty = found.type_owner().map(|_| Address(PG_TYPE, found.type_oid(), 0));
             self.add(column(oid, i), ty, NORMAL);
         }
     }
@@ -114,6 +114,14 @@ impl Graph<'_> {
                 }
             }
             Object::Composite(composite) => self.row_type(oid, &composite.columns),
+            Object::Domain(domain) => {
+                let address = Address(PG_TYPE, oid, 0);
+                self.add(address, [Address(PG_TYPE, domain.value.type_oid(), 0)], NORMAL);
+                domain.value.default.expression().into_iter().for_each(|expr| self.expression(address, expr));
+                for rule in &self.cx.catalog.domain_as_table(domain).constraints {
+                    self.add(Address(PG_CONSTRAINT, rule.oid, 0), [address], AUTOMATIC);
+                }
+            }
             Object::Enum(_) => self.array_type(oid),
             _ => return,
         }

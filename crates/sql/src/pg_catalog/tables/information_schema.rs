@@ -19,7 +19,10 @@ fn yes_no(answer: bool) -> &'static str {
 
 fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
     Ok(yes_no(match class {
-        Class::Stored(Relation::View(view)) => crate::bind::is_updatable(cx, view)?,
+        Class::Stored(Relation::View(view)) => match crate::catalog::open(cx, view.oid, crate::catalog::LockMode::AccessShare)? {
+            Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view)?,
+            _ => false,
+        },
         _ => class.table().is_some(),
     }))
 }
@@ -169,7 +172,9 @@ relations! { "information_schema";
         collation_catalog: NAME = column.collation.as_ref().map(|_| cx.database_name()),
         collation_schema: NAME = column.collation.as_ref().map(|_| "pg_catalog"),
         collation_name: NAME = column.collation.as_ref(),
-        domain_catalog: NAME, domain_schema: NAME, domain_name: NAME,
+        domain_catalog: NAME = column.domain.map(|_| cx.database_name()),
+        domain_schema: NAME = column.domain.and_then(|oid| cx.catalog.domain(oid)).map(|domain| cx.catalog.name(domain.schema)),
+        domain_name: NAME = column.domain.map(|oid| cx.catalog.name(oid)),
         udt_catalog: NAME = cx.database_name(),
         udt_schema: NAME = cx.catalog.name(name_and_schema(cx, column.ty).1),
         udt_name: NAME = name_and_schema(cx, column.ty).0,
@@ -224,6 +229,28 @@ relations! { "information_schema";
         maximum_value: VARCHAR = sequence.max.to_string(),
         increment: VARCHAR = sequence.increment.to_string(),
         cycle_option: VARCHAR = yes_no(sequence.cycle),
+    }
+
+    domains(cx, focus by domain_name) for domain in domains(cx, focus) => {
+        domain_catalog: NAME = cx.database_name(),
+        domain_schema: NAME = cx.catalog.name(domain.schema),
+        domain_name: NAME = &domain.name,
+        data_type: VARCHAR = data_type(cx, domain.value.ty),
+        character_maximum_length: INT4 = domain.value.ty.max_characters(),
+        character_octet_length: INT4 = domain.value.ty.max_characters().map(|length| length * CHARACTER_BYTES),
+        character_set_catalog: NAME, character_set_schema: NAME, character_set_name: NAME,
+        collation_catalog: NAME, collation_schema: NAME, collation_name: NAME = domain.value.collation.as_ref(),
+        numeric_precision: INT4 = numeric_facts(domain.value.ty).0,
+        numeric_precision_radix: INT4 = numeric_facts(domain.value.ty).1,
+        numeric_scale: INT4 = numeric_facts(domain.value.ty).2,
+        datetime_precision: INT4 = datetime_precision(domain.value.ty),
+        interval_type: VARCHAR, interval_precision: INT4,
+        domain_default: VARCHAR = deparse::NodeTree::Default(domain.oid, 0).print(cx, false)?,
+        udt_catalog: NAME = cx.database_name(),
+        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, domain.value.ty).1),
+        udt_name: NAME = name_and_schema(cx, domain.value.ty).0,
+        scope_catalog: NAME, scope_schema: NAME, scope_name: NAME, maximum_cardinality: INT4,
+        dtd_identifier: NAME = "1",
     }
 
     table_constraints(cx, focus by table_name) for (table, rule) in constraints(cx, focus) => {

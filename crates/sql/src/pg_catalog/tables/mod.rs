@@ -220,6 +220,8 @@ macro_rules! listings {
 listings! {
     tables: Table(TableDef);
     stored_views: View(ViewDef);
+    domains: Domain(crate::catalog::DomainDef);
+    enums: Enum(crate::catalog::EnumDef);
     sequences: Sequence(SequenceDef);
 }
 
@@ -234,6 +236,13 @@ fn indexes(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, A
 
 fn constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
     with_parts(tables(cx, focus), |table| table.constraints.clone())
+}
+
+/// The constraints of tables, then those of domains.
+fn all_constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
+    // A domain's constraint has `conrelid` 0.
+    let domains = domains(cx, if matches!(focus, Focus::Oid(Oid(0))) { Focus::All } else { focus }).iter().map(|domain| Arc::new(cx.catalog.domain_as_table(domain))).collect();
+    constraints(cx, focus).chain(with_parts(domains, |domain: &Arc<TableDef>| domain.constraints.clone()))
 }
 
 /// The positions of the columns that a constraint covers.

@@ -3,7 +3,8 @@
 use surety_types::{Cast, CastContext, Kind, Type};
 
 use super::*;
-use crate::catalog::{BOOTSTRAP_ROLE, EnumDef, PG_CATALOG};
+use crate::catalog::{BOOTSTRAP_ROLE, DomainDef, PG_CATALOG};
+use crate::pg_catalog::deparse::NodeTree;
 use crate::pg_catalog::identity::TYPE_SUPPORT;
 
 pub(super) const DEFAULT_COLLATION: Oid = Oid(100);
@@ -21,6 +22,15 @@ pub(super) fn collation(ty: Type) -> Oid {
 pub(super) fn own_collation(written: Option<&str>, ty: Type) -> Oid {
     let found = super::builtin::COLLATIONS.iter().find(|(_, name, _)| Some(*name) == written);
     found.map_or_else(|| collation(ty), |&(oid, ..)| oid)
+}
+
+/// A domain's modifier is its own affair, not that of a column declared with it.
+pub(super) fn modifier(column: &ColumnDef) -> i32 {
+    if column.domain.is_some() { -1 } else { column.ty.modifier() }
+}
+
+fn default_tree(domain: Option<&DomainDef>) -> Option<NodeTree> {
+    domain.filter(|domain| domain.value.default.expression().is_some()).map(|domain| NodeTree::Default(domain.oid, 0))
 }
 
 pub(super) fn is_by_value(ty: Type) -> bool {
@@ -55,8 +65,17 @@ pub(super) fn name_and_schema(cx: &Context, ty: Type) -> (String, Oid) {
     }
 }
 
-/// Each type with its name, schema and owner.
-fn all_types(cx: &Context, focus: Focus) -> Vec<(Type, (String, Oid), Oid)> {
+/// A row of `pg_type`.
+struct Listed {
+    /// For a domain, its base type.
+    ty: Type,
+    name: String,
+    schema: Oid,
+    owner: Oid,
+    domain: Option<Arc<DomainDef>>,
+}
+
+fn all_types(cx: &Context, focus: Focus) -> Vec<Listed> {
     let own = focus.objects(cx).into_iter().filter_map(|object| match object {
         Object::Enum(definition) => Some((Type::enumeration(definition.oid), definition.owner)),
         Object::Table(table) => Some((Type::composite(table.oid), table.owner)),
@@ -65,8 +84,16 @@ fn all_types(cx: &Context, focus: Focus) -> Vec<(Type, (String, Oid), Oid)> {
         _ => None,
     });
     let own = own.flat_map(|(ty, owner)| [(ty, owner), (ty.array(), owner)]);
-    let all = Type::builtins().filter(|ty| focus.admits(ty.oid(), "")).map(|ty| (ty, BOOTSTRAP_ROLE)).chain(own);
-    all.map(|(ty, owner)| (ty, name_and_schema(cx, ty), owner)).collect()
+    let builtin = Type::builtins().filter(|ty| focus.admits(ty.oid(), "")).map(|ty| (ty, BOOTSTRAP_ROLE));
+    let plain = builtin.chain(own).map(|(ty, owner)| {
+        let (name, schema) = name_and_schema(cx, ty);
+        Listed { ty, name, schema, owner, domain: None }
+    });
+    let domains = domains(cx, focus).into_iter().map(|domain| {
+        let DomainDef { schema, owner, .. } = *domain;
+        Listed { ty: domain.value.ty, name: domain.name.clone(), schema, owner, domain: Some(domain) }
+    });
+    plain.chain(domains).collect()
 }
 
 /// The OID of the input function, or of the one for the `binary` form.
@@ -80,11 +107,6 @@ fn reader(ty: Type, binary: bool) -> u32 {
     TYPE_SUPPORT[first + usize::from(binary)].1
 }
 
-fn enums(cx: &Context, focus: Focus) -> Vec<Arc<EnumDef>> {
-    let pick = |object| if let Object::Enum(found) = object { Some(found) } else { None };
-    focus.objects(cx).into_iter().filter_map(pick).collect()
-}
-
 /// The casts between different built-in scalar types, other than those that go through text.
 fn casts() -> impl Iterator<Item = Cast> {
     let scalars = || Type::builtins().filter(|ty| !ty.is_array() && !ty.is_pseudo());
@@ -94,43 +116,44 @@ fn casts() -> impl Iterator<Item = Cast> {
 }
 
 relations! { "pg_catalog";
-    pg_type(cx, focus by oid) for (ty, (name, schema), owner) in all_types(cx, focus) => {
-        oid: OID = ty.oid(),
+    pg_type(cx, focus by oid) for Listed { ty, name, schema, owner, domain } in all_types(cx, focus) => {
+        oid: OID = domain.as_ref().map_or(ty.oid(), |domain| domain.oid),
         typname: NAME = name,
         typnamespace: OID = schema,
         typowner: OID = owner,
         typlen: INT2 = ty.length(),
         typbyval: BOOL = is_by_value(ty),
         typtype: CHAR = match ty.kind() {
+            _ if domain.is_some() => 'd',
             Kind::Enum => 'e',
             Kind::Composite => 'c',
             _ if ty.is_pseudo() => 'p',
             _ => 'b',
         },
         typcategory: CHAR = char::from(ty.category() as u8),
-        typispreferred: BOOL = ty.is_preferred(),
+        typispreferred: BOOL = ty.is_preferred() && domain.is_none(),
         typisdefined: BOOL = true,
         typdelim: CHAR = ',',
-        typrelid: OID = if ty.kind() == Kind::Composite { ty.oid() } else { Oid(0) },
+        typrelid: OID = if ty.kind() == Kind::Composite && domain.is_none() { ty.oid() } else { Oid(0) },
         typsubscript: REGPROC = 0,
-        typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().map_or(Oid(0), Type::oid) },
-        typarray: OID = ty.array_type().map_or(Oid(0), Type::oid),
-        typinput: REGPROC = reader(ty, false),
+        typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().filter(|_| domain.is_none()).map_or(Oid(0), Type::oid) },
+        typarray: OID = ty.array_type().filter(|_| domain.is_none()).map_or(Oid(0), Type::oid),
+        typinput: REGPROC = if domain.is_some() { 0 } else { reader(ty, false) },
         typoutput: REGPROC = 0,
-        typreceive: REGPROC = reader(ty, true),
+        typreceive: REGPROC = if domain.is_some() { 0 } else { reader(ty, true) },
         typsend: REGPROC = 0,
         typmodin: REGPROC = 0,
         typmodout: REGPROC = 0,
         typanalyze: REGPROC = 0,
         typalign: CHAR = alignment(ty),
         typstorage: CHAR = storage(ty),
-        typnotnull: BOOL = false,
-        typbasetype: OID = 0,
-        typtypmod: INT4 = -1,
-        typndims: INT4 = 0,
-        typcollation: OID = collation(ty),
-        typdefaultbin: NODE_TREE,
-        typdefault: TEXT,
+        typnotnull: BOOL = domain.as_ref().is_some_and(|domain| domain.value.not_null),
+        typbasetype: OID = domain.as_ref().map_or(Oid(0), |domain| domain.value.type_oid()),
+        typtypmod: INT4 = domain.as_ref().map_or(-1, |domain| modifier(&domain.value)),
+        typndims: INT4 = i32::from(domain.is_some() && ty.is_array()),
+        typcollation: OID = own_collation(domain.as_ref().and_then(|domain| domain.value.collation.as_deref()), ty),
+        typdefaultbin: NODE_TREE = default_tree(domain.as_deref()).map(|tree| tree.to_string()),
+        typdefault: TEXT = default_tree(domain.as_deref()).map(|tree| tree.print(cx, false)).transpose()?,
         typacl: ACLS,
     }
 

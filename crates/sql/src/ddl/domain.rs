@@ -1,0 +1,167 @@
+//! CREATE DOMAIN and ALTER DOMAIN.
+
+use std::sync::Arc;
+
+use surety_syntax::ast::{self, AlterAction, ColumnChange, ConstraintKind as Written, QualifiedName};
+use surety_types::{Error, Oid, Result, Value, bail, error};
+
+use super::names::{self, Avoid};
+use super::{column, constraint, expressions, types};
+use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, LockMode, Object, TableDef, Timing};
+use crate::exec::RowExpr;
+use crate::session::Context;
+use crate::store;
+
+/// `value` is the domain's definition, written as that of a column.
+pub(super) fn create(cx: &mut Context, name: &QualifiedName, value: &ast::ColumnDef) -> Result<()> {
+    let (schema, _) = names::creation_schema(cx, name, false)?;
+    types::check_name_is_free(cx, schema, &name.name)?;
+    let mut base = column::typed(cx, &value.name, &value.type_name, value.collation.as_ref())?;
+    if base.ty.is_pseudo() {
+        bail!(DATATYPE_MISMATCH, "\"{}\" is not a valid base type for a domain", value.type_name.name);
+    }
+    if let Some(parent) = base.domain.and_then(|parent| cx.catalog.domain(parent)) {
+        base.default = parent.value.default.clone();
+    }
+    let (oid, owner) = (catalog::new_oid(cx)?, names::current_role(cx)?);
+    catalog::put(cx, DomainDef { oid, schema, name: name.name.clone(), owner, value: base })?;
+    for (i, written) in value.constraints.iter().enumerate() {
+        let refuse = |message: &str| Err(written.pos.locate(error!(SYNTAX_ERROR, "{message}")));
+        let mut earlier = value.constraints[..i].iter().map(|other| &other.kind);
+        match &written.kind {
+            Written::Default(_) if earlier.any(|kind| matches!(kind, Written::Default(_))) => refuse("multiple default expressions"),
+            Written::Default(expr) => set_default(cx, oid, Some(expr)),
+            kind @ (Written::Null | Written::NotNull { .. })
+                if earlier.any(|other| matches!(other, Written::Null | Written::NotNull { .. }) && other != kind) =>
+            {
+                refuse("conflicting NULL/NOT NULL constraints")
+            }
+            Written::Null => Ok(()),
+            _ => add_constraint(cx, oid, written),
+        }?;
+    }
+    Ok(())
+}
+
+pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction) -> Result<()> {
+    // The lock keeps new columns of the domain away while the existing ones are tested.
+    let oid = match types::find_type(cx, name, LockMode::AccessExclusive)? {
+        Some(Object::Domain(domain)) => domain.oid,
+        Some(_) => bail!(WRONG_OBJECT_TYPE, "{name} is not a domain"),
+        None => return Err(types::undefined_type(cx, name)),
+    };
+    let find = |cx: &Context, wanted: &str| {
+        let missing = || error!(UNDEFINED_OBJECT, "constraint \"{wanted}\" of domain \"{name}\" does not exist");
+        as_table(cx, oid)?.constraint(wanted).cloned().ok_or_else(missing)
+    };
+    match action {
+        AlterAction::AlterColumn { change: ColumnChange::SetDefault(expr), .. } => set_default(cx, oid, Some(expr)),
+        AlterAction::AlterColumn { change: ColumnChange::DropDefault, .. } => set_default(cx, oid, None),
+        AlterAction::AlterColumn { change: ColumnChange::SetNotNull, .. } => add_constraint(cx, oid, &column::not_null("")),
+        AlterAction::AlterColumn { change: ColumnChange::DropNotNull, .. } => {
+            as_table(cx, oid)?.not_null_constraint(0).map_or(Ok(()), |found| drop_constraint(cx, found))
+        }
+        AlterAction::AddConstraint(written) => add_constraint(cx, oid, written),
+        AlterAction::DropConstraint { name, if_exists, .. } => match find(cx, name) {
+            Err(missing) if *if_exists => {
+                cx.notice(error!(SUCCESSFUL_COMPLETION, "{missing}, skipping"));
+                Ok(())
+            }
+            found => drop_constraint(cx, &*found?),
+        },
+        AlterAction::ValidateConstraint(name) => {
+            let constraint = Arc::unwrap_or_clone(find(cx, name)?);
+            validate(cx, &constraint)?;
+            catalog::put(cx, ConstraintDef { validated: true, ..constraint })
+        }
+        _ => Err(Error::unsupported("this form of ALTER DOMAIN")),
+    }
+}
+
+fn as_table(cx: &Context, oid: Oid) -> Result<Arc<TableDef>> {
+    cx.catalog.table_or_domain(oid).ok_or_else(|| catalog::vanished(oid))
+}
+
+fn set_default(cx: &mut Context, oid: Oid, expr: Option<&ast::Expr>) -> Result<()> {
+    let table = as_table(cx, oid)?;
+    let default = expr.map(|expr| expressions::default(cx, &table, 0, expr)).transpose()?;
+    column::change(cx, oid, 0, |value| value.default = default.map_or(ColumnDefault::None, ColumnDefault::Expr))
+}
+
+fn add_constraint(cx: &mut Context, oid: Oid, written: &ast::Constraint) -> Result<()> {
+    let table = as_table(cx, oid)?;
+    let (kind, label) = match &written.kind {
+        Written::Check(expr) => (ConstraintKind::Check(expressions::check(cx, &table, expr)?), "check"),
+        Written::NotNull { .. } if table.columns[0].not_null => return Ok(()),
+        Written::NotNull { .. } => {
+            column::change(cx, oid, 0, |value| value.not_null = true)?;
+            (ConstraintKind::NotNull { column: 0 }, "not_null")
+        }
+        other => {
+            let kind = match other {
+                Written::Unique(_) => "unique",
+                Written::PrimaryKey(_) => "primary key",
+                Written::ForeignKey(_) => "foreign key",
+                _ => return Err(written.pos.locate(Error::unsupported("specifying GENERATED for domains"))),
+            };
+            return Err(written.pos.locate(error!(SYNTAX_ERROR, "{kind} constraints not possible for domains")));
+        }
+    };
+    let name = written.name.clone().unwrap_or_else(|| names::choose(cx, &table, &[""; 0], label, Avoid::Constraints));
+    let added = constraint::record(cx, oid, name, kind, Timing::NotDeferrable, !written.not_valid)?;
+    if added.validated { validate(cx, &added) } else { Ok(()) }
+}
+
+fn drop_constraint(cx: &mut Context, constraint: &ConstraintDef) -> Result<()> {
+    if matches!(constraint.kind, ConstraintKind::NotNull { .. }) {
+        column::change(cx, constraint.table, 0, |value| value.not_null = false)?;
+    }
+    catalog::remove(cx, constraint.oid)
+}
+
+/// The tables with a column of this domain, or of one that is based on it, each with those columns.
+fn users(cx: &mut Context, oid: Oid) -> Result<Vec<(Arc<TableDef>, usize)>> {
+    let (mut found, mut domains) = (Vec::new(), vec![oid]);
+    while let Some(domain) = domains.pop() {
+        catalog::lock(cx, domain, LockMode::AccessExclusive)?;
+        for user in cx.catalog.referrers(domain) {
+            match user {
+                Object::Domain(derived) if derived.value.domain == Some(domain) => domains.push(derived.oid),
+                Object::Table(table) => {
+                    catalog::lock(cx, table.oid, LockMode::Share)?;
+                    let Some(table) = cx.catalog.table(table.oid) else { continue };
+                    let columns = table.live_columns().filter(|(_, column)| column.domain == Some(domain));
+                    found.extend(columns.map(|(position, _)| (table.clone(), position)));
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Tests a domain's constraint on all that is stored.
+fn validate(cx: &mut Context, constraint: &ConstraintDef) -> Result<()> {
+    let condition = match &constraint.kind {
+        ConstraintKind::Check(stored) => {
+            let bound = catalog::bind_condition(cx, &*as_table(cx, constraint.table)?, stored)?;
+            Some(RowExpr::compile(cx, bound)?)
+        }
+        _ => None,
+    };
+    for (table, position) in users(cx, constraint.table)? {
+        let column = &table.columns[position].name;
+        let place = format!("column \"{column}\" of table \"{}\"", table.name);
+        store::domain::each_value(cx, &table, position, |cx, value| {
+            let error = match &condition {
+                None if value.is_null() => error!(NOT_NULL_VIOLATION, "{place} contains null values"),
+                Some(check) if check.eval(cx, std::slice::from_ref(value))? == Value::Bool(false) => {
+                    error!(CHECK_VIOLATION, "{place} contains values that violate the new constraint")
+                }
+                _ => return Ok(()),
+            };
+            Err(error.with_table(cx.catalog.name(table.schema), &table.name).with_column(column))
+        })?;
+    }
+    Ok(())
+}
