@@ -157,7 +157,14 @@ fn samples() -> Vec<Object> {
         .into(),
         Object::Statistics(Arc::new(TableStatistics { rows: 2.0, pages: 3, columns: vec![None, Some(statistics)] })),
         Object::Comment(Arc::new("é".into())),
-        DomainDef { oid: Oid(44), schema, name: "o".into(), owner, value: ColumnDef { domain: Some(Oid(46)), ..column(ColumnDefault::None) } }.into(),
+        DomainDef {
+            oid: Oid(44),
+            schema,
+            name: "o".into(),
+            owner,
+            value: ColumnDef { domain: Some(Oid(46)), ..column(ColumnDefault::None) },
+        }
+        .into(),
         CompositeDef { oid: Oid(42), schema, name: "p".into(), owner, columns: vec![column(ColumnDefault::None)] }
             .into(),
     ]

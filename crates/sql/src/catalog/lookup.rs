@@ -164,7 +164,9 @@ pub fn find_domain(cx: &mut Context, schema: Option<&str>, name: &str) -> Result
 /// not enforce it.
 pub fn find_type(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Type>> {
     let mut scalar = |name: &str| match find_type_owner(cx, schema, name)? {
-        Some(oid) if cx.catalog.domain(oid).is_some() => Err(Error::unsupported(format_args!("domain {name} in this place"))),
+        Some(oid) if cx.catalog.domain(oid).is_some() => {
+            Err(Error::unsupported(format_args!("domain {name} in this place")))
+        }
         found => Ok(found.and_then(|oid| type_of(cx, oid))),
     };
     match (scalar(name)?, name.strip_prefix('_')) {

@@ -101,7 +101,9 @@ fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
 /// Reads a `regclass` or another such name.
 pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
     match kind {
-        Kind::RegType => return parse_type(cx, text).map(Type::oid).or_else(|error| named_domain(cx, text).ok_or(error)),
+        Kind::RegType => {
+            return parse_type(cx, text).map(Type::oid).or_else(|error| named_domain(cx, text).ok_or(error));
+        }
         Kind::RegProc | Kind::RegProcedure => return function_oid(cx, text, kind == Kind::RegProcedure),
         _ => {}
     }

@@ -8,8 +8,8 @@ use surety_engine::FileId;
 use surety_types::{EnumLabel, Error, Oid, Type};
 
 use super::{
-    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, IndexDef, Persistence, StoredExpr, TableDef, TableOptions,
-    TableStatistics,
+    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, IndexDef, Persistence, StoredExpr, TableDef,
+    TableOptions, TableStatistics,
 };
 
 /// The superuser that a new data folder starts with.

@@ -44,10 +44,19 @@ pub(super) fn not_null(column: &str) -> ast::Constraint {
 }
 
 /// A column with nothing but its type, which may be a domain.
-pub(super) fn typed(cx: &mut Context, name: &str, ty: &ast::TypeName, collate: Option<&ast::QualifiedName>) -> Result<ColumnDef> {
+pub(super) fn typed(
+    cx: &mut Context,
+    name: &str,
+    ty: &ast::TypeName,
+    collate: Option<&ast::QualifiedName>,
+) -> Result<ColumnDef> {
     let domain = bind::domain(cx, ty)?;
     let ty = domain.as_ref().map_or_else(|| bind::type_name(cx, ty), |domain| Ok(domain.value.ty))?;
-    Ok(ColumnDef { domain: domain.map(|domain| domain.oid), collation: collation(cx, collate, ty)?, ..ColumnDef::new(name, ty) })
+    Ok(ColumnDef {
+        domain: domain.map(|domain| domain.oid),
+        collation: collation(cx, collate, ty)?,
+        ..ColumnDef::new(name, ty)
+    })
 }
 
 /// Resolves a column's type, and sorts its clauses.
@@ -55,9 +64,16 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
     let name = &column.name;
     let (definition, mut source) = match serial_type(&column.type_name) {
         Some(_) if column.type_name.is_array => {
-            return Err(column.type_name.name.pos.locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
+            return Err(column
+                .type_name
+                .name
+                .pos
+                .locate(error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented")));
         }
-        Some(ty) => (ColumnDef { collation: collation(cx, column.collation.as_ref(), ty)?, ..ColumnDef::new(name, ty) }, Source::Serial),
+        Some(ty) => (
+            ColumnDef { collation: collation(cx, column.collation.as_ref(), ty)?, ..ColumnDef::new(name, ty) },
+            Source::Serial,
+        ),
         None => (typed(cx, name, &column.type_name, column.collation.as_ref())?, Source::None),
     };
     let fault = |what: &str, pos: ast::Pos| {
@@ -165,7 +181,11 @@ pub(super) fn default_from(
 ) -> Result<ColumnDefault> {
     Ok(match source {
         Source::None => ColumnDefault::None,
-        Source::Default(ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::Null), .. }) if table.columns[column].domain.is_none() => ColumnDefault::None,
+        Source::Default(ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::Null), .. })
+            if table.columns[column].domain.is_none() =>
+        {
+            ColumnDefault::None
+        }
         Source::Default(expr) => ColumnDefault::Expr(expressions::default(cx, table, column, expr)?),
         Source::Serial => ColumnDefault::Expr(catalog::next_value_of(sequence::create_owned(cx, table, column, &[])?)),
         Source::Identity { always, options } => {

@@ -7,7 +7,9 @@ use surety_types::{Error, Oid, Result, Value, bail, error};
 
 use super::names::{self, Avoid};
 use super::{column, constraint, expressions, types};
-use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, LockMode, Object, TableDef, Timing};
+use crate::catalog::{
+    self, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, LockMode, Object, TableDef, Timing,
+};
 use crate::exec::RowExpr;
 use crate::session::Context;
 use crate::store;
@@ -18,7 +20,10 @@ pub(super) fn create(cx: &mut Context, name: &QualifiedName, value: &ast::Column
     types::check_name_is_free(cx, schema, &name.name)?;
     let mut base = column::typed(cx, &value.name, &value.type_name, value.collation.as_ref())?;
     if base.ty.is_pseudo() {
-        bail!(DATATYPE_MISMATCH, "\"{}\" is not a valid base type for a domain", value.type_name.name);
+        let written = &value.type_name.name;
+        return Err(written
+            .pos
+            .locate(error!(DATATYPE_MISMATCH, "\"{written}\" is not a valid base type for a domain")));
     }
     if let Some(parent) = base.domain.and_then(|parent| cx.catalog.domain(parent)) {
         base.default = parent.value.default.clone();
@@ -29,7 +34,9 @@ pub(super) fn create(cx: &mut Context, name: &QualifiedName, value: &ast::Column
         let refuse = |message: &str| Err(written.pos.locate(error!(SYNTAX_ERROR, "{message}")));
         let mut earlier = value.constraints[..i].iter().map(|other| &other.kind);
         match &written.kind {
-            Written::Default(_) if earlier.any(|kind| matches!(kind, Written::Default(_))) => refuse("multiple default expressions"),
+            Written::Default(_) if earlier.any(|kind| matches!(kind, Written::Default(_))) => {
+                refuse("multiple default expressions")
+            }
             Written::Default(expr) => set_default(cx, oid, Some(expr)),
             kind @ (Written::Null | Written::NotNull { .. })
                 if earlier.any(|other| matches!(other, Written::Null | Written::NotNull { .. }) && other != kind) =>
@@ -57,7 +64,9 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction
     match action {
         AlterAction::AlterColumn { change: ColumnChange::SetDefault(expr), .. } => set_default(cx, oid, Some(expr)),
         AlterAction::AlterColumn { change: ColumnChange::DropDefault, .. } => set_default(cx, oid, None),
-        AlterAction::AlterColumn { change: ColumnChange::SetNotNull, .. } => add_constraint(cx, oid, &column::not_null("")),
+        AlterAction::AlterColumn { change: ColumnChange::SetNotNull, .. } => {
+            add_constraint(cx, oid, &column::not_null(""))
+        }
         AlterAction::AlterColumn { change: ColumnChange::DropNotNull, .. } => {
             as_table(cx, oid)?.not_null_constraint(0).map_or(Ok(()), |found| drop_constraint(cx, found))
         }

@@ -158,7 +158,9 @@ pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -
     if index.columns.len() + index.include.len() > MAX_INDEX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
     }
-    let is_virtual = |column: usize| matches!(table.columns[column].default, catalog::ColumnDefault::Generated { stored: false, .. });
+    let is_virtual = |column: usize| {
+        matches!(table.columns[column].default, catalog::ColumnDefault::Generated { stored: false, .. })
+    };
     if index.columns_read().chain(index.include.iter().copied()).any(is_virtual) {
         let what = match (index.primary, for_constraint) {
             (true, _) => "primary keys",

@@ -191,10 +191,13 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     names::check_user_schema(cx, to, &name.name)?;
     for object in moved.into_iter().filter(|_| from != to) {
         let name = object.name();
-        if !matches!(kind, ObjectKind::Type | ObjectKind::Domain) && cx.catalog.find(NameClass::Relation, to, name).is_some() {
+        if !matches!(kind, ObjectKind::Type | ObjectKind::Domain)
+            && cx.catalog.find(NameClass::Relation, to, name).is_some()
+        {
             bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists in schema \"{schema}\"");
         }
-        if !matches!(object, Object::Index(_) | Object::Sequence(_)) && types::check_name_is_free(cx, to, name).is_err() {
+        if !matches!(object, Object::Index(_) | Object::Sequence(_)) && types::check_name_is_free(cx, to, name).is_err()
+        {
             bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists in schema \"{schema}\"");
         }
         relabel(cx, object, &Labels { schema: Some(to), ..Labels::default() })?;

@@ -25,9 +25,7 @@ pub(super) fn check_row_type_unused(cx: &Context, oid: Oid) -> Result<()> {
             if matches!(user, Object::Domain(_)) && seen.insert(user.oid()) {
                 waiting.push(user.oid());
             }
-            let Some((_, column)) =
-                user.live_columns().find(|(_, column)| column.type_owner() == Some(owner))
-            else {
+            let Some((_, column)) = user.live_columns().find(|(_, column)| column.type_owner() == Some(owner)) else {
                 continue;
             };
             if let Object::Table(table) = &user {

@@ -16,11 +16,12 @@ use crate::ir::SystemFunction;
 use crate::session::{Context, EngineResult};
 
 /// A cast to a domain, from a value of its base type and its OID.
-pub static CAST: SystemFunction = SystemFunction::new("domain", &[Type::ANYELEMENT, Type::OID], Type::ANYELEMENT, |cx, args| {
-    check(cx, args[1].oid(), &args[0]).map(|()| args[0].clone())
-})
-.stable()
-.takes_null();
+pub static CAST: SystemFunction =
+    SystemFunction::new("domain", &[Type::ANYELEMENT, Type::OID], Type::ANYELEMENT, |cx, args| {
+        check(cx, args[1].oid(), &args[0]).map(|()| args[0].clone())
+    })
+    .stable()
+    .takes_null();
 
 /// The rules of a domain and of those that it is based on, the innermost domain's first.
 #[derive(Default)]
@@ -76,7 +77,8 @@ pub fn check(cx: &mut Context, oid: Oid, value: &Value) -> Result<()> {
     for (name, condition) in &rules.checks {
         if condition.eval(cx, std::slice::from_ref(value))? == Value::Bool(false) {
             return violation(cx, &|domain| {
-                error!(CHECK_VIOLATION, "value for domain {domain} violates check constraint \"{name}\"").with_constraint(name)
+                error!(CHECK_VIOLATION, "value for domain {domain} violates check constraint \"{name}\"")
+                    .with_constraint(name)
             });
         }
     }

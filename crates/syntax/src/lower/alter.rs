@@ -53,10 +53,14 @@ pub(super) fn domain_action(command: &raw::AlterDomainStmt) -> Result<AlterActio
     use raw::AlterDomainType as Change;
     let change = |change| AlterAction::AlterColumn { name: DOMAIN_VALUE.to_owned(), change };
     Ok(match command.subtype {
-        Change::AD_AlterDefault => change(optional_expr(&command.def)?.map_or(ColumnChange::DropDefault, ColumnChange::SetDefault)),
+        Change::AD_AlterDefault => {
+            change(optional_expr(&command.def)?.map_or(ColumnChange::DropDefault, ColumnChange::SetDefault))
+        }
         Change::AD_SetNotNull => change(ColumnChange::SetNotNull),
         Change::AD_DropNotNull => change(ColumnChange::DropNotNull),
-        Change::AD_AddConstraint => AlterAction::AddConstraint(constraint(node_as(required(&command.def)?)?, Some(DOMAIN_VALUE))?),
+        Change::AD_AddConstraint => {
+            AlterAction::AddConstraint(constraint(node_as(required(&command.def)?)?, Some(DOMAIN_VALUE))?)
+        }
         Change::AD_DropConstraint => {
             AlterAction::DropConstraint { name: text(&command.name)?, if_exists: command.missing_ok, cascade: false }
         }

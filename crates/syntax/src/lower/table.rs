@@ -109,7 +109,11 @@ pub(super) fn create_domain(create: &raw::CreateDomainStmt) -> Result<Ddl> {
     let value = ColumnDef {
         name: DOMAIN_VALUE.to_owned(),
         type_name: type_name(required(&create.typeName)?)?,
-        collation: create.collClause.as_ref().map(|clause| qualified_name(&clause.collname, clause.location)).transpose()?,
+        collation: create
+            .collClause
+            .as_ref()
+            .map(|clause| qualified_name(&clause.collname, clause.location))
+            .transpose()?,
         constraints: column_constraints(&create.constraints, DOMAIN_VALUE)?,
         pos: pos(-1),
     };

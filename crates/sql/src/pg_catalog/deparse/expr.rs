@@ -242,7 +242,9 @@ impl<'a> Printer<'a> {
                 p.operand(left, parent(true))?;
                 p.push(" ").push(symbol).push(" ").operand(right, parent(false))
             }),
-            (_, _, [value, Expr { kind: ExprKind::Const(domain), .. }]) if call.callee == Callee::System(&crate::store::domain::CAST) => {
+            (_, _, [value, Expr { kind: ExprKind::Const(domain), .. }])
+                if call.callee == Callee::System(&crate::store::domain::CAST) =>
+            {
                 self.guarded(|p| p.operand(value, Parent::Other))?;
                 let name = crate::catalog::visible_name(self.cx, domain.oid()).unwrap_or_default();
                 self.push("::").push(&name);

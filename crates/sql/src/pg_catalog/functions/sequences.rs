@@ -33,8 +33,12 @@ pub(super) static FUNCTIONS: &[F] = &[
     }),
     F::new("pg_sequence_parameters", &[Type::OID], Type::RECORD, |cx, args| {
         let found = cx.catalog.sequence(args[0].oid()).ok_or_else(|| catalog::vanished(args[0].oid()))?;
-        let [start, min, max, increment, cache] = [found.start, found.min, found.max, found.increment, found.cache].map(Value::Int);
-        Ok(Value::record(RowShape::named(PARAMETERS), vec![start, min, max, increment, found.cycle.into(), cache, found.ty.oid().into()]))
+        let [start, min, max, increment, cache] =
+            [found.start, found.min, found.max, found.increment, found.cache].map(Value::Int);
+        Ok(Value::record(
+            RowShape::named(PARAMETERS),
+            vec![start, min, max, increment, found.cycle.into(), cache, found.ty.oid().into()],
+        ))
     })
     .returning(PARAMETERS),
     F::new("pg_get_sequence_data", &[REGCLASS], Type::RECORD, |cx, args| {

@@ -44,7 +44,9 @@ impl Graph<'_> {
         used.dedup();
         for oid in used {
             match self.cx.catalog.row(oid) {
-                Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL),
+                Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => {
+                    self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL)
+                }
                 _ => self.on_columns(user, oid, expr.columns_of(oid), NORMAL),
             }
         }

@@ -19,10 +19,12 @@ fn yes_no(answer: bool) -> &'static str {
 
 fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
     Ok(yes_no(match class {
-        Class::Stored(Relation::View(view)) => match crate::catalog::open(cx, view.oid, crate::catalog::LockMode::AccessShare)? {
-            Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view)?,
-            _ => false,
-        },
+        Class::Stored(Relation::View(view)) => {
+            match crate::catalog::open(cx, view.oid, crate::catalog::LockMode::AccessShare)? {
+                Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view)?,
+                _ => false,
+            }
+        }
         _ => class.table().is_some(),
     }))
 }

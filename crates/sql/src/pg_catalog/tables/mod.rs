@@ -241,7 +241,10 @@ fn constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef
 /// The constraints of tables, then those of domains.
 fn all_constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
     // A domain's constraint has `conrelid` 0.
-    let domains = domains(cx, if matches!(focus, Focus::Oid(Oid(0))) { Focus::All } else { focus }).iter().map(|domain| Arc::new(cx.catalog.domain_as_table(domain))).collect();
+    let domains = domains(cx, if matches!(focus, Focus::Oid(Oid(0))) { Focus::All } else { focus })
+        .iter()
+        .map(|domain| Arc::new(cx.catalog.domain_as_table(domain)))
+        .collect();
     constraints(cx, focus).chain(with_parts(domains, |domain: &Arc<TableDef>| domain.constraints.clone()))
 }
 
