@@ -98,9 +98,14 @@ impl Replies {
         self.string(&notification.channel).string(&notification.payload).close();
     }
 
-    /// A ParameterStatus for each setting that has changed, and ReadyForQuery.
+    /// A ParameterStatus for each setting that has changed.
+    pub fn settings(&mut self, connection: &mut Connection) {
+        connection.report_settings(&mut |name, value| self.open(b'S').string(name).string(value).close());
+    }
+
     pub fn ready(&mut self, connection: &mut Connection) {
-        let letter = match connection.ready(&mut |name, value| self.open(b'S').string(name).string(value).close()) {
+        self.settings(connection);
+        let letter = match connection.ready() {
             TransactionStatus::Idle => b'I',
             TransactionStatus::InBlock => b'T',
             TransactionStatus::Failed => b'E',

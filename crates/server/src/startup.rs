@@ -57,6 +57,7 @@ pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: 
     wire.replies.authenticated();
     let mut connection = Box::new(server.connect(startup)?);
     connection.send_notices(wire);
+    wire.replies.settings(&mut connection);
     wire.replies.backend_key(connection.pid(), connection.secret());
     wire.replies.ready(&mut connection);
     Ok(Greeting::Connected(connection))

@@ -81,7 +81,8 @@ impl Connection {
         let mut collector = Collector { copy_input, ..Collector::default() };
         let outcome = run(self, &mut collector);
         self.send_notices(&mut collector);
-        self.ready(&mut |_, _| {});
+        self.report_settings(&mut |_, _| {});
+        self.ready();
         let notifications = self.take_notifications();
         outcome.map(|()| Answer { notices: collector.notices, notifications, ..collector.last })
     }
@@ -204,12 +205,9 @@ impl Connection {
         })
     }
 
-    /// Ends a round of requests, and reports each setting that clients track if it has changed since the last.
+    /// Ends a round of requests.
     #[inline]
-    pub fn ready(&mut self, report: &mut dyn FnMut(&str, &str)) -> TransactionStatus {
-        if !self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, self.cx.settings())) {
-            self.report_settings(report);
-        }
+    pub fn ready(&mut self) -> TransactionStatus {
         self.cx.end_requests();
         self.cx.transaction.status()
     }
@@ -234,8 +232,12 @@ impl Connection {
         self.cx.send_notices(client);
     }
 
-    fn report_settings(&mut self, report: &mut dyn FnMut(&str, &str)) {
+    /// Reports each setting that clients track, if it has changed since the last call.
+    pub fn report_settings(&mut self, report: &mut dyn FnMut(&str, &str)) {
         let now = self.cx.settings();
+        if self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, now)) {
+            return;
+        }
         self.cx.backend.activity.lock().application = now.show("application_name").unwrap_or_default().into();
         for parameter in settings::parameters().filter(|parameter| parameter.reported) {
             let value = now.value(parameter);

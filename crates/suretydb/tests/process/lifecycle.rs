@@ -47,7 +47,7 @@ fn stopping_gives_every_client_a_class_08_error_so_that_coordinators_retry() {
 #[test]
 fn a_folder_serves_one_server_at_a_time() {
     let server = Server::start(&[]);
-    assert!(refusal(server.folder.path(), &[]).contains("in use"));
+    assert!(refusal(server.folder.path(), &[]).contains("locked by another process"));
     assert_eq!(rows(&mut server.connect(), "select 1"), "1");
 }
 
