@@ -24,21 +24,44 @@ pub fn new_oid(cx: &mut Context) -> Result<Oid> {
     }
 }
 
+fn store(cx: &mut Context, key: Key, object: Option<&Object>) -> Result<()> {
+    cx.catalog.shared.count_write();
+    rows::write(&mut cx.engine, key, object)
+}
+
+/// Runs a statement, then writes each row that it changed once, however often it did. After an error nothing is
+/// written, and the caller must roll back.
+pub fn batched<T>(cx: &mut Context, statement: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    let outer = cx.catalog.unwritten.replace(Default::default());
+    let outcome = statement(cx);
+    let keys = std::mem::replace(&mut cx.catalog.unwritten, outer);
+    let result = outcome?;
+    for key in keys.into_iter().flatten() {
+        let object = cx.catalog.read(|layers| layers.row(key).cloned());
+        store(cx, key, object.as_ref())?;
+    }
+    Ok(result)
+}
+
 /// Stores a row, or with `None` deletes it.
 pub fn write(cx: &mut Context, key: Key, object: Option<Object>) -> Result<()> {
     let old = cx.catalog.read(|layers| layers.row(key).cloned());
     if old.is_none() && object.is_none() {
         return Ok(());
     }
-    rows::write(&mut cx.engine, key, object.as_ref())?;
+    match &mut cx.catalog.unwritten {
+        Some(keys) => keys.extend([key]),
+        None => store(cx, key, object.as_ref())?,
+    }
     let catalog = &mut cx.catalog;
-    catalog.shared.count_write();
     for table in old.iter().chain(&object).flat_map(|row| row.part_of(key)).flatten() {
         catalog.own_tables.insert(table);
         catalog.own.forget_table(table);
     }
     let replaced = catalog.own.set(key, Some(object));
-    catalog.undo.push((key, replaced));
+    if catalog.undoable.insert(key) {
+        catalog.undo.push((key, replaced));
+    }
     catalog.own_changes += 1;
     Ok(())
 }
@@ -93,12 +116,14 @@ pub fn remove(cx: &mut Context, oid: Oid) -> Result<()> {
     cx.catalog.read(|layers| layers.keys_of(oid)).into_iter().try_for_each(|key| write(cx, key, None))
 }
 
-pub fn savepoint(cx: &Context) -> Mark {
+pub fn savepoint(cx: &mut Context) -> Mark {
+    cx.catalog.undoable.clear();
     Mark(cx.catalog.undo.len())
 }
 
 pub fn rolled_back_to(cx: &mut Context, mark: &Mark) {
     let catalog = &mut cx.catalog;
+    (catalog.undoable, catalog.unwritten) = Default::default();
     if catalog.undo.len() > mark.0 {
         for (key, slot) in catalog.undo.drain(mark.0..).rev() {
             catalog.own.set(key, slot);
@@ -112,7 +137,7 @@ pub fn rolled_back_to(cx: &mut Context, mark: &Mark) {
 /// COMMIT PREPARED.
 #[inline]
 pub fn end_transaction(cx: &mut Context, kept: bool) {
-    cx.catalog.used_temporary = false;
+    (cx.catalog.used_temporary, cx.catalog.unwritten) = (false, None);
     if !cx.catalog.own_tables.is_empty() || !cx.catalog.undo.is_empty() {
         forget_changes(cx, kept);
     }
@@ -121,7 +146,7 @@ pub fn end_transaction(cx: &mut Context, kept: bool) {
 #[cold]
 fn forget_changes(cx: &mut Context, kept: bool) {
     let catalog = &mut cx.catalog;
-    (catalog.own, catalog.own_tables, catalog.undo) = Default::default();
+    (catalog.own, catalog.own_tables, catalog.undo, catalog.undoable) = Default::default();
     catalog.own_changes += 1;
     // The commit stands whatever happens here. The next statement tries again, and reports the failure.
     if kept && let Err(error) = refresh(cx) {

@@ -62,8 +62,12 @@ pub struct Catalog {
     own_tables: BTreeSet<Oid>,
     /// The version of the shared catalog that the tables gathered in `own` were built on.
     own_base: Cell<u64>,
-    /// What each change replaced in `own`.
+    /// What the first change of each key after each savepoint replaced in `own`.
     undo: Vec<(Key, Slot)>,
+    /// The keys that `undo` has an entry for since the last savepoint.
+    undoable: BTreeSet<Key>,
+    /// While [`batched`] runs, the keys whose rows are yet to be written.
+    unwritten: Option<BTreeSet<Key>>,
     /// Counts the changes to `own`, undoing included.
     own_changes: u64,
     /// The stored texts being bound, innermost last.
@@ -86,6 +90,8 @@ impl Catalog {
             own_tables: BTreeSet::new(),
             own_base: Cell::new(0),
             undo: Vec::new(),
+            undoable: BTreeSet::new(),
+            unwritten: None,
             own_changes: 0,
             scopes: Vec::new(),
             recordings: RefCell::default(),

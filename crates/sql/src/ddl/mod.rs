@@ -46,9 +46,13 @@ pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Val
     if cx.catalog.shared().take_vacuum_turn() {
         crate::store::clean_catalog(cx)?;
     }
+    catalog::batched(cx, |cx| dispatch(cx, statement, Arguments { types: parameters, values }, tag))
+}
+
+fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String) -> Result<String> {
     match statement {
         Ddl::CreateTableAs(create) => {
-            let rows = create_table::create_as(cx, create, Arguments { types: parameters, values })?;
+            let rows = create_table::create_as(cx, create, arguments)?;
             return Ok(rows.map_or(tag, |rows| format!("SELECT {rows}")));
         }
         Ddl::CreateDatabase { name, options } => database::create(cx, name, options),
