@@ -186,7 +186,7 @@ impl Binder<'_> {
         let item = &visible.item;
         let mut fields: Vec<Expr> =
             item.columns.iter().map(|column| self.use_column(column.clone(), pos).expr).collect();
-        let (WholeRow::Row(ty) | WholeRow::RowOrNull(ty)) = item.whole_row else { return fields.swap_remove(0) };
+        let WholeRow::Row(ty) = item.whole_row else { return fields.swap_remove(0) };
         // A row of a named type has that type's field names, whatever the alias calls them.
         let named = (ty != Type::RECORD).then(|| self.named_shape(ty)).flatten();
         let shape = named.filter(|shape| shape.fields.len() == fields.len()).unwrap_or_else(|| {
@@ -194,11 +194,8 @@ impl Binder<'_> {
             Arc::new(RowShape { ty, fields: fields.collect() })
         });
         let row = Expr::new(ExprKind::Row { fields, shape }, ty);
-        let witness = match (item.whole_row, item.presence) {
-            (WholeRow::RowOrNull(_), _) => row.clone(),
-            (_, Some(presence)) if visible.nullable => self.mention(presence, pos),
-            _ => return row,
-        };
+        let Some(presence) = item.presence.filter(|_| visible.nullable) else { return row };
+        let witness = self.mention(presence, pos);
         let is_absent = Expr::new(ExprKind::IsNull { arg: Box::new(witness), negated: false }, Type::BOOL);
         let branches = vec![(is_absent, Expr::constant(Value::Null, ty))];
         Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(row) }, ty)

@@ -60,8 +60,6 @@ pub(super) enum WholeRow {
     Row(Type),
     /// Its only column, as for a function that returns no record.
     Scalar,
-    /// A row of this type, or NULL when all its fields are: `old` and `new` where there is no such row.
-    RowOrNull(Type),
 }
 
 /// An item as one query sees it.
@@ -110,7 +108,7 @@ pub(super) struct Level {
     pub aggregates: Vec<(ColumnId, ir::AggregateCall)>,
     /// The arguments before WITHIN GROUP, which must be the same for a whole group.
     pub direct_arguments: Vec<Expr>,
-    pub grouping_calls: Vec<(ColumnId, Vec<Expr>)>,
+    pub grouping_calls: Vec<(ColumnId, Vec<Expr>, surety_syntax::ast::Pos)>,
     pub named_windows: Vec<NamedWindow>,
     pub windows: Vec<ir::WindowCall>,
     pub set_calls: Vec<(ColumnId, ir::Call)>,
@@ -288,10 +286,14 @@ impl Binder<'_> {
     /// [`Binder::drop_unused_system_columns`] knows better.
     pub(super) fn table_source(&mut self, table: Arc<TableDef>) -> (ir::TableSource, Item, Vec<ColumnId>) {
         let (mut item, ids) = self.table_item(&table);
+        self.add_system_columns(&mut item);
+        (ir::TableSource { table, system_columns: item.system_columns.clone(), lock: None }, item, ids)
+    }
+
+    pub(super) fn add_system_columns(&mut self, item: &mut Item) {
         item.system_columns =
             SYSTEM_COLUMNS.iter().map(|&(name, column, ty)| (column, self.new_id(Role::Column, name, ty))).collect();
         item.presence = Some(item.system_columns[0].1);
-        (ir::TableSource { table, system_columns: item.system_columns.clone(), lock: None }, item, ids)
     }
 
     pub(super) fn drop_unused_system_columns(&self, source: &mut ir::TableSource) {

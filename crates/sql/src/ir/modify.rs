@@ -1,6 +1,6 @@
 //! INSERT, UPDATE and DELETE.
 
-use super::{ColumnId, Cte, Expr, FromItem, Query, TableSource};
+use super::{ColumnId, Cte, Expr, FromItem, Query, SystemColumn, TableSource};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Modify {
@@ -15,10 +15,24 @@ pub struct Modify {
     /// Evaluated for each row that is written, as `returning` is. They are true or raise an error.
     pub checks: Vec<Expr>,
     pub returning: Vec<Expr>,
-    /// Ids for `old.*` in RETURNING, laid out like `columns`; NULLs for an inserted row. Empty if not needed.
-    pub old_columns: Vec<ColumnId>,
-    /// Ids for `new.*` in RETURNING; NULLs for a deleted row. Empty if not needed.
-    pub new_columns: Vec<ColumnId>,
+    /// For `old.*` in RETURNING; NULLs for an inserted row.
+    pub old: RowVersion,
+    /// For `new.*` in RETURNING; NULLs for a deleted row.
+    pub new: RowVersion,
+}
+
+/// Ids for one version of the written row. Empty if it is not needed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RowVersion {
+    /// Laid out like [`Modify::columns`].
+    pub columns: Vec<ColumnId>,
+    pub system: Vec<(SystemColumn, ColumnId)>,
+}
+
+impl RowVersion {
+    pub fn ids(&self) -> impl Iterator<Item = ColumnId> {
+        self.columns.iter().copied().chain(self.system.iter().map(|&(_, id)| id))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use super::expr::{any_part, as_column, as_comparison, bare, has_subplan};
 use super::statistics::{Assumption, DEFAULT_DISTINCT, Operand, Origin, Restriction, TableSize};
 use super::{ColumnSet, Planner, TableColumns};
 use crate::exec;
-use crate::ir::{Call, ColumnId, Expr, ExprKind};
+use crate::ir::{Call, Callee, ColumnId, Expr, ExprKind};
 
 /// Assumed for an array whose length is not known yet.
 const DEFAULT_LIST_LENGTH: f64 = 10.0;
@@ -58,7 +58,11 @@ impl Planner<'_> {
             _ => {
                 let mut expr = expr.clone();
                 put_parameters(&mut expr, self.parameter_values);
-                if any_part(&expr, &mut |part| matches!(part.kind, ExprKind::Param(_))) {
+                // A system function may need the snapshot, which is taken after planning.
+                let is_early = |part: &Expr| {
+                    matches!(part.kind, ExprKind::Param(_) | ExprKind::Call(Call { callee: Callee::System(_), .. }))
+                };
+                if any_part(&expr, &mut |part| is_early(part)) {
                     return Operand::Unknown;
                 }
                 // An error here is raised when, and if, the statement evaluates the expression.

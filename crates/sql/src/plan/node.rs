@@ -237,8 +237,8 @@ pub(crate) enum Recheck {
 pub(crate) struct Modify {
     pub target: TableColumns,
     pub write: Write,
-    pub old_columns: Vec<ColumnId>,
-    pub new_columns: Vec<ColumnId>,
+    pub old: crate::ir::RowVersion,
+    pub new: crate::ir::RowVersion,
     /// The registers that ON CONFLICT DO UPDATE reads.
     pub conflict_reads: Vec<ColumnId>,
 }
@@ -369,7 +369,7 @@ impl Op {
                 }
             }
             Op::Modify(modify) => {
-                set.extend(modify.target.ids().chain(modify.old_columns.iter().chain(&modify.new_columns).copied()));
+                set.extend(modify.target.ids().chain(modify.old.ids()).chain(modify.new.ids()));
                 let assignments = match &modify.write {
                     Write::Change { set, .. } => set.as_ref(),
                     Write::Insert { on_conflict, .. } => {

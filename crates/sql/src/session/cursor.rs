@@ -250,6 +250,9 @@ fn current_of(cx: &mut Context, args: &[Value]) -> Result<Value> {
         State::Open(cursor) => {
             let mut scans = (0..cursor.tables.len()).filter(|&at| cursor.tables[at] == table.oid);
             match (scans.next(), scans.next()) {
+                (None, _) if cursor.running.as_ref().is_some_and(|running| !running.plan.writes.is_empty()) => {
+                    format!("does not have a FOR UPDATE/SHARE reference to table \"{}\"", table.name)
+                }
                 (None, _) => format!("is not a simply updatable scan of table \"{}\"", table.name),
                 (_, Some(_)) => format!("has multiple FOR UPDATE/SHARE references to table \"{}\"", table.name),
                 (Some(at), None) if (1..=cursor.produced).contains(&cursor.position) => {

@@ -12,6 +12,7 @@ use crate::settings::{self, Kind, Parameter, Scope, Setting, Unit};
 pub static FUNCTIONS: &[Function] = &[
     Function::new("version", &[], Type::TEXT, version).stable(),
     Function::new("current_user", &[], Type::NAME, user).stable(),
+    Function::new("system_user", &[], Type::TEXT, |_, _| Ok(Value::Null)).stable(),
     Function::new("session_user", &[], Type::NAME, user).stable(),
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),

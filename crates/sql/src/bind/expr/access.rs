@@ -153,6 +153,14 @@ impl Binder<'_> {
             return Err(surety_types::Error::stack_depth());
         }
         let Typed { mut expr, pos, .. } = self.expr(operand)?;
+        if let (Written::Column(names), [Accessor::Field(name), ..]) = (&operand.kind, path)
+            && matches!(expr.kind, ExprKind::Row { .. })
+            && self.find_field(&expr, name).is_none()
+        {
+            // A whole row also has its table's system columns, and lacks a column in the same words.
+            let column = ast::Expr { kind: Written::Column([&names[..], std::slice::from_ref(name)].concat()), pos };
+            return self.access(&column, &path[1..]);
+        }
         for steps in path.chunk_by(|a, b| is_subscript(a) && is_subscript(b)) {
             expr = match &steps[0] {
                 Accessor::Field(name) => self.select_field(expr, name, pos)?,

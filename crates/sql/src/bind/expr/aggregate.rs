@@ -104,10 +104,10 @@ impl Binder<'_> {
         let since = self.mentions.len();
         let args: Vec<Expr> = self.exprs(arguments)?.into_iter().map(|typed| typed.expr).collect();
         let level = self.aggregation_level(since, "grouping operations", pos)?;
-        let known = self.levels[level].grouping_calls.iter().find(|(_, known)| *known == args);
-        let id = known.map(|(id, _)| *id).unwrap_or_else(|| {
+        let known = self.levels[level].grouping_calls.iter().find(|(_, known, _)| *known == args);
+        let id = known.map(|(id, ..)| *id).unwrap_or_else(|| {
             let id = self.new_id_at(level, Role::Aggregate, "grouping", Type::INT4);
-            self.levels[level].grouping_calls.push((id, args));
+            self.levels[level].grouping_calls.push((id, args, arguments[0].pos));
             id
         });
         Ok(self.mention(id, pos))

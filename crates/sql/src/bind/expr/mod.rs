@@ -44,7 +44,16 @@ impl Binder<'_> {
     }
 
     pub(super) fn condition(&mut self, written: &ast::Expr, construct: &str) -> Result<Expr> {
+        let since = self.mentions.len();
         let typed = self.expr(written)?;
+        self.boolean_operand(typed, since, construct)
+    }
+
+    /// `since` is the length that `mentions` had before the operand was bound.
+    fn boolean_operand(&mut self, typed: Typed, since: usize, construct: &str) -> Result<Expr> {
+        if !self.level().set_calls.is_empty() && self.mentioned(since, Role::SetCall).is_some() {
+            fail!(typed.pos, DATATYPE_MISMATCH, "argument of {construct} must not return a set");
+        }
         self.require_type(typed, Type::BOOL, construct)
     }
 
@@ -225,12 +234,13 @@ impl Binder<'_> {
         };
         let (mut conditions, mut results) = (Vec::new(), Vec::new());
         for branch in branches {
+            let since = self.mentions.len();
             let mut when = self.expr(&branch.when)?;
             if let Some((id, _)) = operand {
                 let value = Typed::new(self.ids.expr(id), branch.pos);
                 when = Typed::new(self.binary("=", value, when, branch.pos)?, branch.pos);
             }
-            conditions.push(self.require_type(when, Type::BOOL, "CASE/WHEN")?);
+            conditions.push(self.boolean_operand(when, since, "CASE/WHEN")?);
             results.push(self.expr(&branch.then)?);
         }
         let otherwise = match otherwise {

@@ -111,8 +111,8 @@ impl Binder<'_> {
     fn merge(&mut self, kind: JoinKind, pair: [ItemColumn; 2]) -> Result<(ItemColumn, Expr)> {
         let [left, right] = pair.map(|column| self.use_column(column, Pos::NONE));
         let typed = |column: &ItemColumn| Typed::new(column.expr.clone(), Pos::NONE);
-        let (mut values, ty) = self.unify("JOIN/USING", vec![typed(&left), typed(&right)])?;
         let condition = self.binary("=", typed(&left), typed(&right), Pos::NONE)?;
+        let (mut values, ty) = self.unify("JOIN/USING", vec![typed(&left), typed(&right)])?;
         let is_plain = |position: usize| as_column(&values[position]).is_some();
         let (expr, origin) = match kind {
             JoinKind::Full => (Expr::new(ExprKind::Coalesce(values), ty), None),

@@ -79,6 +79,9 @@ impl Binder<'_> {
                 self.ids.views.extend(ids.first().map(|&id| (id, view.clone())));
                 (Source::Query(query), self.view_item(&view, &ids), ids)
             }
+            Stored::Sequence(sequence) if lock == LockMode::RowShare => {
+                return Err(error!(WRONG_OBJECT_TYPE, "cannot lock rows in sequence \"{}\"", sequence.name));
+            }
             Stored::Sequence(sequence) => {
                 let text = format!(
                     "SELECT last_value, 0::pg_catalog.int8 AS log_cnt, is_called \

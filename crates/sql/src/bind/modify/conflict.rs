@@ -96,8 +96,8 @@ impl Binder<'_> {
                     None => bail!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"),
                 }
             }
-            Some(Arbiter::Index { elements, predicate, .. }) => {
-                self.with_hiding(false, |binder| binder.infer_arbiters(target, elements, predicate.as_ref()))?
+            Some(Arbiter::Index { elements, predicate, pos }) => {
+                self.with_hiding(false, |binder| binder.infer_arbiters(target, elements, predicate.as_ref(), *pos))?
             }
         };
         let mut update = None;
@@ -128,8 +128,9 @@ impl Binder<'_> {
         target: &Target,
         written: &[ast::IndexElement],
         predicate: Option<&ast::Expr>,
+        pos: ast::Pos,
     ) -> Result<Vec<usize>> {
-        let elements = written.iter().map(|element| self.element(target, element)).collect::<Result<Vec<_>>>()?;
+        let elements = written.iter().map(|element| self.element(target, element, pos)).collect::<Result<Vec<_>>>()?;
         let predicate = match predicate {
             Some(written) => {
                 let clause = Clause::Standalone(ExprUse::IndexPredicate);
@@ -149,8 +150,7 @@ impl Binder<'_> {
         Ok(arbiters)
     }
 
-    fn element<'a>(&mut self, target: &Target, written: &'a ast::IndexElement) -> Result<Element<'a>> {
-        let pos = written.pos;
+    fn element<'a>(&mut self, target: &Target, written: &'a ast::IndexElement, pos: ast::Pos) -> Result<Element<'a>> {
         if written.descending.is_some() {
             fail!(pos, INVALID_COLUMN_REFERENCE, "ASC/DESC is not allowed in ON CONFLICT clause");
         }

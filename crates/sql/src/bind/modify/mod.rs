@@ -9,17 +9,17 @@ pub use target::is_updatable;
 use std::collections::BTreeMap;
 
 use surety_syntax::ast::{self, Assignment, ExprKind as Written, Pos, TargetColumn};
-use surety_types::{Error, Result, Type, Value, bail, error};
+use surety_types::{Error, Result, Value, bail, error};
 
 use self::target::{Command, Target};
 use super::clause::Clause;
 use super::expr::all_of;
 use super::ids::Role;
 use super::query::Targets;
-use super::scope::{Level, Visible, WholeRow};
+use super::scope::{Level, Visible};
 use super::{Binder, Heading, Typed};
 use crate::catalog::{self, ColumnDef, ColumnDefault};
-use crate::ir::{Action, Assignments, ColumnId, Expr, FromItem, Modify};
+use crate::ir::{Action, Assignments, ColumnId, Expr, FromItem, Modify, RowVersion};
 
 /// A write with the headings of its RETURNING.
 pub(super) type BoundWrite = (Box<Modify>, Vec<Heading>);
@@ -190,7 +190,7 @@ impl Binder<'_> {
         mut action: Action,
         returning: Option<&ast::Returning>,
     ) -> Result<BoundWrite> {
-        let (mut versions, mut outputs, mut headings) = ([Vec::new(), Vec::new()], Vec::new(), Vec::new());
+        let (mut versions, mut outputs, mut headings) = (<[RowVersion; 2]>::default(), Vec::new(), Vec::new());
         if let Some(written) = returning {
             versions = self.row_versions(&target, written)?;
             let Targets { values, headings: names } = self.select_list(&written.items, Clause::Returning)?;
@@ -206,8 +206,8 @@ impl Binder<'_> {
         let checks = if matches!(action, Action::Delete { .. }) { Vec::new() } else { target.checks() };
         let Target { mut source, ids, item, .. } = target;
         self.drop_unused_system_columns(&mut source);
-        let [old_columns, new_columns] =
-            versions.map(|ids| if ids.iter().any(|&id| self.ids.facts(id).used) { ids } else { Vec::new() });
+        let [old, new] = versions
+.map(|version| if version.ids().any(|id| self.ids.facts(id).used) { version } else { RowVersion::default() });
         let ctes = self.pop_level().bound_ctes;
         let modify = Modify {
             ctes,
@@ -217,18 +217,18 @@ impl Binder<'_> {
             action,
             checks,
             returning: outputs,
-            old_columns,
-            new_columns,
+            old,
+            new,
         };
         Ok((Box::new(modify), headings))
     }
 
     /// Brings `old` and `new` into sight, and returns the ids of each.
-    fn row_versions(&mut self, target: &Target, written: &ast::Returning) -> Result<[Vec<ColumnId>; 2]> {
+    fn row_versions(&mut self, target: &Target, written: &ast::Returning) -> Result<[RowVersion; 2]> {
         let mut wanted = [(0, "old", &written.old_alias), (1, "new", &written.new_alias)];
         // A name that is written takes precedence over the other version's usual name.
         wanted.sort_by_key(|(.., alias)| alias.is_none());
-        let mut versions = [Vec::new(), Vec::new()];
+        let mut versions = <[RowVersion; 2]>::default();
         for (version, usual, alias) in wanted {
             let (name, pos) = alias.as_ref().map_or((usual, Pos::NONE), |(name, pos)| (name, *pos));
             if self.level().visible.iter().any(|visible| visible.by_name && visible.item.name == name) {
@@ -238,10 +238,12 @@ impl Binder<'_> {
                 continue;
             }
             let (mut item, ids) = self.other_row(target, name)?;
-            item.whole_row =
-                WholeRow::RowOrNull(if let WholeRow::Row(ty) = item.whole_row { ty } else { Type::RECORD });
-            self.level().visible.push(Visible { by_column: false, ..Visible::new(item) });
-            versions[version] = ids;
+            self.add_system_columns(&mut item);
+            versions[version] = RowVersion { columns: ids, system: item.system_columns.clone() };
+            if target.item.system_columns.is_empty() {
+                item.system_columns.clear();
+            }
+            self.level().visible.push(Visible { by_column: false, nullable: true, ..Visible::new(item) });
         }
         Ok(versions)
     }

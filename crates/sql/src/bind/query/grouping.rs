@@ -141,11 +141,11 @@ impl Binder<'_> {
             fail!(pos, INVALID_RECURSION, "aggregate functions are not allowed in a recursive query's recursive term");
         }
         let mut grouping = Grouping { aggregates, ..query.grouping.take().unwrap_or_default() };
-        for (id, args) in grouping_calls {
+        for (id, args, pos) in grouping_calls {
             let positions = args.iter().map(|arg| grouping.keys.iter().position(|key| key == arg)).collect();
             let Some(positions) = positions else {
                 fail!(
-                    self.position_of(id),
+                    pos,
                     GROUPING_ERROR,
                     "arguments to GROUPING must be grouping expressions of the associated query level"
                 );
@@ -156,6 +156,10 @@ impl Binder<'_> {
         for id in self.dependent_columns(query, &grouping)? {
             grouping.sets.iter_mut().for_each(|set| set.push(grouping.keys.len()));
             grouping.keys.push(self.ids.expr(id));
+        }
+        // With nothing to compute from them, PostgreSQL does not read the rows at all.
+        if grouping.keys.is_empty() && grouping.aggregates.is_empty() {
+            (query.from, query.filter) = (None, None);
         }
         query.grouping = Some(grouping);
         Ok(())

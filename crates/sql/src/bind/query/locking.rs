@@ -5,7 +5,7 @@ use surety_types::{Error, Result, bail, error};
 
 use crate::bind::from::relations;
 use crate::bind::{Binder, check_depth};
-use crate::ir::{self, Distinct, FromItem, JoinKind, RowLock, Source};
+use crate::ir::{self, ColumnId, Distinct, Expr, ExprKind, FromItem, JoinKind, RowLock, Source};
 
 fn bound_strength(strength: LockStrength) -> ir::LockStrength {
     match strength {
@@ -35,6 +35,24 @@ fn obstacle(query: &ir::Query) -> Option<&'static str> {
     })
 }
 
+/// Columns that are not NULL in any row that passes the condition. An outer join makes up no such row.
+fn non_null_columns(condition: &Expr) -> Vec<ColumnId> {
+    let mut columns = Vec::new();
+    let mut pending = vec![(condition, true)];
+    while let Some((expr, must_be_true)) = pending.pop() {
+        match &expr.kind {
+            ExprKind::Column(id) => columns.push(*id),
+            ExprKind::And(parts) if must_be_true => pending.extend(parts.iter().map(|part| (part, true))),
+            ExprKind::IsNull { arg, negated: true } if must_be_true => pending.push((arg, false)),
+            ExprKind::Quantified { call, all: false } if must_be_true => pending.push((&call.args[0], false)),
+            ExprKind::Call(call) if call.callee.is_strict() => pending.extend(call.args.iter().map(|arg| (arg, false))),
+            ExprKind::Cast { arg, .. } | ExprKind::Not(arg) => pending.push((arg, false)),
+            _ => {}
+        }
+    }
+    columns
+}
+
 /// Marks the tables of the FROM items with these names, or with no names all of them.
 fn mark(
     query: &mut ir::Query,
@@ -52,6 +70,7 @@ fn mark(
         ast::LockWait::SkipLocked => ir::LockWait::SkipLocked,
         ast::LockWait::NoWait => ir::LockWait::NoWait,
     };
+    let required = query.filter.as_ref().map_or(Vec::new(), non_null_columns);
     let mut pending: Vec<(&mut FromItem, bool)> = query.from.iter_mut().map(|item| (item, nullable)).collect();
     while let Some((item, nullable)) = pending.pop() {
         match item {
@@ -62,6 +81,7 @@ fn mark(
             FromItem::Relation(relation)
                 if names.is_empty() || names.iter().any(|name| name.name == relation.alias) =>
             {
+                let nullable = nullable && !relation.columns.iter().any(|id| required.contains(id));
                 match &mut relation.source {
                     Source::Table(_) if nullable => {
                         bail!(

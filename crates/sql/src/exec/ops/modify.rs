@@ -9,7 +9,7 @@ use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, eval_all};
 use crate::exec::run::Run;
 use crate::exec::table::{Insertion, TableWriter, check_read_committed, concurrent};
-use crate::ir::{Assignments, ColumnId, ConflictUpdate};
+use crate::ir::{Assignments, ColumnId, ConflictUpdate, RowVersion};
 use crate::plan::{self, Node, TableColumns, Write};
 use crate::session::EngineResult;
 
@@ -27,17 +27,17 @@ struct Target {
 impl Target {
     fn new(builder: &mut Builder, node: &Node, modify: &plan::Modify) -> Result<Target> {
         let is_returned = |id: ColumnId| node.output.contains(&id);
-        let version = |columns: &[ColumnId]| {
+        let version = |RowVersion { columns, system }: &RowVersion| {
             Loader::new(
-                &TableColumns { columns: columns.to_vec(), system: Vec::new(), ..modify.target.clone() },
+                &TableColumns { columns: columns.clone(), system: system.clone(), ..modify.target.clone() },
                 is_returned,
             )
         };
         Ok(Target {
             writer: TableWriter::new(builder.cx, modify.target.table.clone())?,
             returning: Loader::new(&modify.target, is_returned),
-            returning_old: version(&modify.old_columns),
-            returning_new: version(&modify.new_columns),
+            returning_old: version(&modify.old),
+            returning_new: version(&modify.new),
             old: RowBuf::default(),
             values: vec![Value::Null; modify.target.columns.len()],
         })

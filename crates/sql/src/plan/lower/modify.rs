@@ -10,7 +10,7 @@ use crate::plan::{Modify, Node, Op, Planner, Rows, TableColumns, Write};
 impl Planner<'_> {
     pub(super) fn lower_modify(&mut self, mut modify: ir::Modify) -> Result<Rows> {
         self.lower_ctes(mem::take(&mut modify.ctes), &|counts| counts.modify(&modify))?;
-        let ir::Modify { target, alias, columns, action, checks, mut returning, old_columns, new_columns, .. } = modify;
+        let ir::Modify { target, alias, columns, action, checks, mut returning, old, new, .. } = modify;
         let mut target = TableColumns { table: target.table, alias, columns, system: target.system_columns };
         let mut conflict_reads = Vec::new();
         let (command, (input, write)) = match action {
@@ -31,7 +31,7 @@ impl Planner<'_> {
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
         let node =
-            input.under(Op::Modify(Box::new(Modify { target, write, old_columns, new_columns, conflict_reads })));
+            input.under(Op::Modify(Box::new(Modify { target, write, old, new, conflict_reads })));
         let node = checks.into_iter().try_fold(node, |node, check| self.lower_filter(node, Some(check)))?;
         Ok(Rows { node, outputs: returning })
     }
