@@ -206,8 +206,10 @@ impl Binder<'_> {
         let checks = if matches!(action, Action::Delete { .. }) { Vec::new() } else { target.checks() };
         let Target { mut source, ids, item, .. } = target;
         self.drop_unused_system_columns(&mut source);
-        let [old, new] = versions
-.map(|version| if version.ids().any(|id| self.ids.facts(id).used) { version } else { RowVersion::default() });
+        let [old, new] =
+            versions.map(
+                |version| if version.ids().any(|id| self.ids.facts(id).used) { version } else { RowVersion::default() },
+            );
         let ctes = self.pop_level().bound_ctes;
         let modify = Modify {
             ctes,
