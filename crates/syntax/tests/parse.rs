@@ -63,3 +63,10 @@ fn a_refusal_takes_the_place_of_its_own_statement_only() {
     let states: Vec<_> = statements.iter().map(|parsed| state(&parsed.statement)).collect();
     assert_eq!(states, [None, Some(SqlState::FEATURE_NOT_SUPPORTED), None]);
 }
+
+#[test]
+fn nesting_past_the_limit_is_refused() {
+    for text in [format!("select {}1", "1 + ".repeat(50_000)), format!("{}select", "select union ".repeat(50_000))] {
+        assert_eq!(parse_query(&text).unwrap_err().state, SqlState::STATEMENT_TOO_COMPLEX);
+    }
+}

@@ -5,7 +5,7 @@ use surety_types::Result;
 
 use super::query::{order_by, subquery};
 use super::{
-    check_depth, each, list, malformed, node_as, optional_text, pos, qualified_name, refuse_if, required, string,
+    descend, each, list, malformed, node_as, optional_text, pos, qualified_name, refuse_if, required, string,
     syntax_error, unsupported,
 };
 use crate::ast::{
@@ -14,7 +14,7 @@ use crate::ast::{
 };
 
 pub(super) fn expr(node: &Node) -> Result<Expr> {
-    check_depth()?;
+    let _level = descend()?;
     // Each arm is one call, which keeps this frame small: it is on the stack once for each level of nesting.
     match node {
         Node::A_Const(constant) => literal(constant),

@@ -14,6 +14,8 @@ pub(crate) use expr::type_name;
 pub(crate) use query::sole_expr;
 pub(crate) use statement::statement;
 
+use std::cell::Cell;
+
 use rupg_sql::nodes::{self as raw, List, Node, NodeType, Str};
 use surety_types::{Error, Result, SqlState};
 
@@ -45,11 +47,29 @@ fn malformed() -> Error {
     Error::internal("the parser produced an unexpected tree")
 }
 
-fn check_depth() -> Result<()> {
-    if false {
+/// Cloning, comparing, printing and dropping a tree all recurse without looking at the stack, so its depth is bounded.
+const MAX_DEPTH: usize = 2500;
+
+thread_local! {
+    /// Lowering never yields, so no other connection can run on this thread meanwhile.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// One level of nesting, until it is dropped.
+pub(crate) struct Nesting;
+
+pub(crate) fn descend() -> Result<Nesting> {
+    if DEPTH.get() == MAX_DEPTH || surety_os::stack::is_low() {
         return Err(Error::stack_depth());
     }
-    Ok(())
+    DEPTH.set(DEPTH.get() + 1);
+    Ok(Nesting)
+}
+
+impl Drop for Nesting {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
 }
 
 fn required<T>(field: &Option<T>) -> Result<&T> {

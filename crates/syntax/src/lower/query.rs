@@ -6,7 +6,7 @@ use surety_types::Result;
 use super::expr::{expr, exprs, optional_expr, window};
 use super::table::column_def;
 use super::{
-    check_depth, dml, each, list, malformed, node_as, optional_text, pos, qualified_name, relation_name, relations,
+    descend, dml, each, list, malformed, node_as, optional_text, pos, qualified_name, relation_name, relations,
     required, strings, syntax_error, text, unsupported,
 };
 use crate::ast::{
@@ -39,7 +39,7 @@ pub(super) fn into_clause(mut select: &raw::SelectStmt) -> Option<&raw::IntoClau
 
 /// `into_allowed` says that the caller deals with [`into_clause`].
 pub(super) fn query(select: &raw::SelectStmt, into_allowed: bool) -> Result<Box<Query>> {
-    check_depth()?;
+    let _level = descend()?;
     let operator = match select.op {
         raw::SetOperation::SETOP_UNION => SetOperator::Union,
         raw::SetOperation::SETOP_INTERSECT => SetOperator::Intersect,
@@ -99,7 +99,7 @@ pub(super) fn select_items(targets: &List) -> Result<Vec<SelectItem>> {
 }
 
 fn group_item(node: &Node) -> Result<GroupItem> {
-    check_depth()?;
+    let _level = descend()?;
     let Node::GroupingSet(set) = node else { return expr(node).map(GroupItem::Expr) };
     Ok(match set.kind {
         raw::GroupingSetKind::GROUPING_SET_EMPTY => GroupItem::Empty,
@@ -190,7 +190,7 @@ pub(super) fn from_items(items: &List) -> Result<Vec<FromItem>> {
 }
 
 fn from_item(node: &Node) -> Result<FromItem> {
-    check_depth()?;
+    let _level = descend()?;
     match node {
         Node::RangeVar(table) => Ok(FromItem::Relation { name: relation_name(table)?, alias: alias(&table.alias)? }),
         Node::RangeSubselect(item) => Ok(FromItem::Subquery {
