@@ -123,7 +123,7 @@ pub fn savepoint(cx: &mut Context) -> Mark {
 
 pub fn rolled_back_to(cx: &mut Context, mark: &Mark) {
     let catalog = &mut cx.catalog;
-    (catalog.undoable, catalog.unwritten) = Default::default();
+    catalog.undoable.clear();
     if catalog.undo.len() > mark.0 {
         for (key, slot) in catalog.undo.drain(mark.0..).rev() {
             catalog.own.set(key, slot);
