@@ -80,6 +80,10 @@ impl<'a> Input<'a> {
         self.take(length)
     }
 
+    pub(crate) fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
     /// Each item takes at least a byte, so a false count ends at the end of the input.
     pub(crate) fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         (0..self.number::<usize>()?).map(|_| item(self)).collect()

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Recovery;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The size of the buffer pool.
@@ -25,6 +27,14 @@ pub struct Config {
     pub segment_bytes: u64,
     /// The size of the double-write file. Tests make it small.
     pub double_write_bytes: u64,
+    /// For a restore or a standby.
+    pub recovery: Option<Recovery>,
+    /// Log is kept until it has been marked as archived.
+    pub is_archiving: bool,
+    /// How much log a replication slot may hold back before it is lost.
+    pub max_slot_bytes: Option<u64>,
+    /// How much log is always kept for standbys.
+    pub keep_bytes: u64,
 }
 
 impl Default for Config {
@@ -42,6 +52,10 @@ impl Default for Config {
             snapshot_cache: true,
             segment_bytes: 16 << 20,
             double_write_bytes: 32 << 20,
+            recovery: None,
+            is_archiving: false,
+            max_slot_bytes: None,
+            keep_bytes: 0,
         }
     }
 }

@@ -15,7 +15,8 @@ use crate::error::io_error;
 use crate::files::{self, File, Files};
 use crate::lock::{LockTable, RowLocks};
 use crate::record::PrepareRecord;
-use crate::recovery::{self, Checkpoints, Saved, Urgency};
+use crate::recovery::{self, Checkpoints, Progress, Saved, Urgency};
+use crate::replication::Retention;
 use crate::stats::Volume;
 use crate::storage::{DoubleWrite, Folder, Pool};
 use crate::txn::{CommitLog, Transactions};
@@ -39,6 +40,8 @@ pub(crate) struct Core {
     pub(crate) row_locks: RowLocks,
     pub(crate) key_gates: KeyGates,
     pub(crate) checkpoints: Checkpoints,
+    pub(crate) recovery: Progress,
+    pub(crate) retention: Retention,
     pub(crate) delta_updates: Volume,
     pub(crate) whole_row_updates: Volume,
     pub(crate) prepares: Volume,
@@ -51,10 +54,15 @@ impl Core {
     fn stop(&self, reason: &str) {
         self.wal.stop(reason);
         self.locks.wake_all();
-        [&self.pool.cleaner, &self.checkpoints.changed, &self.stopped].into_iter().for_each(Signal::notify);
+        [&self.pool.cleaner, &self.checkpoints.changed, &self.recovery.changed, &self.stopped]
+            .into_iter()
+            .for_each(Signal::notify);
     }
 
     fn run_writer(&self, writer: Writer) {
+        self.transactions.allow_hints();
+        self.wal.open_for_writing();
+        self.recovery.set(&self.recovery.is_open, true);
         writer.run(&self.wal, self.config.wal_writer_delay, |log| {
             let pace = self.transactions.flushed(log);
             self.locks.wake_transaction_waiters(&self.transactions);
@@ -103,6 +111,10 @@ impl Core {
     }
 }
 
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<task::Handle> {
+    task::spawn(name, work).map_err(|error| Error::Unusable(format!("could not start a thread: {error}")))
+}
+
 /// Stops the engine when a background task ends, for whatever reason.
 struct StopOnExit(Arc<Core>);
 
@@ -117,16 +129,19 @@ impl Drop for StopOnExit {
 pub struct Engine(pub(crate) Arc<Core>);
 
 impl Engine {
-    /// Locks the folder, formats it if it is empty, recovers, and starts the background tasks.
+    /// Locks the folder, formats it if it is empty, recovers, and starts the background tasks. A standby goes on
+    /// replaying after this has returned.
     pub fn open(disk: Arc<dyn Disk>, config: Config) -> Result<Engine> {
         let folder_lock = disk.lock().map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => Error::Unusable("the data folder is locked by another process".into()),
             _ => io_error("lock", ".")(error),
         })?;
         let saved = Saved::read_or_create(&disk, config.segment_bytes)?;
-        let (wal, folder) = (Arc::new(Wal::new(disk.clone(), saved.layout)), Folder::open(disk.clone())?);
+        let wal = Arc::new(Wal::new(disk.clone(), saved.layout, saved.history.clone()));
+        let folder = Folder::open(disk.clone())?;
         let double_write = DoubleWrite::recover(&folder, &wal, config.double_write_bytes)?;
-        let commit_log = CommitLog::load(&folder, saved.next_txn)?;
+        let commit_log = CommitLog::load(&folder, saved.commit_log_cut, saved.next_txn)?;
+        let consistent_at = saved.consistent_at.max(double_write.highest_lsn()).0.into();
         let engine = Engine(Arc::new(Core {
             pool: Pool::new(folder, wal.clone(), double_write, config.buffer_bytes),
             files: Files::new(saved.next_file),
@@ -135,6 +150,8 @@ impl Engine {
             row_locks: RowLocks::new(),
             key_gates: KeyGates::new(),
             checkpoints: Checkpoints::since(saved.redo.lsn),
+            recovery: Progress { consistent_at, ..Progress::default() },
+            retention: Retention::read(disk.as_ref())?,
             delta_updates: Volume::default(),
             whole_row_updates: Volume::default(),
             prepares: Volume::default(),
@@ -145,24 +162,42 @@ impl Engine {
             disk,
             wal,
         }));
-        let writer = recovery::recover(&engine.0, saved)?;
-        engine.start("wal-writer", move |core| core.run_writer(writer))?;
-        engine.start("wal-segments", |core| core.wal.supply_segments())?;
-        engine.start("cleaner", |core| core.pool.run_cleaner())?;
-        engine.start("checkpointer", Core::run_checkpointer)?;
-        engine.start("in-doubt-watch", Core::run_watch)?;
+        engine.run(saved).inspect_err(|error| engine.shut_down(&error.to_string()))?;
         Ok(engine)
     }
 
-    fn start(&self, name: &str, work: impl FnOnce(&Core) + Send + 'static) -> Result<()> {
+    fn run(&self, saved: Saved) -> Result<()> {
+        let (core, failure) = (&self.0, Arc::new(Mutex::new(None)));
+        self.start("wal-segments", |core| core.wal.supply_segments())?;
+        self.start("cleaner", |core| core.pool.run_cleaner())?;
+        self.start("checkpointer", |core| core.run_checkpointer())?;
+        self.start("in-doubt-watch", |core| core.run_watch())?;
+        let report = failure.clone();
+        self.start("wal-writer", move |core| match recovery::recover(core, saved) {
+            Ok(writer) => core.run_writer(writer),
+            Err(error) => core.stop(&report.lock().insert(error).to_string()),
+        })?;
+        let outcome = || {
+            if core.recovery.is_open.load(Ordering::Acquire) { Some(Ok(())) } else { core.wal.check().err().map(Err) }
+        };
+        core.recovery.changed.wait(outcome).map_err(|stopped| failure.lock().take().unwrap_or(stopped.into()))
+    }
+
+    fn start(&self, name: &str, work: impl FnOnce(&Arc<Core>) + Send + 'static) -> Result<()> {
         let guard = StopOnExit(self.0.clone());
-        let handle = task::spawn(name, move || {
+        let handle = spawn(name, move || {
             let guard = guard;
             work(&guard.0);
-        });
-        let handle = handle.map_err(|error| Error::Unusable(format!("could not start a thread: {error}")))?;
+        })?;
         self.0.tasks.lock().push(handle);
         Ok(())
+    }
+
+    fn shut_down(&self, reason: &str) {
+        self.0.stop(reason);
+        let tasks = std::mem::take(&mut *self.0.tasks.lock());
+        tasks.into_iter().for_each(task::Handle::join);
+        self.0.folder_lock.lock().take();
     }
 
     /// Takes a last checkpoint, ends the background tasks and unlocks the folder, the last two even after a failure.
@@ -177,11 +212,13 @@ impl Engine {
             }
         }
         let checkpoint = self.checkpoint();
-        core.stop(CLOSED);
-        let tasks = std::mem::take(&mut *core.tasks.lock());
-        tasks.into_iter().for_each(task::Handle::join);
-        core.folder_lock.lock().take();
+        self.shut_down(CLOSED);
         checkpoint
+    }
+
+    /// False once it has failed or been closed.
+    pub fn is_running(&self) -> bool {
+        self.0.wal.check().is_ok()
     }
 
     /// Why the engine has stopped, unless it runs or was closed.

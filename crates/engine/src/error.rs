@@ -49,6 +49,21 @@ pub enum Error {
     /// Holds the limit, which is zero when prepared transactions are disabled.
     #[error("maximum number of prepared transactions reached")]
     TooManyPrepared(usize),
+    #[error("cannot write while recovery is in progress")]
+    InRecovery,
+    /// A standby has pruned what the snapshot could see.
+    #[error("canceling statement due to conflict with recovery")]
+    RecoveryConflict,
+    #[error("requested WAL segment {0} has already been removed")]
+    LogRemoved(String),
+    #[error("replication slot \"{0}\" already exists")]
+    SlotExists(String),
+    #[error("replication slot \"{0}\" does not exist")]
+    SlotUnknown(String),
+    #[error("replication slot \"{0}\" is active")]
+    SlotActive(String),
+    #[error("can no longer access replication slot \"{0}\"")]
+    SlotLost(String),
 }
 
 impl From<surety_wal::Error> for Error {
@@ -57,6 +72,8 @@ impl From<surety_wal::Error> for Error {
             surety_wal::Error::Io { action, path, source } => Error::Io { action, path, source },
             surety_wal::Error::Corrupt { path, offset, problem } => Error::Corrupt { path, offset, problem },
             surety_wal::Error::Stopped(reason) => Error::Stopped(reason),
+            surety_wal::Error::InRecovery => Error::InRecovery,
+            surety_wal::Error::Removed(name) => Error::LogRemoved(name),
         }
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use crate::btree::Tree;
 use crate::counter::CounterCell;
-use crate::heap::Heaps;
+use crate::heap::{Backlog, Heaps};
 use crate::storage::{Pool, Store};
 use crate::{CounterState, FileId, TxnId};
 
@@ -32,7 +32,7 @@ impl FileKind {
 /// What a checkpoint saves of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extent {
-    Table { pages: u32, overflow_pages: u32 },
+    Table { pages: u32, overflow_pages: u32, backlog: Backlog },
     Index { pages: u32 },
     Counter(CounterState),
 }
@@ -40,7 +40,7 @@ pub(crate) enum Extent {
 impl Extent {
     pub(crate) fn empty(kind: FileKind) -> Extent {
         match kind {
-            FileKind::Table => Extent::Table { pages: 0, overflow_pages: 0 },
+            FileKind::Table => Extent::Table { pages: 0, overflow_pages: 0, backlog: Backlog::NONE },
             FileKind::Index => Extent::Index { pages: 0 },
             FileKind::Counter => Extent::Counter(CounterState { value: 0, is_called: false }),
         }
@@ -64,12 +64,17 @@ impl File {
         stores.into_iter().flatten()
     }
 
+    pub(crate) fn store(&self, id: FileId) -> Option<&Arc<Store>> {
+        self.stores().find(|store| store.id == id)
+    }
+
     /// Covers every record logged so far.
     pub(crate) fn extent(&self) -> Extent {
         match self {
             File::Table(heaps) => Extent::Table {
                 pages: heaps.main.store.logged_pages(),
                 overflow_pages: heaps.overflow.store.logged_pages(),
+                backlog: heaps.ledger.backlog(),
             },
             File::Index(tree) => Extent::Index { pages: tree.store.logged_pages() },
             File::Counter(counter) => Extent::Counter(counter.logged()),
@@ -107,10 +112,12 @@ impl Files {
         self.0.read().next
     }
 
-    pub(crate) fn add(&self, id: FileId, creator: TxnId, extent: Extent) {
+    /// No transaction after `newest_writer` has written to it.
+    pub(crate) fn add(&self, id: FileId, creator: TxnId, extent: Extent, newest_writer: TxnId) {
         let file = match extent {
-            Extent::Table { pages, overflow_pages } => {
-                File::Table(Arc::new(Heaps::new(Store::new(id, pages), Store::new(FileId(id.0 + 1), overflow_pages))))
+            Extent::Table { pages, overflow_pages, backlog } => {
+                let stores = [Store::new(id, pages), Store::new(FileId(id.0 + 1), overflow_pages)];
+                File::Table(Arc::new(Heaps::new(stores, backlog, newest_writer)))
             }
             Extent::Index { pages } => File::Index(Arc::new(Tree::new(Store::new(id, pages)))),
             Extent::Counter(state) => File::Counter(Arc::new(CounterCell::new(id, state))),
@@ -124,9 +131,13 @@ impl Files {
         self.0.read().files.get(&id).map(|(_, file)| file.clone())
     }
 
-    /// `id` may be odd.
+    /// The file that the store with this id belongs to.
+    pub(crate) fn owner(&self, id: FileId) -> Option<File> {
+        self.get(FileId(id.0 & !1))
+    }
+
     pub(crate) fn store(&self, id: FileId) -> Option<Arc<Store>> {
-        self.0.read().files.get(&FileId(id.0 & !1))?.1.stores().find(|store| store.id == id).cloned()
+        self.owner(id)?.store(id).cloned()
     }
 
     pub(crate) fn take(&self, ids: &[FileId]) -> Dropped {

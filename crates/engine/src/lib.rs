@@ -23,6 +23,7 @@ mod ids;
 mod lock;
 mod record;
 mod recovery;
+mod replication;
 mod row;
 mod session;
 mod stats;
@@ -36,10 +37,14 @@ pub use config::Config;
 pub use counter::{Counter, CounterState};
 pub use engine::Engine;
 pub use error::{Error, Result};
-pub use heap::{Attempt, Changes, Fill, IndexBuildRow, IndexBuildScan, Table, TableScan, Updated, VacuumReport};
+pub use heap::{
+    Activity, Attempt, Changes, Fill, IndexBuildRow, IndexBuildScan, Runs, Table, TableScan, Updated, VacuumReport,
+};
 pub use ids::{ConnectionId, FileId, RowId, TxnId};
 pub use lock::{Holder, IfLocked, Interrupt, LockInfo, LockMode, LockScope, LockTag, RowLock, Wait, WaitLimits};
 pub use record::GID_MAX_BYTES;
+pub use recovery::{AtTarget, LogSource, Recovery, Target, TimelineChoice};
+pub use replication::{Backup, BackupEnd, LogSender, Receiver, Slot, SlotInfo};
 pub use row::{External, Field, Fields, Row, RowBuf};
 pub use session::{Durability, Savepoint, Session};
 pub use stats::Stats;

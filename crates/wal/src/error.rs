@@ -12,6 +12,10 @@ pub enum Error {
     Corrupt { path: String, offset: u64, problem: String },
     #[error("{0}")]
     Stopped(String),
+    #[error("the log is being replayed, and cannot be written")]
+    InRecovery,
+    #[error("requested WAL segment {0} has already been removed")]
+    Removed(String),
 }
 
 /// For `map_err`.

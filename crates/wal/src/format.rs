@@ -18,7 +18,8 @@
 
 use crate::Lsn;
 
-pub(crate) const FOLDER: &str = "wal";
+/// PostgreSQL's name, where `pg_basebackup` puts the log.
+pub const FOLDER: &str = "pg_wal";
 const MAGIC: &[u8; 8] = b"SURETYWL";
 const VERSION: u32 = 1;
 pub(crate) const HEADER_BYTES: usize = 40;
@@ -52,6 +53,8 @@ pub(crate) enum Special {
     Last = 3,
     /// The epoch of the frames after it. Fragments before it that lack their `Last` are abandoned.
     Epoch = 4,
+    /// The rest of the segment is not used.
+    Switch = 5,
 }
 
 /// SplitMix64's finalizer, chained over `words`.
@@ -77,6 +80,11 @@ impl Layout {
         self.segment_bytes.is_power_of_two() && (8 << 10..=64 << 20).contains(&self.segment_bytes)
     }
 
+    /// Names the log in public, without giving its salt away.
+    pub fn system_id(self) -> u64 {
+        (mix(&[self.salt, 1]) ^ mix(&[self.salt, 2])) >> 1
+    }
+
     pub(crate) fn segment(self, position: u64) -> u64 {
         position >> self.segment_bytes.trailing_zeros()
     }
@@ -91,26 +99,25 @@ impl Layout {
         (self.offset(position) != 0 && room >= FRAME_MIN_BYTES).then_some(room)
     }
 
+    /// `position`, or the start of the next segment if this one is finished.
+    #[inline]
+    pub(crate) fn next_frame_or_header(self, position: u64) -> u64 {
+        if self.room(position).is_some() { position } else { position.next_multiple_of(self.segment_bytes) }
+    }
+
     fn segments_per_name_group(self) -> u64 {
         (1 << 32) / self.segment_bytes
     }
 
-    /// PostgreSQL's name for the segment, on timeline 1.
-    pub(crate) fn path(self, segment: u64) -> String {
+    /// PostgreSQL's name for the segment.
+    pub(crate) fn name(self, timeline: u32, segment: u64) -> String {
         let group = self.segments_per_name_group();
-        format!("{FOLDER}/00000001{:08X}{:08X}", segment / group, segment % group)
-    }
-
-    /// The file and the offset in it that hold the byte before `lsn`, for messages.
-    pub fn locate(self, lsn: Lsn) -> (String, u64) {
-        let position = lsn.0.saturating_sub(1);
-        (self.path(self.segment(position)), self.offset(position) as u64)
+        format!("{timeline:08X}{:08X}{:08X}", segment / group, segment % group)
     }
 
     pub(crate) fn parse_name(self, name: &str) -> Option<u64> {
-        let (high, low) = name.strip_prefix("00000001").filter(|rest| rest.len() == 16)?.split_at_checked(8)?;
-        let number = |digits| u64::from_str_radix(digits, 16).ok();
-        Some(number(high)? * self.segments_per_name_group() + number(low)?)
+        let number = u128::from_str_radix(name, 16).ok().filter(|_| name.len() == 24)?;
+        Some(u64::from((number >> 32) as u32) * self.segments_per_name_group() + u64::from(number as u32))
     }
 
     fn header(self, segment: u64, epoch: u64) -> [u8; HEADER_BYTES] {
@@ -150,9 +157,21 @@ pub(crate) struct Frame {
     pub(crate) content: std::ops::Range<usize>,
 }
 
-pub(crate) fn parse_frame(bytes: &[u8], position: u64, epoch: u64) -> Option<Frame> {
+/// The varint that a frame starts with, and its length.
+#[inline]
+fn parse_head(bytes: &[u8]) -> Option<(u64, usize)> {
     let head_bytes = bytes.iter().take(4).position(|byte| *byte < 0x80)? + 1;
-    let head = bytes[..head_bytes].iter().rev().fold(0, |head, byte| head << 7 | u64::from(byte & 0x7f));
+    Some((bytes[..head_bytes].iter().rev().fold(0, |head, byte| head << 7 | u64::from(byte & 0x7f)), head_bytes))
+}
+
+/// How long the frame that `bytes` start with says that it is.
+pub(crate) fn claimed_length(bytes: &[u8]) -> usize {
+    parse_head(bytes).map_or(0, |(head, head_bytes)| head_bytes + 4 + (head >> 1) as usize)
+}
+
+#[inline]
+pub(crate) fn parse_frame(bytes: &[u8], position: u64, epoch: u64) -> Option<Frame> {
+    let (head, head_bytes) = parse_head(bytes)?;
     let stored = u32::from_le_bytes(*bytes[head_bytes..].first_chunk()?);
     let content = head_bytes + 4..head_bytes + 4 + (head >> 1) as usize;
     let is_valid =
@@ -194,6 +213,19 @@ impl Framer {
         self.end.epoch = epoch;
     }
 
+    /// Finishes the segment, unless it has no frame yet. Gives the end of the last frame.
+    pub(crate) fn switch(&mut self) -> Lsn {
+        if self.layout.offset(self.end.lsn.0) == HEADER_BYTES {
+            return Lsn(self.end.lsn.0 - HEADER_BYTES as u64);
+        }
+        if self.layout.room(self.end.lsn.0).is_some() {
+            self.push_special(Special::Switch, &[]);
+        }
+        let last = self.end.lsn;
+        self.start_segment();
+        last
+    }
+
     fn push_special(&mut self, kind: Special, bytes: &[u8]) {
         let content = [&[kind as u8], bytes].concat();
         self.push_frame(true, &content, crc(&content));
@@ -216,12 +248,14 @@ impl Framer {
 
     /// Starts the next segment if this one is finished. Gives the room for a frame.
     fn make_room(&mut self) -> usize {
-        self.layout.room(self.end.lsn.0).unwrap_or_else(|| {
-            let start = self.end.lsn.0.next_multiple_of(self.layout.segment_bytes);
-            self.bytes.resize(self.bytes.len() + (start - self.end.lsn.0) as usize, 0);
-            self.bytes.extend_from_slice(&self.layout.header(self.layout.segment(start), self.end.epoch));
-            self.end.lsn.0 = start + HEADER_BYTES as u64;
-            self.layout.segment_bytes as usize - HEADER_BYTES - SEAL_BYTES
-        })
+        self.layout.room(self.end.lsn.0).unwrap_or_else(|| self.start_segment())
+    }
+
+    fn start_segment(&mut self) -> usize {
+        let start = self.end.lsn.0.next_multiple_of(self.layout.segment_bytes);
+        self.bytes.resize(self.bytes.len() + (start - self.end.lsn.0) as usize, 0);
+        self.bytes.extend_from_slice(&self.layout.header(self.layout.segment(start), self.end.epoch));
+        self.end.lsn.0 = start + HEADER_BYTES as u64;
+        self.layout.segment_bytes as usize - HEADER_BYTES - SEAL_BYTES
     }
 }

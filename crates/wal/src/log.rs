@@ -2,7 +2,7 @@
 //!
 //! Lock order: `framer` and `waiting` are leaves. Neither is held during I/O.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -11,8 +11,8 @@ use surety_os::{Disk, random, sim, task};
 
 use crate::format::{self, Framer};
 use crate::segments::Supply;
-use crate::tail::Tail;
-use crate::{Durable, Error, Layout, Lsn, Mark, Reader, Result, Writer};
+use crate::tail::{BLOCK_BYTES, Tail};
+use crate::{Durable, Error, History, Layout, Lsn, Mark, Reader, Result, Writer};
 
 /// [`Wal::reserve`] waits while more than this awaits its flush. The writer is woken at a quarter of it.
 pub(crate) const BUFFER_BYTES: u64 = 8 << 20;
@@ -21,6 +21,8 @@ pub(crate) const BUFFER_BYTES: u64 = 8 << 20;
 pub struct Wal {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) layout: Layout,
+    pub(crate) history: Mutex<History>,
+    is_writable: AtomicBool,
     pub(crate) framer: Mutex<Framer>,
     /// A copy of the framer's end.
     end: AtomicU64,
@@ -41,11 +43,13 @@ pub(crate) struct Waiting {
 
 impl Wal {
     /// Touches no file. The log must be read to its end and resumed before anything is appended.
-    pub fn new(disk: Arc<dyn Disk>, layout: Layout) -> Wal {
+    pub fn new(disk: Arc<dyn Disk>, layout: Layout, history: History) -> Wal {
         let framer = Framer { layout, bytes: Vec::new(), end: Mark { lsn: Lsn(0), epoch: 0 } };
         Wal {
             disk,
             layout,
+            history: Mutex::new(history),
+            is_writable: AtomicBool::new(false),
             framer: Mutex::new(framer),
             end: AtomicU64::new(0),
             durable: AtomicU64::new(0),
@@ -71,23 +75,76 @@ impl Wal {
     }
 
     pub(crate) fn note_read(&self, lsn: Lsn) {
-        self.end.store(lsn.0, Ordering::Release);
+        // In this order, so that nobody waits for a flush while there is no writer.
         self.durable.store(lsn.0, Ordering::Release);
+        self.end.store(lsn.0, Ordering::Release);
     }
 
-    /// Continues the log where `reader` found its end, under a new epoch that is durable when this returns.
-    pub fn resume(&self, reader: Reader<'_>) -> Result<Writer> {
-        let (end, last_block) = reader.into_end();
+    /// Continues the log where `reader` has stopped, if that is its end. A new epoch, and `first_record` unless that is
+    /// empty, are durable when this returns.
+    pub fn resume(&self, reader: Reader<'_>, first_record: &[u8]) -> Result<Writer> {
+        let (end, last_block) = reader.into_end()?;
+        self.continue_from(end, &last_block, first_record)
+    }
+
+    /// The same on a new timeline, from a place that has been read. A crash leaves the log on that timeline exactly if
+    /// its history file has been written.
+    pub fn fork(&self, at: Mark, timeline: u32, first_record: &[u8]) -> Result<Writer> {
+        let lsn = Lsn(self.layout.next_frame_or_header(at.lsn.0));
+        let (segment, offset, mut kept) = (self.layout.segment(lsn.0), self.layout.offset(lsn.0), Vec::new());
+        self.read_segment(segment, 0..offset, &mut kept)?;
+        let path = crate::files::path_of(&self.layout.name(timeline, segment));
+        self.install(&path, &kept, self.layout.segment_bytes as usize)?;
+        self.adopt(self.history().forked(lsn, timeline), lsn)?;
+        self.continue_from(Mark { lsn, ..at }, &kept[offset - offset % BLOCK_BYTES..], first_record)
+    }
+
+    fn continue_from(&self, end: Mark, last_block: &[u8], first_record: &[u8]) -> Result<Writer> {
         let mut framer = self.framer.lock();
         framer.end = end;
         framer.push_epoch(if sim::keeps("log-epoch") { random::u64() } else { end.epoch });
+        if !first_record.is_empty() {
+            framer.push_record(first_record, format::crc(first_record));
+        }
         let (bytes, new_end) = (std::mem::take(&mut framer.bytes), framer.end.lsn);
         drop(framer);
         self.adopt_segments(end.lsn, new_end)?;
-        let mut tail = Tail::new(self.layout, end.lsn, &last_block);
+        let mut tail = Tail::new(self.layout, end.lsn, last_block);
         tail.write_and_sync(self, &bytes)?;
         self.note_read(new_end);
         Ok(Writer::new(tail))
+    }
+
+    /// Lets [`Wal::reserve`] succeed, once the log has been resumed and its owner is ready.
+    pub fn open_for_writing(&self) {
+        self.is_writable.store(true, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.is_writable.load(Ordering::Acquire)
+    }
+
+    /// Fails if the log has been stopped or is still being replayed.
+    #[inline]
+    pub fn check_writable(&self) -> Result<()> {
+        self.check()?;
+        if self.is_writable() { Ok(()) } else { Err(Error::InRecovery) }
+    }
+
+    /// Whether a small record that could also be left out fits without using up the margin.
+    pub fn has_room(&self) -> bool {
+        self.has_segments(self.end().0 + self.layout.segment_bytes / 4)
+    }
+
+    /// Finishes the current segment and flushes it, so that it can be archived. Gives the end of its last frame.
+    pub fn switch(&self) -> Result<Lsn> {
+        self.reserve(self.layout.segment_bytes as usize)?;
+        let mut framer = self.framer.lock();
+        let last = framer.switch();
+        self.end.store(framer.end.lsn.0, Ordering::Release);
+        drop(framer);
+        self.flush(self.end()).map(|_| last)
     }
 
     /// Waits until about `bytes` more can be appended. Fails, with no harm done, when the disk is full.
@@ -96,7 +153,7 @@ impl Wal {
     /// records that must be appended come what may.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<()> {
-        self.check()?;
+        self.check_writable()?;
         let end = self.end();
         if end.0.saturating_sub(self.durable().0) > BUFFER_BYTES / 4 {
             self.request_flush(Lsn(self.durable().0 + 1));
@@ -161,6 +218,18 @@ impl Wal {
             }
         }
         Ok(Durable(self.durable()))
+    }
+
+    /// Wakes `waker` once a flush has gone past `lsn`, without asking for one.
+    pub fn wake_when_flushed_past(&self, lsn: Lsn, waker: Waker) {
+        let mut waiting = self.waiting.lock();
+        if self.durable() > lsn {
+            waker.wake();
+        } else if self.is_writable()
+            && !waiting.tasks.iter().any(|(at, known)| at.0 == lsn.0 + 1 && known.will_wake(&waker))
+        {
+            waiting.tasks.push((Lsn(lsn.0 + 1), waker));
+        }
     }
 
     /// Announces a finished flush. `woken` is scratch space.

@@ -21,3 +21,12 @@ impl Durable {
         self.0
     }
 }
+
+impl std::str::FromStr for Lsn {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Lsn, Self::Err> {
+        let (high, low) = text.split_once('/').unwrap_or((text, ""));
+        Ok(Lsn(u64::from(u32::from_str_radix(high, 16)?) << 32 | u64::from(u32::from_str_radix(low, 16)?)))
+    }
+}

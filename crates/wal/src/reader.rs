@@ -7,12 +7,11 @@
 //! | a seal that says they were synced | damage | an error with file and offset |
 //! | a later segment with a valid header | damage, or a missing file | the same |
 //! | anything else | a write that the crash tore, or none | the end of the log |
-
-use std::io::ErrorKind;
-
-use surety_os::Access;
+//!
+//! Before it asks for that verdict, a restore or a standby may bring more: see [`Reader::offer`] and [`Reader::follow`].
 
 use crate::error::io_error;
+use crate::files::path_of;
 use crate::format::{self, FOLDER, HEADER_BYTES, SEAL_MAGIC, Special};
 use crate::tail::BLOCK_BYTES;
 use crate::{Error, Lsn, Mark, Result, Wal};
@@ -22,12 +21,14 @@ pub struct Reader<'a> {
     wal: &'a Wal,
     /// The end of the last valid frame or header.
     end: Mark,
-    /// The segment that `bytes` hold.
-    segment: u64,
+    /// What there is of the segment that the next frame or header must be in.
     bytes: Vec<u8>,
+    segment: u64,
     /// The fragments read so far of a record that crosses segments.
     fragments: Vec<u8>,
-    has_ended: bool,
+    whole: Vec<u8>,
+    /// While the log is arriving, the files are good only this far.
+    limit: Option<Lsn>,
 }
 
 impl<'a> Reader<'a> {
@@ -35,39 +36,41 @@ impl<'a> Reader<'a> {
         // After a killed process, the names of segments may be only in the kernel's cache.
         wal.disk.create_folder(FOLDER).map_err(io_error("create", FOLDER))?;
         wal.disk.sync_folder("").and_then(|()| wal.disk.sync_folder(FOLDER)).map_err(io_error("sync", FOLDER))?;
-        let segment = wal.layout.segment(start.lsn.0);
+        wal.adopt_local_history(start.lsn)?;
+        let (bytes, fragments, whole) = Default::default();
         let mut reader =
-            Reader { wal, end: start, segment, bytes: Vec::new(), fragments: Vec::new(), has_ended: false };
-        reader.bytes = reader.load(segment)?;
-        if wal.layout.offset(start.lsn.0) != 0 && wal.layout.parse_header(segment, &reader.bytes).is_none() {
-            return Err(reader.damage(segment * wal.layout.segment_bytes, "the segment is missing or has a bad header"));
-        }
+            Reader { wal, end: start, bytes, segment: wal.layout.segment(start.lsn.0), fragments, whole, limit: None };
+        reader.load()?;
         Ok(reader)
     }
 
-    /// The place after the record last returned.
+    /// The place after the record last returned, or the end of what is valid.
     pub fn mark(&self) -> Mark {
         self.end
     }
 
-    /// The next record and its LSN, or `None` at the end of the log.
+    /// Where the next frame or header must be.
+    fn cursor(&self) -> u64 {
+        self.wal.layout.next_frame_or_header(self.end.lsn.0)
+    }
+
+    /// The next record and its LSN, or `None` where the valid log stops for now.
     pub fn next_record(&mut self) -> Result<Option<(Lsn, &[u8])>> {
         let layout = self.wal.layout;
-        self.fragments.clear();
         loop {
-            let position = self.end.lsn.0;
-            let Some(room) = layout.room(position) else {
-                if self.enter_next_segment()? {
-                    continue;
+            let (position, offset) = (self.cursor(), layout.offset(self.cursor()));
+            if layout.segment(position) != self.segment {
+                self.segment += 1;
+                self.load()?;
+            }
+            if offset == 0 {
+                if layout.parse_header(self.segment, &self.bytes) != Some(self.end.epoch) {
+                    return Ok(None);
                 }
-                return Ok(None);
-            };
-            let offset = layout.offset(position);
-            let Some(frame) = format::parse_frame(&self.bytes[offset..][..room], position, self.end.epoch) else {
-                self.confirm_end(position, &self.bytes)?;
-                self.has_ended = true;
-                return Ok(None);
-            };
+                self.end.lsn.0 = position + HEADER_BYTES as u64;
+                continue;
+            }
+            let Some(frame) = self.frame_in(&self.bytes) else { return Ok(None) };
             let content = offset + frame.content.start..offset + frame.content.end;
             self.end.lsn.0 += frame.content.end as u64;
             self.wal.note_read(self.end.lsn);
@@ -81,80 +84,118 @@ impl<'a> Reader<'a> {
             {
                 self.end.epoch = u64::from_le_bytes(epoch);
                 self.fragments.clear();
+            } else if is(Special::Switch) && !is_inside_record {
+                self.end.lsn.0 = self.end.lsn.0.next_multiple_of(layout.segment_bytes);
             } else if is(if is_inside_record { Special::Middle } else { Special::First }) {
                 self.fragments.extend_from_slice(rest);
             } else if is(Special::Last) && is_inside_record {
                 self.fragments.extend_from_slice(rest);
-                return Ok(Some((self.end.lsn, &self.fragments)));
+                self.whole = std::mem::take(&mut self.fragments);
+                return Ok(Some((self.end.lsn, &self.whole)));
             } else {
                 return Err(self.damage(position, "a frame is out of order"));
             }
         }
     }
 
-    /// False at the end of the log.
-    fn enter_next_segment(&mut self) -> Result<bool> {
-        let layout = self.wal.layout;
-        let start = self.end.lsn.0.next_multiple_of(layout.segment_bytes);
-        let (segment, bytes) = (layout.segment(start), self.load(layout.segment(start))?);
-        if layout.parse_header(segment, &bytes) != Some(self.end.epoch) {
-            self.confirm_end(start, &bytes)?;
-            self.has_ended = true;
-            return Ok(false);
-        }
-        (self.segment, self.bytes) = (segment, bytes);
-        self.end.lsn.0 = start + HEADER_BYTES as u64;
-        Ok(true)
+    #[inline]
+    fn frame_in(&self, segment: &[u8]) -> Option<format::Frame> {
+        let (layout, position) = (self.wal.layout, self.end.lsn.0);
+        let rest = segment.get(layout.offset(position)..)?;
+        format::parse_frame(&rest[..rest.len().min(layout.room(position)?)], position, self.end.epoch)
     }
 
-    /// Gives nothing for a missing file.
-    fn load(&self, segment: u64) -> Result<Vec<u8>> {
-        let path = self.wal.layout.path(segment);
-        let file = match self.wal.disk.open(&path, Access::Existing) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            opened => opened.map_err(io_error("open", &path))?,
-        };
-        let mut bytes = vec![0; self.wal.layout.segment_bytes as usize];
-        let length = file.read_at(&mut bytes, 0).map_err(io_error("read", &path))?;
-        if length < bytes.len() {
-            return Err(Error::Corrupt { path, offset: length as u64, problem: "the segment is cut short".into() });
+    fn start(&self) -> u64 {
+        self.segment * self.wal.layout.segment_bytes
+    }
+
+    fn load(&mut self) -> Result<()> {
+        self.bytes.clear();
+        if let Some(limit) = self.limit {
+            return self.follow(limit);
         }
+        self.wal.read_segment(self.segment, 0..usize::MAX, &mut self.bytes)?;
         // Pages are about to depend on these bytes. After a killed process the last of them may be only in a cache,
         // and after a failed sync the cache will not write them unless it is given them again.
-        if self.wal.layout.parse_header(segment, &bytes).is_some() && !self.has_header(segment + 1)? {
-            let start = segment * self.wal.layout.segment_bytes;
+        if self.wal.layout.parse_header(self.segment, &self.bytes).is_some()
+            && !self.wal.has_header(self.segment + 1)?
+            && let Some((file, path, _)) = self.wal.open_segment(self.segment)?
+        {
             let last_write =
-                self.seals(start, &bytes).max().map(|(synced, at)| synced.0.saturating_sub(start) as usize..at);
-            let doubtful = last_write.unwrap_or(0..length);
-            file.write_at(&bytes[doubtful.clone()], doubtful.start as u64).map_err(io_error("write", &path))?;
+                self.seals(&self.bytes).max().map(|(synced, at)| synced.0.saturating_sub(self.start()) as usize..at);
+            let doubtful = last_write.unwrap_or(0..self.bytes.len());
+            file.write_at(&self.bytes[doubtful.clone()], doubtful.start as u64).map_err(io_error("write", &path))?;
             file.sync().map_err(io_error("sync", &path))?;
         }
-        Ok(bytes)
+        Ok(())
     }
 
-    fn has_header(&self, segment: u64) -> Result<bool> {
-        let (path, mut header) = (self.wal.layout.path(segment), [0; HEADER_BYTES]);
-        match self.wal.disk.open(&path, Access::Existing).and_then(|file| file.read_at(&mut header, 0)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(io_error("read", &path)(error)),
-            _ => Ok(self.wal.layout.parse_header(segment, &header).is_some()),
-        }
-    }
-
-    /// What each seal in `bytes`, which lie at `position`, says was synced, and its offset in them.
-    fn seals(&self, position: u64, bytes: &[u8]) -> impl Iterator<Item = (Lsn, usize)> {
-        let parse = move |at: usize| Some((self.wal.layout.parse_seal(position + at as u64, &bytes[at..])?, at));
+    /// What each seal in a copy of this segment says was synced, and its offset.
+    fn seals(&self, bytes: &[u8]) -> impl Iterator<Item = (Lsn, usize)> {
+        let parse = move |at: usize| Some((self.wal.layout.parse_seal(self.start() + at as u64, &bytes[at..])?, at));
         memchr::memmem::find_iter(bytes, SEAL_MAGIC).filter_map(parse)
     }
 
-    /// Fails if anything shows that the log went on past `position`, whose segment holds `bytes`.
-    fn confirm_end(&self, position: u64, bytes: &[u8]) -> Result<()> {
-        let layout = self.wal.layout;
-        let rest = bytes.get(layout.offset(position)..).unwrap_or_default();
-        if self.seals(position, rest).any(|(synced, _)| synced > self.end.lsn) {
+    /// Reads on to `limit`, up to which a [`Receiver`](crate::Receiver) has made the files durable.
+    pub fn follow(&mut self, limit: Lsn) -> Result<()> {
+        let has_header = self.wal.layout.parse_header(self.segment, &self.bytes).is_some();
+        let from = if has_header { self.bytes.len().min(self.wal.layout.offset(self.cursor())) } else { 0 };
+        let to = limit.0.saturating_sub(self.start()).min(self.wal.layout.segment_bytes) as usize;
+        self.limit = Some(limit);
+        self.bytes.truncate(from);
+        if to > from {
+            self.wal.read_segment(self.segment, from..to, &mut self.bytes)?;
+        }
+        Ok(())
+    }
+
+    /// The names of the files that could take the reader further, best first; with `skip`, so many segments on.
+    pub fn wanted(&self, skip: u64) -> Vec<String> {
+        self.wal.names(self.segment + skip).into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Takes an archive's copy of a [wanted](Reader::wanted) file into the folder, if that has more than ours.
+    pub fn offer(&mut self, name: &str, mut bytes: Vec<u8>) -> Result<bool> {
+        let (layout, offset) = (self.wal.layout, self.wal.layout.offset(self.cursor()));
+        let damage = |offset: usize, problem: &str| Error::Corrupt {
+            path: name.into(),
+            offset: offset as u64,
+            problem: problem.into(),
+        };
+        if bytes.len() as u64 != layout.segment_bytes {
+            return Err(damage(bytes.len(), "the archived segment has the wrong size"));
+        }
+        bytes.truncate(
+            self.wal.names(self.segment).into_iter().find(|(known, _)| known == name).map_or(0, |(_, ours)| ours),
+        );
+        if layout.parse_header(self.segment, &bytes).is_none_or(|epoch| offset == 0 && epoch != self.end.epoch) {
+            return Err(damage(0, "the archived segment has a bad header, or belongs to another log"));
+        }
+        if offset == 0 || self.frame_in(&bytes).is_some() {
+            self.wal.install(&path_of(name), &bytes, layout.segment_bytes as usize)?;
+            (self.bytes, self.limit) = (bytes, None);
+            return Ok(true);
+        }
+        // A copy of an unfinished segment ends with a seal, or with zeros from somewhere inside its last frame.
+        let rest = bytes.get(offset..).unwrap_or_default();
+        let goes_on = match self.seals(&bytes).max() {
+            Some((synced, _)) => synced > self.end.lsn,
+            None => rest.iter().skip(format::claimed_length(rest)).any(|byte| *byte != 0),
+        };
+        if goes_on { Err(damage(offset, "the archived segment fails its checksum")) } else { Ok(false) }
+    }
+
+    /// Fails if anything shows that the log went on past where the reader has stopped.
+    pub fn confirm_end(&self) -> Result<()> {
+        let (position, offset) = (self.cursor(), self.wal.layout.offset(self.cursor()));
+        if offset != 0 && self.wal.layout.parse_header(self.segment, &self.bytes).is_none() {
+            return Err(self.damage(self.start(), "the segment is missing or has a bad header"));
+        }
+        if self.seals(&self.bytes).any(|(synced, _)| synced > self.end.lsn) {
             return Err(self.damage(position, "log that had been synced fails its checksum"));
         }
-        for later in self.wal.list_segments()?.into_iter().filter(|&later| later > layout.segment(position)) {
-            if self.has_header(later)? {
+        for (later, _) in self.wal.list_segments()?.into_iter().filter(|(later, _)| *later > self.segment) {
+            if self.wal.has_header(later)? {
                 return Err(
                     self.damage(position, "the log is missing or fails its checksum, but goes on in later files")
                 );
@@ -163,17 +204,20 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Whether what has arrived should have taken the reader further, which means that it is damaged.
+    pub fn is_stuck(&self) -> bool {
+        self.limit.is_some_and(|limit| limit.0 >= self.start() + self.wal.layout.segment_bytes)
+    }
+
     fn damage(&self, position: u64, problem: &str) -> Error {
-        let layout = self.wal.layout;
-        let (path, offset) = (layout.path(layout.segment(position)), layout.offset(position) as u64);
+        let (path, offset) = self.wal.locate(Lsn(position));
         Error::Corrupt { path, offset, problem: problem.to_owned() }
     }
 
-    /// The end of the log, and what precedes it in its block.
-    pub(crate) fn into_end(self) -> (Mark, Vec<u8>) {
-        assert!(self.has_ended, "the log must be read to its end");
-        let offset = self.wal.layout.offset(self.end.lsn.0);
-        debug_assert!(offset == 0 || self.segment == self.wal.layout.segment(self.end.lsn.0));
-        (self.end, self.bytes[offset - offset % BLOCK_BYTES..offset].to_vec())
+    /// Where the log goes on, and what precedes that in its block.
+    pub(crate) fn into_end(self) -> Result<(Mark, Vec<u8>)> {
+        self.confirm_end()?;
+        let offset = self.wal.layout.offset(self.cursor());
+        Ok((Mark { lsn: Lsn(self.cursor()), ..self.end }, self.bytes[offset - offset % BLOCK_BYTES..offset].to_vec()))
     }
 }

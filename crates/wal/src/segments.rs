@@ -7,15 +7,12 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use surety_os::Access;
 use surety_os::sync::{Gate, Signal};
 
 use crate::error::io_error;
+use crate::files::UNFINISHED;
 use crate::format::FOLDER;
 use crate::{Error, Lsn, Result, Wal};
-
-const UNFINISHED: &str = "wal/unfinished";
-const ZEROS_BYTES: u64 = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Supply {
@@ -25,6 +22,8 @@ pub(crate) struct Supply {
     wanted: AtomicU64,
     /// How many attempts to make a segment have failed, and why the last did.
     failures: Mutex<(u64, Option<io::Error>)>,
+    /// The segments below this may be gone.
+    pub(crate) first_kept: AtomicU64,
     /// Held to give a file the next name.
     naming: Gate,
     pub(crate) changed: Signal,
@@ -37,16 +36,11 @@ impl Supply {
 }
 
 impl Wal {
-    /// The numbers of the segment files, in order.
-    pub(crate) fn list_segments(&self) -> Result<Vec<u64>> {
-        let names = self.disk.list(FOLDER).map_err(io_error("list", FOLDER))?;
-        Ok(names.iter().filter_map(|name| self.layout.parse_name(name)).collect())
-    }
-
     /// Takes the files from `from` on as ready, and makes more if they do not reach `through`.
     pub(crate) fn adopt_segments(&self, from: Lsn, through: Lsn) -> Result<()> {
         let present = self.list_segments()?;
-        let first_missing = (self.layout.segment(from.0)..).find(|segment| present.binary_search(segment).is_err());
+        let first_missing = (self.layout.segment(from.0)..)
+            .find(|segment| present.binary_search(&(*segment, self.path(*segment))).is_err());
         self.supply.ready.store(first_missing.unwrap_or_default() * self.layout.segment_bytes, Ordering::Release);
         while self.supply.ready() < through.0 {
             self.create_segment().map_err(io_error("write", UNFINISHED))?;
@@ -62,15 +56,19 @@ impl Wal {
         }
     }
 
+    pub(crate) fn has_segments(&self, position: u64) -> bool {
+        position <= self.supply.ready()
+    }
+
     #[inline]
     pub(crate) fn await_segments(&self, position: u64) -> Result<()> {
-        if position <= self.supply.ready() {
+        if self.has_segments(position) {
             return Ok(());
         }
         let failures_before = self.supply.failures.lock().0;
         self.want_segments(position);
         self.supply.changed.wait(|| {
-            if position <= self.supply.ready() {
+            if self.has_segments(position) {
                 return Some(Ok(()));
             }
             if let Err(stopped) = self.check() {
@@ -79,7 +77,7 @@ impl Wal {
             let failures = self.supply.failures.lock();
             let cause = failures.1.as_ref().filter(|_| failures.0 > failures_before)?;
             let source = io::Error::new(cause.kind(), cause.to_string());
-            let path = self.layout.path(self.layout.segment(self.supply.ready()));
+            let path = self.path(self.layout.segment(self.supply.ready()));
             Some(Err(Error::Io { action: "create", path, source }))
         })
     }
@@ -103,19 +101,14 @@ impl Wal {
     }
 
     fn create_segment(&self) -> io::Result<()> {
-        let file = self.disk.open(UNFINISHED, Access::Create)?;
-        let zeros = vec![0; ZEROS_BYTES.min(self.layout.segment_bytes) as usize];
-        for offset in (0..self.layout.segment_bytes).step_by(zeros.len()) {
-            file.write_at(&zeros, offset)?;
-        }
-        file.sync()?;
+        self.write_unfinished(&[], self.layout.segment_bytes as usize)?;
         self.enlist(UNFINISHED)
     }
 
     /// Makes the file at `path` the next ready segment.
     fn enlist(&self, path: &str) -> io::Result<()> {
         let _naming = self.supply.naming.lock();
-        self.disk.rename(path, &self.layout.path(self.layout.segment(self.supply.ready())))?;
+        self.disk.rename(path, &self.path(self.layout.segment(self.supply.ready())))?;
         if let Err(error) = self.disk.sync_folder(FOLDER) {
             self.stop(&format!("could not sync folder \"{FOLDER}\": {error}"));
             return Err(error);
@@ -126,9 +119,10 @@ impl Wal {
 
     /// Gives up the segments that end before `needed`: reuses them until `spare_bytes` lie ready, and removes the rest.
     pub fn recycle(&self, needed: Lsn, spare_bytes: u64) -> Result<()> {
-        for segment in self.list_segments()?.into_iter().filter(|&segment| segment < self.layout.segment(needed.0)) {
-            let path = self.layout.path(segment);
-            if self.supply.ready() < self.end().0 + spare_bytes.max(self.layout.segment_bytes) {
+        let first_kept = self.layout.segment(needed.0);
+        self.supply.first_kept.fetch_max(first_kept, Ordering::SeqCst);
+        for (_, path) in self.list_segments()?.into_iter().filter(|(segment, _)| *segment < first_kept) {
+            if self.is_writable() && self.supply.ready() < self.end().0 + spare_bytes.max(self.layout.segment_bytes) {
                 self.enlist(&path).map_err(io_error("rename", &path))?;
                 self.supply.changed.notify();
             } else {

@@ -82,7 +82,7 @@ impl Tail {
             return Ok(open);
         }
         wal.await_segments(self.position + 1)?;
-        let path = self.layout.path(number);
+        let path = wal.path(number);
         let file = wal.disk.open(&path, Access::Direct).map_err(io_error("open", &path))?;
         Ok(OpenSegment { number, path, file })
     }

@@ -8,12 +8,12 @@ use proptest::test_runner::RngSeed;
 use surety_os::{Access, Disk, Fault, SimDisk, sim, task};
 
 use crate::format::HEADER_BYTES;
-use crate::{Error, Layout, Lsn, Mark, Pace, Result, Wal};
+use crate::{Error, History, Layout, Lsn, Mark, Pace, Result, Wal};
 
 const SEGMENT_BYTES: u64 = 8192;
 const LAYOUT: Layout = Layout { salt: 99, segment_bytes: SEGMENT_BYTES };
 const ORIGIN: Mark = Mark { lsn: Lsn(SEGMENT_BYTES), epoch: 7 };
-const FIRST_FILE: &str = "wal/000000010000000000000001";
+const FIRST_FILE: &str = "pg_wal/000000010000000000000001";
 const DELAY: Duration = Duration::from_millis(200);
 
 /// A running log, and the records that it found.
@@ -28,12 +28,13 @@ impl Log {
     }
 
     fn open_at(disk: &SimDisk, start: Mark) -> Result<Log> {
-        let wal = Arc::new(Wal::new(Arc::new(disk.clone()), LAYOUT));
+        let wal = Arc::new(Wal::new(Arc::new(disk.clone()), LAYOUT, History::default()));
         let (mut reader, mut found) = (wal.reader(start)?, Vec::new());
         while let Some((_, record)) = reader.next_record()? {
             found.push(record.to_vec());
         }
-        let (writer, for_writer, for_supply) = (wal.resume(reader)?, wal.clone(), wal.clone());
+        let (writer, for_writer, for_supply) = (wal.resume(reader, &[])?, wal.clone(), wal.clone());
+        wal.open_for_writing();
         sim::spawn(move || writer.run(&for_writer, DELAY, |_| Pace::Sleep));
         sim::spawn(move || for_supply.supply_segments());
         Ok(Log { wal, found })
@@ -127,7 +128,7 @@ fn a_record_that_lost_its_end_is_abandoned_and_its_finished_segment_is_not_rewri
         let disk = SimDisk::new(1);
         let log = Log::open(&disk);
         log.commit(b"before").unwrap();
-        disk.stall_syncs("wal/000000010000000000000002");
+        disk.stall_syncs("pg_wal/000000010000000000000002");
         log.wal.request_flush(log.wal.append(&record(10_000, 1)));
         task::sleep(DELAY);
         let disk = disk.cut_power_losing_all();
@@ -188,13 +189,13 @@ fn a_flipped_byte_anywhere_in_the_synced_log_is_reported_with_its_file() {
     sim::run(1, || {
         let disk = SimDisk::new(1);
         let log = Log::open(&disk);
-        let end = (0..10).map(|seed| log.commit(&record(1200, seed)).unwrap()).last().unwrap();
+        let end = (0..10).map(|seed| log.commit(&record(1200, seed)).unwrap()).max().unwrap();
         task::sleep(2 * DELAY);
         // The last bytes of a segment are padding.
         let positions =
             (SEGMENT_BYTES..end.0).step_by(37).filter(|position| position % SEGMENT_BYTES < SEGMENT_BYTES - 64);
         for position in positions.chain([end.0 - 1]) {
-            let (damaged, (file, flipped)) = (disk.fork(1), LAYOUT.locate(Lsn(position + 1)));
+            let (damaged, (file, flipped)) = (disk.fork(1), log.wal.locate(Lsn(position)));
             damaged.flip_byte(&file, flipped);
             let Err(Error::Corrupt { path, offset, .. }) = Log::open_at(&damaged, ORIGIN) else {
                 panic!("at {position}")
@@ -213,7 +214,7 @@ fn a_missing_segment_is_an_error_and_not_the_end() {
         let disk = SimDisk::new(1);
         Log::open(&disk).commit(&record(20_000, 1)).unwrap();
         let disk = disk.cut_power();
-        disk.remove("wal/000000010000000000000002").unwrap();
+        disk.remove("pg_wal/000000010000000000000002").unwrap();
         assert!(matches!(Log::open_at(&disk, ORIGIN), Err(Error::Corrupt { path, .. }) if path.ends_with('2')));
     });
 }

@@ -2,7 +2,8 @@
 //!
 //! 1. A search latches one node at a time. If a split has moved its place to the right, it follows the link.
 //! 2. Splits and merges happen one at a time, under `Tree::shape`. Each is one record that includes the parent, so
-//!    no crash leaves one half done. They latch the parent, then the left node, then the right.
+//!    no crash leaves one half done. They latch the parent, then the left node, then the right. Their operations
+//!    are logged in an order that a standby's readers can meet one by one.
 //! 3. A merge frees a node for reuse, so it raises `Tree::merges`, and a search that sees that change starts again.
 //! 4. A scan remembers a key and never a page.
 
@@ -65,6 +66,15 @@ impl Tree {
         let (shape, merges, root_level, built_over_chains) = Default::default();
         Tree { store, shape, merges, root_level, built_over_chains }
     }
+
+    pub(crate) fn hide_from_snapshots_before(&self, builder: TxnId, generation: u64) {
+        self.built_over_chains.get_or_init(|| (builder, generation));
+    }
+
+    /// Comes before a node is freed, under its latch.
+    pub(crate) fn restart_searches(&self) {
+        self.merges.fetch_add(1, Ordering::SeqCst);
+    }
 }
 
 /// A handle of an index. Cheap to clone. No key may be a proper prefix of another.
@@ -118,10 +128,6 @@ impl Index {
                 snapshot.view().has_ended(builder)
             }
         })
-    }
-
-    pub(crate) fn hide_from_older_snapshots(&self, builder: &Session) {
-        self.tree.built_over_chains.get_or_init(|| (builder.txn.id(), self.core.transactions.generation()));
     }
 
     pub fn insert(&self, session: &mut Session, key: &[u8], id: RowId) -> Result<()> {

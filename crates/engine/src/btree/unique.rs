@@ -12,6 +12,7 @@ use crate::heap::Liveness;
 use crate::{Result, RowId, Session, Table};
 
 const GATES: usize = 256;
+const ENTRIES_BETWEEN_PAUSES: u64 = 1024;
 
 /// Shared by all indexes, by a hash of the key.
 pub(crate) struct KeyGates(Box<[Gate]>);
@@ -82,8 +83,12 @@ impl Index {
             scan.start(self, Bound::Included(prefix), Bound::Included(prefix), Direction::Forward);
             scan
         };
-        let mut same_key = scan_of(key);
+        let (mut same_key, mut seen) = (scan_of(key), 0u64);
         while let Some((_, id)) = same_key.next()? {
+            seen += 1;
+            if seen.is_multiple_of(ENTRIES_BETWEEN_PAUSES) {
+                session.pause()?;
+            }
             let liveness = if Some(id) == except { Liveness::Gone } else { table.liveness(session, id)? };
             // Since the entry was copied, vacuum may have removed it and given its slot to another row.
             if !matches!(liveness, Liveness::Gone) && scan_of(&entry(key, id)?).next()?.is_some() {

@@ -1,7 +1,5 @@
 //! Removing the entries of dead rows, and merging the nodes that this leaves thin.
 
-use std::sync::atomic::Ordering;
-
 use super::node::{CAPACITY_BYTES, Node, Seek, inner_item, split_item};
 use super::op::{NodeOp, pack};
 use super::{FreeNodes, Index, ROOT, split_entry};
@@ -105,11 +103,11 @@ impl Index {
         let items = pack(first.as_deref().into_iter().chain(from.items().skip(usize::from(first.is_some()))));
         let (kept, mut removed) = (into.count() as u16, Vec::new());
         put_varint(&mut removed, position as u64);
-        self.tree.merges.fetch_add(1, Ordering::SeqCst);
+        self.tree.restart_searches();
         Change::begin(record)
             .node(&mut left, NodeOp::Reshape { kept, sibling: from.sibling(), items: &items })
-            .node(&mut right, NodeOp::Free)
             .node(&mut parent, NodeOp::Remove(&removed))
+            .node(&mut right, NodeOp::Free)
             .log(&self.core.wal, [&mut left, &mut right, &mut parent]);
         free.pages.insert(right.number());
         Ok(true)

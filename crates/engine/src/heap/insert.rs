@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
-use super::Table;
 use super::op::HeapOp;
 use super::page::{HeapPage, HeapPageMut, SLOT_BYTES, VERSION_HEADER_BYTES};
 use super::prune::Effort;
+use super::{Table, Write};
 use crate::engine::Core;
 use crate::record::Change;
 use crate::session::Author;
@@ -127,7 +127,9 @@ impl NewVersion<'_> {
 impl Table {
     /// Moves large fields out of line by itself. `row` must hold no [`Field::External`](crate::Field::External).
     pub fn insert(&self, session: &mut Session, row: Row<'_>, fill: Fill) -> Result<RowId> {
-        let author = session.begin_write(row.bytes().len().min(PAGE_BYTES))?;
+        let author = self.begin_write(session, row.bytes().len().min(PAGE_BYTES))?;
+        self.heaps.ledger.count(Write::Insert);
+        session.txn.inserted.add(self.id());
         self.insert_as(session, author, row, fill).map(|(id, _)| id)
     }
 

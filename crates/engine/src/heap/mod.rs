@@ -9,6 +9,7 @@
 //!
 //! No task latches two heap pages at once.
 
+mod activity;
 mod contend;
 mod delta;
 mod insert;
@@ -25,6 +26,9 @@ mod visibility;
 use std::fmt;
 use std::sync::Arc;
 
+pub use activity::{Activity, Runs};
+pub(crate) use activity::{Backlog, Inserted};
+use activity::{Ledger, Write};
 pub use contend::Attempt;
 pub use insert::Fill;
 use insert::Heap;
@@ -43,11 +47,12 @@ use crate::{FileId, Result, Row, RowBuf, RowId, Session, Snapshot, TxnId};
 pub(crate) struct Heaps {
     pub(crate) main: Heap,
     pub(crate) overflow: Heap,
+    pub(crate) ledger: Ledger,
 }
 
 impl Heaps {
-    pub(crate) fn new(main: Arc<Store>, overflow: Arc<Store>) -> Heaps {
-        Heaps { main: Heap::new(main), overflow: Heap::new(overflow) }
+    pub(crate) fn new([main, overflow]: [Arc<Store>; 2], backlog: Backlog, newest_writer: TxnId) -> Heaps {
+        Heaps { main: Heap::new(main), overflow: Heap::new(overflow), ledger: Ledger::new(backlog, newest_writer) }
     }
 }
 
@@ -92,6 +97,7 @@ impl Table {
         out: &mut RowBuf,
     ) -> Result<Option<RowId>> {
         let page = self.core.pool.read(self.store(), indexed.page)?;
+        snapshot.check()?;
         let seen = HeapPage(&page).chain(indexed.slot).find(|version| self.core.sees(session, snapshot, version));
         Ok(seen.map(|version| {
             out.set(Row::from_bytes(version.row()));

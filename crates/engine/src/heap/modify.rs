@@ -9,7 +9,7 @@ use super::op::HeapOp;
 use super::overflow::externals;
 use super::page::{HeapPage, HeapPageMut};
 use super::prune::Effort;
-use super::{Attempt, Fill, Table, delta};
+use super::{Attempt, Fill, Table, Write, delta};
 use crate::record::Change;
 use crate::session::Author;
 use crate::storage::{PAGE_BYTES, WriteGuard};
@@ -54,7 +54,7 @@ impl Table {
         changes: Changes,
         fill: Fill,
     ) -> Result<Attempt<Updated>> {
-        let author = session.begin_write(row.bytes().len().min(PAGE_BYTES))?;
+        let author = self.begin_write(session, row.bytes().len().min(PAGE_BYTES))?;
         let shrunk = self.shrink(session, author, row)?;
         let row = shrunk.as_ref().map_or(row, |(shrunk, _)| shrunk.row());
         let strength = if changes == Changes::Key { RowLock::Update } else { RowLock::NoKeyUpdate };
@@ -72,6 +72,8 @@ impl Table {
         let (attempt, unused) = match claim {
             Ok((updated, mut old)) => {
                 old.retain(|pointer| externals(row).all(|kept| kept != *pointer));
+                let needs_vacuum = updated.needs_index_entries || !old.is_empty();
+                self.heaps.ledger.count(if needs_vacuum { Write::Update } else { Write::ChainedUpdate });
                 (Attempt::Done(updated), old)
             }
             Err(refusal) => (refusal.into_attempt(), shrunk.map(|(_, moved)| moved).unwrap_or_default()),
@@ -82,7 +84,7 @@ impl Table {
 
     /// Also takes back an insert of this very command.
     pub fn delete(&self, session: &mut Session, id: RowId) -> Result<Attempt<()>> {
-        let author = session.begin_write(0)?;
+        let author = self.begin_write(session, 0)?;
         let externals = match self.claim(session, id, RowLock::Update)? {
             Ok(Claimed { mut page, externals, .. }) => {
                 self.mark_deleted(session, author, &mut page, id.slot);
@@ -90,6 +92,7 @@ impl Table {
             }
             Err(refusal) => return Ok(refusal.into_attempt()),
         };
+        self.heaps.ledger.count(Write::Delete);
         self.delete_externals(session, author, &externals)?;
         Ok(Attempt::Done(()))
     }

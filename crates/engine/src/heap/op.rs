@@ -10,8 +10,8 @@
 //! 18+flags old new txn bytes            update on this page. Flags: 1 delta, 2 chained, 4 a key changed
 //! ```
 
-use super::delta;
 use super::page::{HeapPageMut, Slot};
+use super::{Write, delta};
 use crate::codec::{Input, put_bytes, put_varint};
 use crate::storage::{Page, PageKind};
 use crate::{RowId, RowLock, TxnId};
@@ -85,14 +85,22 @@ pub(super) fn put_action(actions: &mut Vec<u8>, slot: u16, verb: Verb) {
     }
 }
 
+pub(super) fn take_action(actions: &mut Input<'_>) -> Option<(u16, Verb)> {
+    let action: u16 = actions.number()?;
+    let verb = match action & 3 {
+        0 => Verb::Retire(Slot::Unused),
+        1 => Verb::Retire(Slot::Dead),
+        2 => Verb::Retire(Slot::Redirect(actions.number()?)),
+        _ => Verb::Unmark,
+    };
+    Some((action >> 2, verb))
+}
+
 fn prune(mut page: HeapPageMut<'_>, mut actions: Input<'_>) -> Option<()> {
     while !actions.is_empty() {
-        let action: u16 = actions.number()?;
-        match action & 3 {
-            0 => page.retire(action >> 2, Slot::Unused),
-            1 => page.retire(action >> 2, Slot::Dead),
-            2 => page.retire(action >> 2, Slot::Redirect(actions.number()?)),
-            _ => page.mark(action >> 2, TxnId::NONE, None, false),
+        match take_action(&mut actions)? {
+            (slot, Verb::Retire(to)) => page.retire(slot, to),
+            (slot, Verb::Unmark) => page.mark(slot, TxnId::NONE, None, false),
         }?;
     }
     page.tidy();
@@ -131,13 +139,15 @@ impl<'a> HeapOp<'a> {
         Some(())
     }
 
-    /// The transaction that it writes into the page.
-    pub(crate) fn txn(&self) -> Option<TxnId> {
-        use HeapOp::{Delete, Insert, Move, Update};
-        let (Insert { txn, .. } | Delete { txn, .. } | Move { txn, .. } | Update { txn, .. }) = *self else {
-            return None;
-        };
-        Some(txn)
+    /// The transaction that it writes into the page, and what that does.
+    pub(crate) fn write(&self) -> Option<(TxnId, Write)> {
+        match *self {
+            HeapOp::Insert { txn, .. } => Some((txn, Write::Insert)),
+            HeapOp::Delete { txn, .. } => Some((txn, Write::Delete)),
+            HeapOp::Update { txn, is_chained: true, .. } => Some((txn, Write::ChainedUpdate)),
+            HeapOp::Update { txn, .. } | HeapOp::Move { txn, .. } => Some((txn, Write::Update)),
+            HeapOp::Format | HeapOp::Prune(_) | HeapOp::Carry { .. } => None,
+        }
     }
 
     pub(crate) fn kind(&self) -> u8 {

@@ -5,12 +5,14 @@
 
 use smallvec::SmallVec;
 
-use super::op::{HeapOp, Verb, put_action};
+use super::op::{HeapOp, Verb, put_action, take_action};
 use super::page::{HeapPage, Slot, Version};
+use crate::TxnId;
+use crate::codec::Input;
 use crate::engine::Core;
 use crate::lock::SLOTS_MAX;
 use crate::record::Change;
-use crate::storage::WriteGuard;
+use crate::storage::{Page, WriteGuard};
 use crate::txn::{Status, View};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +40,15 @@ impl Core {
             change.heap(page, HeapOp::Prune(actions));
         }
         !actions.is_empty()
+    }
+
+    /// The committed deleters of the versions that `actions` remove. A snapshot that misses one still sees its version.
+    pub(crate) fn deleters_of_pruned(&self, page: &Page, actions: &[u8]) -> SmallVec<[TxnId; 16]> {
+        let mut actions = Input(actions);
+        let versions =
+            std::iter::from_fn(|| take_action(&mut actions)).filter_map(|(slot, _)| HeapPage(page).version(slot));
+        let deletions = versions.filter_map(|version| self.deletion(&version));
+        deletions.filter(|(_, status)| *status == Status::Committed).map(|(deleter, _)| deleter).collect()
     }
 
     /// `None` if a quick plan is not enough.

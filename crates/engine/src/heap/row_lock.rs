@@ -81,6 +81,7 @@ impl Table {
         request: Request,
     ) -> Result<Claim<Option<Link>>> {
         let Request { strength, if_locked, accepts_outdated } = request;
+        self.core.wal.check_writable()?;
         let owner = session.current_id();
         session.txn.has_row_locks = true;
         self.contend(session, (id, strength), if_locked, |session| {

@@ -105,7 +105,7 @@ impl IndexBuildScan {
             let version = newest.unwrap_or(first);
             // A chain has one entry, for its newest version, and an older one may have had another key.
             if newest.is_some() {
-                self.index.hide_from_older_snapshots(session);
+                self.index.tree.hide_from_snapshots_before(session.txn.id(), core.transactions.generation());
             }
             let deleter = core.deletion(&version).filter(|(_, status)| *status != Status::Aborted).map(|(txn, _)| txn);
             let was_never_seen = deleter == Some(version.creator())

@@ -25,6 +25,8 @@ const PAGES_BETWEEN_PAUSES: u32 = 32;
 pub struct VacuumReport {
     pub live_rows: u64,
     pub removed_rows: u64,
+    /// Deleted, but still seen by some snapshot.
+    pub left_rows: u64,
     pub pages: u32,
 }
 
@@ -32,8 +34,11 @@ impl Table {
     /// Removes dead versions and their entries in `indexes`, which must be all of the table's. The session must hold
     /// a `ShareUpdateExclusive` lock, and should hold no snapshot.
     pub fn vacuum(&self, session: &mut Session, indexes: &[Index]) -> Result<VacuumReport> {
+        self.core.wal.check_writable()?;
+        let start = self.begin_vacuum();
         let report = self.vacuum_heap(session, &self.heaps.main, indexes)?;
         self.vacuum_heap(session, &self.heaps.overflow, &[])?;
+        self.end_vacuum(session, start, report.left_rows);
         Ok(report)
     }
 
@@ -52,11 +57,10 @@ impl Table {
             }
             core.hint(&mut guard);
             let page = HeapPage(&guard);
-            let live = page.versions().filter(|version| {
-                core.creator_status(version) == Status::Committed
-                    && !matches!(core.deletion(version), Some((_, Status::Committed)))
-            });
-            report.live_rows += live.count() as u64;
+            for version in page.versions().filter(|version| core.creator_status(version) == Status::Committed) {
+                let is_deleted = matches!(core.deletion(&version), Some((_, Status::Committed)));
+                *if is_deleted { &mut report.left_rows } else { &mut report.live_rows } += 1;
+            }
             report.removed_rows += (before - page.versions().count()) as u64;
             dead.extend(
                 (0..page.slots())

@@ -93,7 +93,7 @@ impl Table {
             match self.core.creator_status(&version) {
                 Status::Aborted => break,
                 // What its own creator has deleted is gone whatever the outcome.
-                _ if version.deleter() == Some(creator) => continue,
+                _ if version.deleter() == Some(creator) && version.next().is_none() => break,
                 Status::Running if !session.txn.owns(creator) => return Ok(Liveness::Undecided(creator)),
                 _ => {}
             }

@@ -89,6 +89,13 @@ impl State {
 }
 
 impl LockTable {
+    /// Whether anybody waits for a lock that `holder` has.
+    pub(crate) fn is_in_the_way(&self, holder: LockerId, transactions: &Transactions) -> bool {
+        let state = self.state.lock();
+        let for_objects = state.waits.iter().filter(|(_, wait)| matches!(wait.tag, LockTag::Object(_)));
+        for_objects.flat_map(|(waiter, _)| state.edges(*waiter, transactions)).any(|edge| edge.blocker == holder)
+    }
+
     pub(crate) fn waits(&self, transactions: &Transactions) -> Vec<Wait> {
         let state = self.state.lock();
         let edges = state.waits.keys().flat_map(|&waiter| state.edges(waiter, transactions));

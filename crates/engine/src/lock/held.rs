@@ -44,8 +44,8 @@ impl HeldLocks {
         Ok(())
     }
 
-    pub(crate) fn transaction_count(&self) -> usize {
-        self.of_transaction.len()
+    pub(crate) fn of_transaction(&self) -> &[Lock] {
+        &self.of_transaction
     }
 
     /// Whether the transaction and the session both hold a lock on one thing.

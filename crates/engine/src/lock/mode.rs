@@ -99,6 +99,13 @@ pub enum LockTag {
     Transaction(TxnId),
 }
 
+impl LockTag {
+    /// Whether a standby must take this lock too, to commit the transaction that held it.
+    pub(crate) fn shuts_out_readers(self, mode: LockMode) -> bool {
+        matches!(self, LockTag::Object(_)) && mode == LockMode::AccessExclusive
+    }
+}
+
 /// When a lock is given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockScope {

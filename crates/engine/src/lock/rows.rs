@@ -112,6 +112,10 @@ impl RowLocksGuard<'_> {
         &mut on_page[at].slots
     }
 
+    pub(crate) fn pages_of(&self, owners: impl Iterator<Item = TxnId>) -> usize {
+        owners.filter_map(|owner| self.state.owners.get(&owner)).map(Vec::len).sum()
+    }
+
     pub(crate) fn of(&self, owners: impl Iterator<Item = TxnId>) -> Vec<PageLocks> {
         let of_owner = |owner| {
             let pages = self.state.owners.get(&owner).into_iter().flatten();

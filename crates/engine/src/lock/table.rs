@@ -189,7 +189,7 @@ impl LockTable {
         waited
     }
 
-    /// Gives a recovered prepared transaction its locks. Nobody else runs yet.
+    /// Gives a recovered prepared transaction its locks. At most a standby's readers hold any, and may keep them.
     pub(crate) fn restore(&self, holder: Holder, locks: &[(LockTag, LockMode)]) -> Arc<Locker> {
         let mut state = self.state.lock();
         let locker = state.enrol(holder);
@@ -197,6 +197,7 @@ impl LockTable {
             state.entries.entry(tag).or_default().grant(locker.id, mode);
             if let Some(strong) = self.strong_count(tag).filter(|_| mode.is_strong()) {
                 strong.fetch_add(1, Ordering::SeqCst);
+                state.collect_fast_locks(tag);
             }
         }
         locker

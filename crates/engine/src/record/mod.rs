@@ -6,6 +6,8 @@
 //!        | 03 txn time | 04 txn time          commit, or rollback, of a prepared transaction
 //!        | 05 file kind:u8 creator            creation of a file
 //!        | 06 file value:i64 is_called:u8     state of a counter
+//!        | 07 next_txn                        a start: all that is unfinished and not prepared has aborted
+//!        | 08 length name                     restore point; the end of a backup has an empty name
 //!        | "P1" ...                           prepare: see `prepare`
 //!        | operation+                         changes to pages: see `pages`
 //! ```
@@ -29,15 +31,19 @@ const COMMIT_PREPARED: u8 = 3;
 const ROLLBACK_PREPARED: u8 = 4;
 const CREATE_FILE: u8 = 5;
 const COUNTER: u8 = 6;
+const START: u8 = 7;
+const RESTORE_POINT: u8 = 8;
 
 /// A record as it is read. The functions beside it write one each.
 pub(crate) enum Record<'a> {
-    Commit { txn: TxnId, lists: Lists },
+    Commit { txn: TxnId, unix_micros: i64, lists: Lists },
     Abort { txn: TxnId, lists: Lists },
     Prepare(PrepareRecord),
-    Outcome { txn: TxnId, is_commit: bool },
+    Outcome { txn: TxnId, unix_micros: i64, is_commit: bool },
     CreateFile { id: FileId, kind: FileKind, creator: TxnId },
     Counter { id: FileId, state: CounterState },
+    Start { next_txn: TxnId },
+    RestorePoint(&'a str),
     Pages(PageOps<'a>),
 }
 
@@ -48,8 +54,7 @@ impl<'a> Record<'a> {
         let record = match input.byte()? {
             COMMIT => {
                 let txn = TxnId(input.number()?);
-                input.time()?;
-                Record::Commit { txn, lists: Lists::decode(&mut input, txn)? }
+                Record::Commit { txn, unix_micros: input.time()?, lists: Lists::decode(&mut input, txn)? }
             }
             ABORT => {
                 let txn = TxnId(input.number()?);
@@ -57,14 +62,15 @@ impl<'a> Record<'a> {
             }
             kind @ (COMMIT_PREPARED | ROLLBACK_PREPARED) => {
                 let txn = TxnId(input.number()?);
-                input.time()?;
-                Record::Outcome { txn, is_commit: kind == COMMIT_PREPARED }
+                Record::Outcome { txn, unix_micros: input.time()?, is_commit: kind == COMMIT_PREPARED }
             }
             CREATE_FILE => {
                 let (id, kind) = (FileId(input.number()?), FileKind::from_byte(input.byte()?)?);
                 Record::CreateFile { id, kind, creator: TxnId(input.number()?) }
             }
             COUNTER => Record::Counter { id: FileId(input.number()?), state: CounterState::decode(&mut input)? },
+            START => Record::Start { next_txn: TxnId(input.number()?) },
+            RESTORE_POINT => Record::RestorePoint(input.text()?),
             kind if kind == prepare::MAGIC[0] => return PrepareRecord::decode(bytes).map(Record::Prepare),
             _ => return Some(Record::Pages(PageOps::new(bytes))),
         };
@@ -98,6 +104,15 @@ pub(crate) fn create_file(out: &mut Vec<u8>, id: FileId, kind: FileKind, creator
     begin(out, CREATE_FILE, id.0);
     out.push(kind as u8);
     put_varint(out, creator.0);
+}
+
+pub(crate) fn start(out: &mut Vec<u8>, next_txn: TxnId) {
+    begin(out, START, next_txn.0);
+}
+
+pub(crate) fn restore_point(out: &mut Vec<u8>, name: &str) {
+    begin(out, RESTORE_POINT, name.len() as u64);
+    out.extend_from_slice(name.as_bytes());
 }
 
 pub(crate) fn counter(out: &mut Vec<u8>, id: FileId, state: CounterState) {

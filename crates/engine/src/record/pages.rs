@@ -92,7 +92,7 @@ impl<'a> Change<'a> {
 pub(crate) struct PageOps<'a>(Input<'a>);
 
 impl<'a> PageOps<'a> {
-    pub(super) fn new(record: &'a [u8]) -> PageOps<'a> {
+    pub(crate) fn new(record: &'a [u8]) -> PageOps<'a> {
         PageOps(Input(record))
     }
 
@@ -100,9 +100,10 @@ impl<'a> PageOps<'a> {
         self.0.is_empty()
     }
 
-    /// The next page, with all the record's operations on it. `None` if the record is malformed.
+    /// The next page, with all the record's operations on it, and their bytes. `None` if the record is malformed.
     #[inline]
-    pub(crate) fn next_page(&mut self, ops: &mut impl Extend<PageOp<'a>>) -> Option<(FileId, u32)> {
+    pub(crate) fn next_page(&mut self, ops: &mut impl Extend<PageOp<'a>>) -> Option<((FileId, u32), &'a [u8])> {
+        let start = self.0.0;
         let mut kind = self.0.byte()?;
         let address = (FileId(self.0.number()?), self.0.number()?);
         loop {
@@ -112,7 +113,7 @@ impl<'a> PageOps<'a> {
                 _ => return None,
             }]);
             if self.0.0.first().is_none_or(|next| next & SAME_PAGE == 0) {
-                return Some(address);
+                return Some((address, &start[..start.len() - self.0.0.len()]));
             }
             kind = self.0.byte()? ^ SAME_PAGE;
         }

@@ -7,10 +7,11 @@ use surety_os::sync::{Gate, Signal};
 use surety_os::{clock, sim, task};
 use surety_wal::Mark;
 
-use super::Saved;
+use super::{STATE, Saved};
 use crate::engine::Core;
+use crate::files::Extent;
 use crate::record::PrepareRecord;
-use crate::txn::Phase;
+use crate::txn::{IDS_PER_PAGE, Phase};
 use crate::{Lsn, Result, TxnId};
 
 /// A paced checkpoint aims to be done when this much of the time, or of the log, until the next has passed.
@@ -22,13 +23,26 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 pub(crate) enum Urgency {
     Paced,
     Now,
-    /// With how far replay has come, and the oldest id that may still turn out to have aborted.
-    InReplay(Mark, TxnId),
+}
+
+/// Where a checkpoint can start.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Point {
+    #[default]
+    None,
+    /// With how far replay has come, and the oldest id that is still running there.
+    Replayed(Mark, TxnId),
+    /// At the end of the log.
+    Live,
 }
 
 #[derive(Default)]
 pub(crate) struct Checkpoints {
-    one_at_a_time: Gate,
+    /// Holds where the commit log may be cut once the horizon has passed a generation of snapshots.
+    one_at_a_time: Gate<Option<(TxnId, u64)>>,
+    /// Replay holds this while it changes the state, and lets go between records when `wants_point` is set.
+    pub(super) point: Gate<Point>,
+    pub(super) wants_point: AtomicBool,
     /// Where the last one started.
     started_at: AtomicU64,
     /// Where the last one that finished started.
@@ -43,6 +57,10 @@ pub(crate) struct Checkpoints {
 impl Checkpoints {
     pub(crate) fn since(redo: Lsn) -> Checkpoints {
         Checkpoints { started_at: redo.0.into(), redo: redo.0.into(), ..Checkpoints::default() }
+    }
+
+    pub(crate) fn redo(&self) -> Lsn {
+        Lsn(self.redo.load(Ordering::SeqCst))
     }
 
     pub(crate) fn request(&self) {
@@ -70,7 +88,7 @@ impl Core {
             checkpoints.changed.wait_for(Some(due), || is_woken().then_some(()));
             due = clock::now() + self.config.checkpoint_timeout;
             checkpoints.is_requested.store(false, Ordering::Release);
-            let is_idle = self.wal.end().0 == checkpoints.redo.load(Ordering::Relaxed);
+            let is_idle = self.wal.end().0 == checkpoints.redo().0;
             let outcome = if is_idle { Ok(()) } else { self.checkpoint(Urgency::Paced) };
             if self.wal.check().is_err() {
                 return;
@@ -86,13 +104,16 @@ impl Core {
         let (checkpoints, is_urgent) = (&self.checkpoints, u32::from(matches!(urgency, Urgency::Now)));
         checkpoints.urgent.fetch_add(is_urgent, Ordering::AcqRel);
         checkpoints.changed.notify();
-        let _turn = checkpoints.one_at_a_time.lock();
+        let mut planned_cut = checkpoints.one_at_a_time.lock();
         checkpoints.urgent.fetch_sub(is_urgent, Ordering::AcqRel);
         self.wal.check()?;
 
-        let (start, saved) = (clock::now(), self.capture(urgency));
-        checkpoints.started_at.store(saved.redo.lsn.0, Ordering::Relaxed);
+        let (start, saved) = (clock::now(), self.capture(&mut planned_cut));
+        checkpoints
+            .started_at
+            .store(saved.as_ref().map_or(self.wal.end(), |saved| saved.redo.lsn).0, Ordering::Relaxed);
         checkpoints.is_requested.store(false, Ordering::Release);
+        let Some(saved) = saved else { return Ok(()) };
         task::race_point("checkpoint-started");
         // This makes the deferred commits durable, and publishes those that were logged and waiting, so the commit
         // log has them all. It also covers the page counts and counters, which were read after the mark.
@@ -108,12 +129,18 @@ impl Core {
         }
         self.transactions.commit_log.write(&self.pool, &self.wal)?;
         self.pool.writer.lock().sync(&self.pool.folder, &self.wal)?;
-        saved.install(self.disk.as_ref(), &self.wal)?;
+        STATE.replace(self.disk.as_ref(), &self.wal, &saved.encode())?;
 
-        let distance = saved.redo.lsn.0 - checkpoints.redo.swap(saved.redo.lsn.0, Ordering::Relaxed);
+        let distance = saved.redo.lsn.0.saturating_sub(checkpoints.redo.swap(saved.redo.lsn.0, Ordering::SeqCst));
         checkpoints.finished.fetch_add(1, Ordering::Relaxed);
-        if !matches!(urgency, Urgency::InReplay(..)) {
-            self.wal.recycle(saved.redo.lsn, distance.min(self.checkpoint_distance()))?;
+        // A backup may still need the files. The next checkpoint will see to them.
+        if saved.commit_log_cut > self.transactions.commit_log.cut() && !self.retention.has_backups() {
+            let emptied = self.with_point(|_| self.transactions.cut_commit_log(saved.commit_log_cut));
+            emptied.iter().for_each(|store| self.pool.remove(store));
+        }
+        // Until the end of crash recovery, nobody knows what the archive still needs.
+        if self.wal.is_writable() || self.config.recovery.is_some() {
+            self.release_log(saved.redo.lsn, distance.min(self.checkpoint_distance()))?;
         }
         let seconds = (clock::now() - start).as_secs_f64();
         tracing::info!("checkpoint at {} complete: {} dirty pages, {seconds:.3} s", saved.redo.lsn, dirty.len());
@@ -124,19 +151,46 @@ impl Core {
     fn pace(&self, progress: f64, start: Instant, redo: Lsn) {
         let is_ahead = || {
             let by_time = (clock::now() - start).div_duration_f64(self.config.checkpoint_timeout);
-            let by_log = (self.wal.end().0 - redo.0) as f64 / self.checkpoint_distance() as f64;
+            let by_log = self.wal.end().0.saturating_sub(redo.0) as f64 / self.checkpoint_distance() as f64;
             let is_hurried = self.checkpoints.urgent.load(Ordering::Acquire) > 0 || self.wal.check().is_err();
             !is_hurried && progress * COMPLETION_TARGET > by_time.max(by_log)
         };
         while self.checkpoints.changed.wait_for(Some(clock::now() + NAP), || (!is_ahead()).then_some(())).is_none() {}
     }
 
+    /// Runs `work` while replay, if there is any, rests.
+    fn with_point<R>(&self, work: impl FnOnce(Point) -> R) -> R {
+        self.checkpoints.wants_point.store(true, Ordering::Release);
+        let point = self.checkpoints.point.lock();
+        self.checkpoints.wants_point.store(false, Ordering::Release);
+        work(*point)
+    }
+
+    fn capture(&self, planned_cut: &mut Option<(TxnId, u64)>) -> Option<Saved> {
+        let mut saved = self.with_point(|point| self.capture_at(point))?;
+        // A scan that copied a page before it was vacuumed must be over before aborted ids may count as committed. So
+        // a cut is planned at one checkpoint, and made at a later one when no snapshot is that old.
+        let horizon = self.transactions.horizon().generation;
+        let ripe = planned_cut.filter(|(_, generation)| *generation < horizon).map(|(cut, _)| cut);
+        saved.commit_log_cut = saved.commit_log_cut.max(ripe.unwrap_or_default());
+        let writers = saved.files.iter().filter_map(|(_, _, extent)| match extent {
+            Extent::Table { backlog, .. } => Some(backlog.oldest_writer),
+            _ => None,
+        });
+        let cut = TxnId(writers.fold(saved.oldest_running, TxnId::min).0 / IDS_PER_PAGE * IDS_PER_PAGE);
+        if cut > saved.commit_log_cut && (planned_cut.is_none() || ripe.is_some()) {
+            *planned_cut = Some((cut, self.transactions.close_generation()));
+        }
+        Some(saved)
+    }
+
     /// The state as of the mark where replay will start.
-    fn capture(&self, urgency: Urgency) -> Saved {
+    fn capture_at(&self, point: Point) -> Option<Saved> {
         let (row_locks, mut state) = (self.row_locks.lock(), self.transactions.lock());
-        let (redo, oldest_running) = match urgency {
-            Urgency::InReplay(mark, oldest_running) => (mark, oldest_running),
-            _ => (self.wal.mark(), state.oldest_running()),
+        let (redo, oldest_running) = match point {
+            Point::None => return None,
+            Point::Replayed(mark, oldest_running) => (mark, oldest_running),
+            Point::Live => (self.wal.mark(), state.oldest_running()),
         };
         let undecided = state.prepared.all().into_iter().filter(|prepared| prepared.phase != Phase::Finishing);
         let prepared = undecided.filter(|_| sim::keeps("save-prepared")).map(|prepared| {
@@ -148,6 +202,18 @@ impl Core {
         let (next_txn, next_file, files) = (state.next, self.files.next_id(), self.files.all());
         drop((state, row_locks));
         let files = files.into_iter().map(|(id, creator, file)| (id, creator, file.extent())).collect();
-        Saved { layout: self.wal.layout(), redo, next_txn, oldest_running, next_file, files, prepared, outcomes }
+        Some(Saved {
+            layout: self.wal.layout(),
+            redo,
+            consistent_at: Lsn(self.recovery.consistent_at.load(Ordering::Relaxed)),
+            history: self.wal.history(),
+            next_txn,
+            oldest_running,
+            commit_log_cut: self.transactions.commit_log.cut(),
+            next_file,
+            files,
+            prepared,
+            outcomes,
+        })
     }
 }

@@ -1,116 +1,140 @@
-//! Replaying the log onto a checkpoint's state.
+//! What each record does to the state of transactions and files.
 //!
-//! The state of transactions and files matches the checkpoint's mark exactly, so each record applies to it once. Pages
-//! may be newer than the mark, so each page's LSN is tested, once a record. A prepared transaction costs no I/O here.
+//! That state matches the checkpoint's mark exactly, so each record applies to it once. A prepared transaction costs no
+//! I/O here. Until there are readers, the changes to pages go to parallel workers. With readers, each record is applied
+//! before the next, so that they see a state which the primary has had.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use smallvec::SmallVec;
-use surety_os::clock;
-use surety_wal::Writer;
 
-use super::{Saved, Urgency};
+use super::conflicts::Readers;
+use super::pages::{FileCache, Pages};
+use super::workers::Workers;
+use super::{Recovery, Saved};
 use crate::engine::Core;
 use crate::files::{Extent, File};
 use crate::heap::HeapOp;
+use crate::lock::LockerId;
 use crate::record::{Lists, PageOp, PageOps, PrepareRecord, Record};
-use crate::storage::Store;
-use crate::txn::Status;
-use crate::{Error, FileId, Holder, Lsn, Outcome, Result, RowId, TxnId};
+use crate::txn::{Ending, Status};
+use crate::{ConnectionId, Engine, Error, FileId, Holder, Lsn, Outcome, Result, RowId, TxnId};
 
-struct Replay<'a> {
-    core: &'a Core,
+pub(super) struct Replay {
+    core: Arc<Core>,
     /// The end of the record at hand.
     lsn: Lsn,
     next_txn: TxnId,
-    stores: HashMap<FileId, Option<Arc<Store>>>,
-    /// Pages that could not be read. That is an error, unless the log goes on to drop their file or to format them.
-    unreadable: BTreeMap<(FileId, u32), Error>,
+    /// No id below this is still running.
+    oldest_running: TxnId,
+    files: FileCache,
+    pages: Pages,
+    /// Started when there is something for them to do.
+    workers: Option<Workers>,
+    pub(super) readers: Option<Readers>,
 }
 
-/// Brings the engine to the end of the log, and continues that.
-pub(crate) fn recover(core: &Core, saved: Saved) -> Result<Writer> {
-    let start = clock::now();
-    let (stores, unreadable) = Default::default();
-    let mut replay = Replay { core, lsn: saved.redo.lsn, next_txn: saved.next_txn, stores, unreadable };
-    saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent));
-    saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
-    saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
-
-    let (mut reader, mut records) = (core.wal.reader(saved.redo)?, 0u64);
-    while let Some((lsn, record)) = reader.next_record()? {
-        (replay.lsn, records) = (lsn, records + 1);
-        replay.record(record)?;
-        if core.is_checkpoint_due(lsn) && replay.unreadable.is_empty() {
-            core.transactions.lock().next = replay.next_txn;
-            core.checkpoint(Urgency::InReplay(reader.mark(), saved.oldest_running))?;
-        }
+impl Replay {
+    pub(super) fn from(core: &Arc<Core>, saved: Saved) -> Result<Replay> {
+        let mut replay = Replay {
+            core: core.clone(),
+            lsn: saved.redo.lsn,
+            next_txn: saved.next_txn,
+            oldest_running: saved.oldest_running,
+            files: FileCache::default(),
+            pages: Pages::new(core.clone(), Arc::default()),
+            workers: None,
+            readers: None,
+        };
+        saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent, saved.next_txn));
+        saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
+        saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
+        Ok(replay)
     }
-    replay.settle(saved.oldest_running)?;
-    let writer = core.wal.resume(reader)?;
-    core.pool.end_replay();
-    core.pool.folder.remove_orphans(|id| core.files.store(id).is_some())?;
-    if records > 0 {
-        let (seconds, prepared) = ((clock::now() - start).as_secs_f64(), core.transactions.lock().prepared.len());
-        let (from, to) = (saved.redo.lsn, core.wal.end());
-        tracing::info!(
-            "replayed {records} records from {from} to {to} in {seconds:.3} s; {prepared} transactions are prepared"
-        );
-        core.checkpoints.request();
-    }
-    Ok(writer)
-}
 
-impl Replay<'_> {
-    fn damage(&self, problem: &str) -> Error {
-        let (path, offset) = self.core.wal.layout().locate(self.lsn);
+    pub(super) fn damage(&self, lsn: Lsn, problem: &str) -> Error {
+        let (path, offset) = self.core.wal.locate(Lsn(lsn.0 - 1));
         Error::Corrupt { path, offset, problem: format!("the record that ends here {problem}") }
     }
 
-    #[inline]
-    fn meet(&mut self, txn: TxnId) {
-        if txn >= self.next_txn {
-            self.core.transactions.commit_log.cover(txn);
-            self.next_txn = TxnId(txn.0 + 1);
-        }
-    }
-
-    fn record(&mut self, bytes: &[u8]) -> Result<()> {
-        match Record::decode(bytes).ok_or_else(|| self.damage("is malformed"))? {
+    pub(super) fn record(&mut self, lsn: Lsn, record: Record<'_>) -> Result<()> {
+        self.lsn = lsn;
+        match record {
             Record::Pages(ops) => self.pages(ops)?,
-            Record::Commit { txn, lists } => self.end(txn, &lists, Status::Committed),
-            Record::Abort { txn, lists } => self.end(txn, &lists, Status::Aborted),
+            Record::Commit { txn, unix_micros, lists } => {
+                self.core.recovery.note_commit_time(unix_micros);
+                self.end(txn, &lists, Status::Committed)?;
+            }
+            Record::Abort { txn, lists } => self.end(txn, &lists, Status::Aborted)?,
             Record::Prepare(record) => self.prepare(record)?,
-            Record::Outcome { txn, is_commit } => self.outcome(txn, is_commit)?,
+            Record::Outcome { txn, unix_micros, is_commit } => {
+                self.core.recovery.note_commit_time(unix_micros);
+                self.outcome(txn, is_commit)?;
+            }
             Record::CreateFile { id, kind, creator } => {
                 self.meet(creator);
-                self.core.files.add(id, creator, Extent::empty(kind));
+                self.core.files.add(id, creator, Extent::empty(kind), creator);
+                if let Some(File::Index(tree)) = self.core.files.get(id) {
+                    // The log does not say whether it is being built over chains of versions.
+                    tree.hide_from_snapshots_before(creator, u64::MAX);
+                }
             }
             Record::Counter { id, state } => {
                 if let Some(File::Counter(counter)) = self.core.files.get(id) {
                     counter.replay(state);
                 }
             }
+            Record::Start { next_txn } => {
+                self.meet(TxnId(next_txn.0.saturating_sub(1)));
+                self.abort_unfinished()?;
+            }
+            Record::RestorePoint(_) => {}
         }
         Ok(())
     }
 
-    fn end(&mut self, txn: TxnId, lists: &Lists, status: Status) {
-        for id in lists.ids(txn) {
-            self.meet(id);
-            self.core.transactions.commit_log.set(id, status, self.lsn);
+    #[inline]
+    fn meet(&mut self, txn: TxnId) {
+        if txn >= self.next_txn {
+            self.core.transactions.commit_log.cover(txn);
+            let first = std::mem::replace(&mut self.next_txn, TxnId(txn.0 + 1));
+            if self.readers.is_some() {
+                self.list_running(first);
+            }
         }
-        self.drop_files(if status == Status::Committed { &lists.drop_on_commit } else { &lists.drop_on_abort });
     }
 
-    fn drop_files(&mut self, ids: &[FileId]) {
-        if !ids.is_empty() {
-            self.core.files.take(ids).remove(&self.core.pool);
-            self.stores.clear();
-            self.unreadable.retain(|(file, _), _| self.core.files.store(*file).is_some());
+    /// Has new snapshots list the unfinished ids from `first` on.
+    fn list_running(&self, first: TxnId) {
+        let mut state = self.core.transactions.lock();
+        state.set_running(self.unfinished(first), LockerId::default());
+        state.next = self.next_txn;
+    }
+
+    fn unfinished(&self, first: TxnId) -> impl Iterator<Item = TxnId> {
+        (first.0..self.next_txn.0).map(TxnId).filter(|txn| self.core.transactions.status(*txn) == Status::Running)
+    }
+
+    fn end(&mut self, txn: TxnId, lists: &Lists, status: Status) -> Result<()> {
+        lists.ids(txn).for_each(|id| self.meet(id));
+        let (transactions, is_commit) = (&self.core.transactions, status == Status::Committed);
+        if let Some(readers) = &mut self.readers {
+            readers.lock(if is_commit { &lists.locks } else { &[] })?;
+            transactions.publish_replayed(self.lsn, &Ending::of(txn, lists, status));
+            readers.unlock();
+        } else {
+            lists.ids(txn).for_each(|id| transactions.commit_log.set(id, status, self.lsn));
         }
+        self.drop_files(if is_commit { &lists.drop_on_commit } else { &lists.drop_on_abort })
+    }
+
+    fn drop_files(&mut self, ids: &[FileId]) -> Result<()> {
+        if !ids.is_empty() {
+            self.drain()?;
+            self.core.files.take(ids).remove(&self.core.pool);
+            self.pages.unreadable.forget_dropped(&self.core.files);
+        }
+        Ok(())
     }
 
     fn prepare(&mut self, mut record: PrepareRecord) -> Result<()> {
@@ -119,106 +143,127 @@ impl Replay<'_> {
         row_locks.iter().for_each(|locks| self.core.row_locks.lock().restore(locks));
         let mut state = self.core.transactions.lock();
         if state.prepared.get(&record.gid).is_some() {
-            return Err(self.damage("prepares a GID that is in use"));
+            return Err(self.damage(self.lsn, "prepares a GID that is in use"));
         }
         state.prepared.insert(Arc::new(record), !row_locks.is_empty(), None, Lsn(0));
         Ok(())
     }
 
     fn outcome(&mut self, txn: TxnId, is_commit: bool) -> Result<()> {
-        let mut state = self.core.transactions.lock();
-        let prepared = state.prepared.gid_of(txn).and_then(|gid| state.prepared.remove(&gid));
-        let prepared = prepared.ok_or_else(|| self.damage("finishes a transaction that is not prepared"))?;
+        let found = self.core.transactions.lock().prepared.record_of(txn);
+        let record = found.ok_or_else(|| self.damage(self.lsn, "finishes a transaction that is not prepared"))?;
         let (outcome, status) =
             if is_commit { (Outcome::Committed, Status::Committed) } else { (Outcome::RolledBack, Status::Aborted) };
-        state.prepared.remember(prepared.record.gid.clone(), outcome);
+        self.end(txn, &record.lists, status)?;
+        let mut state = self.core.transactions.lock();
+        let has_row_locks = state.prepared.remove(&record.gid).is_some_and(|prepared| prepared.has_row_locks);
+        state.prepared.remember(record.gid.clone(), outcome);
         drop(state);
-        if prepared.has_row_locks {
-            self.core.row_locks.lock().release(prepared.record.lists.ids(txn));
+        if has_row_locks {
+            self.core.row_locks.lock().release(record.lists.ids(txn));
         }
-        self.end(txn, &prepared.record.lists, status);
         Ok(())
     }
 
     fn pages(&mut self, mut record: PageOps<'_>) -> Result<()> {
         while !record.is_empty() {
             let mut ops = SmallVec::<[PageOp<'_>; 4]>::new();
-            let address = record.next_page(&mut ops).ok_or_else(|| self.damage("is malformed"))?;
+            let (address, bytes) = record.next_page(&mut ops).ok_or_else(|| self.damage(self.lsn, "is malformed"))?;
             for op in &ops {
                 if let PageOp::Heap(op) = op {
                     self.follow(address, op);
                 }
             }
-            self.page(address, &ops)?;
+            match (&self.readers, &mut self.workers) {
+                (Some(readers), _) => {
+                    readers.before_pruning(address, &ops)?;
+                    self.pages.apply(self.lsn, address, &ops)?;
+                    self.pages.unreadable.check()?;
+                }
+                (None, Some(workers)) => workers.send(self.lsn, address, bytes)?,
+                (None, idle) => {
+                    idle.insert(Workers::start(&self.core, &self.pages.unreadable)?).send(self.lsn, address, bytes)?
+                }
+            }
         }
         Ok(())
     }
 
     /// What an operation means outside its page, which holds even if the page has it already.
     fn follow(&mut self, (file, page): (FileId, u32), op: &HeapOp<'_>) {
-        op.txn().into_iter().for_each(|txn| self.meet(txn));
+        if let Some((txn, write)) = op.write() {
+            self.meet(txn);
+            if let Some(File::Table(heaps)) = self.files.get(&self.core.files, file) {
+                heaps.ledger.note_writer(txn);
+                heaps.ledger.count(write);
+            }
+        }
         match *op {
             HeapOp::Insert { slot, .. } | HeapOp::Update { new: slot, .. } => {
                 self.core.row_locks.clear(file, RowId { page, slot })
             }
-            HeapOp::Carry { to, owner, strength } if self.core.transactions.lock().prepared.gid_of(owner).is_some() => {
+            HeapOp::Carry { to, owner, strength }
+                if self.core.transactions.lock().prepared.record_of(owner).is_some() =>
+            {
                 self.core.row_locks.lock().add(owner, strength, file, to);
             }
             _ => {}
         }
     }
 
-    fn page(&mut self, address: (FileId, u32), ops: &[PageOp<'_>]) -> Result<()> {
-        let (core, (file, number)) = (self.core, address);
-        // An aborted transaction's files leave the registry at once, while a scan of its own may still prune them.
-        let Some(store) = self.stores.entry(file).or_insert_with(|| core.files.store(file)) else { return Ok(()) };
-        let mut page = if ops[0].is_format() {
-            self.unreadable.remove(&address);
-            core.pool.write_without_reading(store, number)?
-        } else if self.unreadable.contains_key(&address) {
-            return Ok(());
-        } else {
-            match core.pool.write(store, number) {
-                Err(damage @ Error::Corrupt { .. }) => {
-                    self.unreadable.insert(address, damage);
-                    return Ok(());
-                }
-                latched => latched?,
-            }
-        };
-        if page.lsn() < self.lsn {
-            if ops.iter().try_for_each(|op| op.apply(page.change())).is_none() {
-                return Err(
-                    store.damage(number, &format!("the page does not fit the log record that ends at {}", self.lsn))
-                );
-            }
-            page.stamp(self.lsn);
-        }
+    fn drain(&mut self) -> Result<()> {
+        self.workers.as_mut().map_or(Ok(()), Workers::drain)
+    }
+
+    /// Brings all state up to the last record, for a checkpoint. Gives the oldest id that is still running, or nothing
+    /// while a page is unaccounted for.
+    pub(super) fn come_to_rest(&mut self) -> Result<Option<TxnId>> {
+        self.drain()?;
+        self.core.transactions.lock().next = self.next_txn;
+        let oldest = self.unfinished(self.oldest_running).next();
+        self.oldest_running = oldest.unwrap_or(self.next_txn);
+        Ok(self.pages.unreadable.is_empty().then_some(self.oldest_running))
+    }
+
+    /// Replay must have passed all that the pages and the commit log already have.
+    pub(super) fn admit_readers(&mut self, recovery: &Recovery) -> Result<()> {
+        self.come_to_rest()?;
+        self.pages.unreadable.check()?;
+        self.workers = None;
+        self.list_running(self.oldest_running);
+        self.readers = Some(Readers::new(Engine(self.core.clone()).session(ConnectionId(0)), recovery.clone()));
         Ok(())
     }
 
-    /// The log has ended: what is neither committed nor prepared has aborted.
-    fn settle(mut self, oldest_running: TxnId) -> Result<()> {
-        let (core, transactions) = (self.core, &self.core.transactions);
-        let prepared: Vec<_> =
-            transactions.lock().prepared.all().into_iter().map(|prepared| prepared.record.clone()).collect();
-        for record in prepared {
-            let locker = core.locks.restore(Holder::Prepared(record.gid.to_string()), &record.lists.locks);
-            let mut state = transactions.lock();
-            state.set_running(record.lists.ids(record.txn), locker.id);
-            state.prepared.get(&record.gid).expect("just listed").locker = Some(locker);
-        }
+    /// The server had stopped here: what is neither committed nor prepared has aborted.
+    fn abort_unfinished(&mut self) -> Result<()> {
+        let transactions = &self.core.transactions;
         let mut state = transactions.lock();
-        state.next = self.next_txn;
-        for txn in (oldest_running.0..self.next_txn.0).map(TxnId) {
-            if transactions.status(txn) == Status::Running && state.prepared.gid_of(txn).is_none() {
-                transactions.commit_log.set(txn, Status::Aborted, Lsn(0));
+        for txn in self.unfinished(self.oldest_running) {
+            if state.prepared.record_of(txn).is_none() {
+                transactions.end_unseen(&mut state, self.lsn, &Ending::of(txn, &Lists::default(), Status::Aborted));
             }
         }
         drop(state);
         let has_aborted = |creator| creator != TxnId::NONE && transactions.status(creator) == Status::Aborted;
-        let abandoned = core.files.all().into_iter().filter(|(_, creator, _)| has_aborted(*creator));
-        self.drop_files(&abandoned.map(|(id, ..)| id).collect::<Vec<_>>());
-        self.unreadable.into_values().next().map_or(Ok(()), Err)
+        let abandoned = self.core.files.all().into_iter().filter(|(_, creator, _)| has_aborted(*creator));
+        self.drop_files(&abandoned.map(|(id, ..)| id).collect::<Vec<_>>())
+    }
+
+    /// The log has ended. Gives the next id.
+    pub(super) fn finish(mut self) -> Result<TxnId> {
+        self.come_to_rest()?;
+        self.abort_unfinished()?;
+        self.pages.unreadable.check()?;
+        let core = &self.core;
+        let prepared: Vec<_> =
+            core.transactions.lock().prepared.all().into_iter().map(|prepared| prepared.record.clone()).collect();
+        for record in prepared {
+            let locker = core.locks.restore(Holder::Prepared(record.gid.to_string()), &record.lists.locks);
+            let mut state = core.transactions.lock();
+            state.set_running(record.lists.ids(record.txn), locker.id);
+            state.prepared.get(&record.gid).expect("just listed").locker = Some(locker);
+        }
+        Ok(self.next_txn)
     }
 }

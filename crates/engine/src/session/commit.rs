@@ -34,6 +34,9 @@ impl Session {
         let txn = self.top_id();
         let mut lists = self.take_lists();
         lists.drop_on_abort.clear();
+        if !lists.invalidations.is_empty() {
+            lists.locks.extend(self.held.of_transaction().iter().filter(|(tag, mode)| tag.shuts_out_readers(*mode)));
+        }
         record::commit(&mut self.record, txn, clock::unix_micros(), &lists);
         // A file removed before its drop is durable would be missing from a table that the crash brought back.
         let committed = if durability == Durability::Deferred && lists.drop_on_commit.is_empty() {
@@ -85,7 +88,9 @@ impl Session {
 
     fn commit_without_record(&mut self, durability: Durability) -> Result<()> {
         if self.txn.id != TxnId::NONE {
-            self.end_unseen(self.txn.id, &self.txn.lists, Status::Committed, None);
+            // It has only locked rows, so to a standby, which lists every id as running, an abort says the same.
+            record::abort(&mut self.record, self.txn.id, &self.txn.lists);
+            self.end_unseen(self.txn.id, &self.txn.lists, Status::Committed);
         }
         let counters_lsn = self.txn.counters_lsn;
         self.reset();
@@ -112,16 +117,18 @@ impl Session {
         let lists =
             Lists { subtransactions: lists.subtransactions, drop_on_abort: lists.drop_on_abort, ..Lists::default() };
         record::abort(&mut self.record, first, &lists);
-        self.end_unseen(first, &lists, Status::Aborted, self.txn.has_logged.then_some(&self.record));
+        self.end_unseen(first, &lists, Status::Aborted);
+        self.txn.inserted.blame(&self.engine.0.files);
     }
 
-    fn end_unseen(&self, first: TxnId, lists: &Lists, status: Status, record: Option<&[u8]>) {
+    /// Appends the record that the session has made.
+    fn end_unseen(&self, first: TxnId, lists: &Lists, status: Status) {
         let core = &self.engine.0;
         let mut state = core.transactions.lock();
-        if let Some(record) = record {
-            core.wal.append(record);
+        if self.txn.has_logged || core.wal.has_room() {
+            core.wal.append(&self.record);
         }
-        core.transactions.end_unseen(&mut state, &Ending::of(first, lists, status));
+        core.transactions.end_unseen(&mut state, Lsn(0), &Ending::of(first, lists, status));
         let dropped = core.files.take(&lists.drop_on_abort);
         drop(state);
         core.locks.wake_transaction_waiters(&core.transactions);
@@ -151,7 +158,7 @@ impl Session {
     pub(super) fn lists_bytes(&self) -> usize {
         let Lists { subtransactions, drop_on_commit, drop_on_abort, invalidations, .. } = &self.txn.lists;
         let files = drop_on_commit.len() + drop_on_abort.len();
-        16 * (subtransactions.len() + files + invalidations.len() + self.held.transaction_count())
+        16 * (subtransactions.len() + files + invalidations.len() + self.held.of_transaction().len())
     }
 
     /// Releases the transaction's locks and readies the session for the next.

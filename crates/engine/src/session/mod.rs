@@ -4,21 +4,27 @@ mod commit;
 mod savepoint;
 mod two_phase;
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use surety_os::task;
+use surety_os::{clock, task};
 
 pub use commit::Durability;
 use savepoint::Level;
 pub use savepoint::Savepoint;
 
 use crate::files::{Extent, FileKind};
+use crate::heap::Inserted;
 use crate::lock::{HeldLocks, Locker, Waiter};
 use crate::record::{self, Lists};
 use crate::{
     ConnectionId, Counter, CounterState, Engine, Error, FileId, Holder, IfLocked, Index, Interrupt, LockMode,
     LockScope, LockTag, Lsn, Result, Snapshot, Table, TxnId, WaitLimits,
 };
+
+/// A session in the background rests after this much work.
+const SHIFT: Duration = Duration::from_millis(2);
 
 /// The transaction in progress.
 #[derive(Default)]
@@ -32,6 +38,7 @@ pub(crate) struct Transaction {
     has_command_written: bool,
     has_logged: bool,
     pub(crate) has_row_locks: bool,
+    pub(crate) inserted: Inserted,
     /// The newest record that reserves a value which it has drawn from a counter.
     pub(crate) counters_lsn: Lsn,
 }
@@ -68,6 +75,8 @@ pub struct Session {
     held: HeldLocks,
     interrupt: Interrupt,
     last_commit_lsn: Option<Lsn>,
+    /// In the background: how long it rests, and when it last did.
+    rest: Option<(Duration, Cell<Instant>)>,
 }
 
 impl Session {
@@ -82,6 +91,7 @@ impl Session {
             held: HeldLocks::default(),
             interrupt: Interrupt::default(),
             last_commit_lsn: None,
+            rest: None,
         }
     }
 
@@ -116,8 +126,10 @@ impl Session {
         Some(self.txn.id).filter(|id| *id != TxnId::NONE)
     }
 
+    /// The commit is then logged, so that the id is never given out again.
     pub fn assign_txn_id(&mut self) -> Result<TxnId> {
-        self.engine.0.wal.check()?;
+        self.engine.0.wal.reserve(0)?;
+        self.txn.has_logged = true;
         Ok(self.top_id())
     }
 
@@ -160,7 +172,26 @@ impl Session {
     /// For long work: lets other tasks run, and fails if the session should give up.
     pub(crate) fn pause(&self) -> Result<()> {
         task::yield_now();
+        if let Some((rest, rested_at)) =
+            self.rest.as_ref().filter(|(_, rested_at)| clock::now() >= rested_at.get() + SHIFT)
+        {
+            if self.engine.0.locks.is_in_the_way(self.locker.id, &self.engine.0.transactions) {
+                return Err(Error::Interrupted);
+            }
+            task::sleep(*rest);
+            rested_at.set(clock::now());
+        }
         self.waiter().check()
+    }
+
+    /// From now on its long work rests for `rest` every two milliseconds, and ends with [`Error::Interrupted`] when
+    /// somebody waits for one of its locks.
+    pub fn move_to_background(&mut self, rest: Duration) {
+        self.rest = Some((rest, Cell::new(clock::now())));
+    }
+
+    pub(crate) fn is_in_background(&self) -> bool {
+        self.rest.is_some()
     }
 
     /// Weak modes on an object touch nothing shared, and taking a lock again is nearly free.
@@ -214,7 +245,7 @@ impl Session {
         let id = core.files.next_id();
         record::create_file(&mut self.record, id, kind, creator);
         core.wal.append(&self.record);
-        core.files.add(id, creator, Extent::empty(kind));
+        core.files.add(id, creator, Extent::empty(kind), creator);
         self.txn.lists.drop_on_abort.push(id);
         Ok(id)
     }

@@ -29,7 +29,7 @@ impl Session {
             drop_on_commit: lists.drop_on_commit.len(),
             drop_on_abort: lists.drop_on_abort.len(),
             invalidations: lists.invalidations.len(),
-            locks: self.held.transaction_count(),
+            locks: self.held.of_transaction().len(),
         });
         Savepoint(self.txn.savepoints.len() - 1)
     }

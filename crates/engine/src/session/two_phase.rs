@@ -5,6 +5,7 @@ use std::sync::Arc;
 use surety_os::{clock, task};
 
 use super::Session;
+use crate::lock::PageLocks;
 use crate::record::{self, Lists, PrepareRecord};
 use crate::txn::{Ending, Phase, Status};
 use crate::{Error, GID_MAX_BYTES, Holder, Outcome, Result, TxnId};
@@ -64,7 +65,10 @@ impl Session {
         if self.held.has_mixed_scopes() {
             return Err(Error::MixedLockScopes);
         }
-        Ok(self.engine.0.wal.reserve(gid.len() + self.lists_bytes())?)
+        let core = &self.engine.0;
+        let locked_pages =
+            if self.txn.has_row_locks { core.row_locks.lock().pages_of(self.txn.lists.ids(self.txn.id)) } else { 0 };
+        Ok(core.wal.reserve(gid.len() + self.lists_bytes() + locked_pages * size_of::<PageLocks>())?)
     }
 
     /// Gives the transaction's id. After any error but [`Error::Stopped`], nothing has changed.
@@ -80,7 +84,7 @@ impl Session {
     fn finish_prepared(&mut self, gid: &str, database: u32, outcome: Outcome) -> Result<TxnId> {
         let (core, unix_micros) = (&self.engine.0, clock::unix_micros());
         // An outcome fits the log's margin, so a full disk does not keep a coordinator from deciding.
-        core.wal.check()?;
+        core.wal.check_writable()?;
         let mut state = core.transactions.lock();
         let durable = core.wal.durable();
         let Some(prepared) = state.prepared.get(gid) else {

@@ -21,7 +21,7 @@ impl Pool {
     /// `None` if a frame has been freed meanwhile.
     pub(super) fn evict_one(&self) -> Result<Option<(u32, Box<Page>)>> {
         for _ in 0..PINNED_RETRIES_MAX {
-            let mut dirty_skips = 0;
+            let (mut dirty_skips, mut cleaning) = (0, Ok(true));
             for _ in 0..3 * u64::from(self.capacity) {
                 let position = self.hand.fetch_add(1, Ordering::Relaxed);
                 let index = (position % u64::from(self.capacity)) as u32;
@@ -32,8 +32,9 @@ impl Pool {
                 if frame.is_dirty.load(Ordering::Acquire) {
                     dirty_skips += 1;
                     self.request_cleaning();
-                    if dirty_skips % DIRTY_SKIPS_MAX == 0 {
-                        self.clean_ahead()?;
+                    // On a full disk, reads go on for as long as some frame is clean.
+                    if dirty_skips % DIRTY_SKIPS_MAX == 0 && cleaning.is_ok() {
+                        cleaning = self.clean_ahead();
                     }
                 } else if let Some(page) =
                     frame.latch.try_write().and_then(|mut content| Pool::vacate(frame, &mut content))
@@ -44,6 +45,7 @@ impl Pool {
             if self.has_freed_frames() {
                 return Ok(None);
             }
+            cleaning?;
             self.wal.check()?;
             task::sleep(Duration::from_millis(1));
         }

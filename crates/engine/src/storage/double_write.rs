@@ -4,8 +4,8 @@
 //! leaves a whole copy of any page that it tears. Slots are reused in a new *generation*, which begins only when every
 //! home has been synced.
 //!
-//! The first 8 KiB hold "SURETYDW", a `u32` version, the `u64` generation and the CRC32C of these. Each slot is a page
-//! whose checksum is XORed with the low half of the generation, so that only current copies are valid.
+//! The first 8 KiB hold "SURETYDW", a `u32` version, the `u64` generation, the highest LSN of any page that was
+//! written before it, and the CRC32C of these. Each slot is a page whose checksum is XORed with the low half of the generation, so that only current copies are valid.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -21,7 +21,7 @@ use crate::{Error, FileId, Lsn, Result};
 
 const PATH: &str = "double-write";
 const MAGIC_AND_VERSION: &[u8; 12] = b"SURETYDW\x01\0\0\0";
-const HEADER_BYTES: usize = 24;
+const HEADER_BYTES: usize = 32;
 const BATCH_PAGES_MAX: u32 = 256;
 /// Each file that awaits its sync is kept open.
 const UNSYNCED_FILES_MAX: usize = 100;
@@ -61,6 +61,7 @@ impl Batch {
 pub(crate) struct DoubleWrite {
     file: Arc<dyn DiskFile>,
     generation: u64,
+    highest_lsn: Lsn,
     slots: u32,
     slots_used: u32,
     unsynced: BTreeMap<FileId, (Arc<Store>, Arc<dyn DiskFile>)>,
@@ -68,8 +69,8 @@ pub(crate) struct DoubleWrite {
     unfinished: Option<Batch>,
 }
 
-fn header(generation: u64) -> Vec<u8> {
-    let mut header = [&MAGIC_AND_VERSION[..], &generation.to_le_bytes()].concat();
+fn header(generation: u64, highest_lsn: Lsn) -> Vec<u8> {
+    let mut header = [&MAGIC_AND_VERSION[..], &generation.to_le_bytes(), &highest_lsn.0.to_le_bytes()].concat();
     header.extend_from_slice(&crc_fast::crc32_iscsi(&header).to_le_bytes());
     header
 }
@@ -80,13 +81,23 @@ impl DoubleWrite {
         let file = folder.disk.open(PATH, Access::Create).map_err(io_error("open", PATH))?;
         let mut stored = [0; HEADER_BYTES];
         file.read_at(&mut stored, 0).map_err(io_error("read", PATH))?;
-        let generation = u64::from_le_bytes(*stored[MAGIC_AND_VERSION.len()..].first_chunk().expect("in the header"));
-        if stored != [0; HEADER_BYTES] && stored[..] != header(generation) {
+        let word = |at: usize| {
+            u64::from_le_bytes(*stored[MAGIC_AND_VERSION.len() + at..].first_chunk().expect("in the header"))
+        };
+        let (generation, highest_lsn) = (word(0), Lsn(word(8)));
+        if stored != [0; HEADER_BYTES] && stored[..] != header(generation, highest_lsn) {
             return Err(Error::Corrupt { path: PATH.into(), offset: 0, problem: "the header is invalid".into() });
         }
         let slots = (bytes / PAGE_BYTES as u64).clamp(4, 1 << 20) as u32;
-        let mut ring =
-            DoubleWrite { file, generation, slots, slots_used: 0, unsynced: BTreeMap::new(), unfinished: None };
+        let mut ring = DoubleWrite {
+            file,
+            generation,
+            highest_lsn,
+            slots,
+            slots_used: 0,
+            unsynced: BTreeMap::new(),
+            unfinished: None,
+        };
         ring.repair(folder, wal)?;
         ring.begin_generation(folder, wal)?;
         folder.disk.sync_folder("").map_err(failed_sync(wal, "."))?;
@@ -102,6 +113,7 @@ impl DoubleWrite {
             if !self.read_slot(slot, &mut page)? {
                 break;
             }
+            self.highest_lsn = self.highest_lsn.max(page.lsn());
             let known = newest.entry((page.file(), page.number())).or_insert((page.lsn(), slot));
             *known = (page.lsn(), slot).max(*known);
         }
@@ -127,6 +139,11 @@ impl DoubleWrite {
         Ok(length == PAGE_BYTES && checksum == page.compute_checksum())
     }
 
+    /// No page on disk is newer, so a log that ends before this has lost its end.
+    pub(crate) fn highest_lsn(&self) -> Lsn {
+        self.highest_lsn
+    }
+
     /// The most pages that a batch may have.
     pub(crate) fn batch_pages(&self) -> usize {
         (self.slots / 2).min(BATCH_PAGES_MAX) as usize
@@ -150,11 +167,12 @@ impl DoubleWrite {
             batch.toggle_checksums(self.generation);
         }
         self.slots_used += batch.homes.len() as u32;
+        self.highest_lsn = self.highest_lsn.max(batch.lsn);
         self.unfinished = Some(batch);
         self.finish(folder, wal)
     }
 
-    fn finish(&mut self, folder: &Folder, wal: &Wal) -> Result<()> {
+    pub(super) fn finish(&mut self, folder: &Folder, wal: &Wal) -> Result<()> {
         let Some(batch) = self.unfinished.take() else { return Ok(()) };
         let mut bytes = &batch.bytes[..];
         let mut runs = batch.homes.chunk_by(|(a, first), (b, second)| a.id == b.id && first + 1 == *second);
@@ -194,7 +212,8 @@ impl DoubleWrite {
         self.sync_homes(wal)?;
         folder.disk.sync_folder(Folder::PATH).map_err(failed_sync(wal, Folder::PATH))?;
         // After a failure nobody knows which generation the disk has, so no slot may be written again.
-        let written = self.file.write_at(&header(self.generation + 1), 0).and_then(|()| self.file.sync());
+        let written =
+            self.file.write_at(&header(self.generation + 1, self.highest_lsn), 0).and_then(|()| self.file.sync());
         written.map_err(failed_sync(wal, PATH))?;
         (self.generation, self.slots_used) = (self.generation + 1, 0);
         Ok(())

@@ -8,13 +8,17 @@
 
 mod chunked;
 mod cleaner;
+mod copier;
 mod double_write;
 mod page;
 mod pool;
+mod small_file;
 mod store;
 
+pub(crate) use copier::PageCopier;
 pub(crate) use double_write::{Batch, DoubleWrite};
 pub use page::PAGE_BYTES;
 pub(crate) use page::{HEADER_BYTES, Page, PageKind};
 pub(crate) use pool::{Blank, Pin, Pool, WriteGuard};
+pub(crate) use small_file::SmallFile;
 pub(crate) use store::{Folder, Store};

@@ -17,6 +17,7 @@ use crate::{Error, FileId, Result};
 const OPEN_FILES_MAX: usize = 400;
 /// Set in the ids of the commit log's files.
 const COMMIT_LOG_BIT: u64 = 1 << 63;
+const COMMIT_LOG_PREFIX: &str = "commits-";
 
 /// One file of pages.
 pub(crate) struct Store {
@@ -64,14 +65,14 @@ impl Store {
         self.pages.fetch_max(page + 1, Ordering::AcqRel);
     }
 
-    pub(super) fn is_removed(&self) -> bool {
+    pub(crate) fn is_removed(&self) -> bool {
         self.is_removed.load(Ordering::Acquire)
     }
 
     pub(crate) fn path(&self) -> String {
         match self.id.0 & COMMIT_LOG_BIT {
             0 => format!("{}/{}", Folder::PATH, self.id.0),
-            _ => format!("{}/commits-{}", Folder::PATH, self.id.0 ^ COMMIT_LOG_BIT),
+            _ => format!("{}/{COMMIT_LOG_PREFIX}{}", Folder::PATH, self.id.0 ^ COMMIT_LOG_BIT),
         }
     }
 
@@ -92,7 +93,7 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub(super) const PATH: &str = "data";
+    pub(crate) const PATH: &str = "data";
 
     pub(crate) fn open(disk: Arc<dyn Disk>) -> Result<Folder> {
         disk.create_folder(Folder::PATH).map_err(io_error("create", Folder::PATH))?;
@@ -147,10 +148,12 @@ impl Folder {
         }
     }
 
-    /// Removes the tables and indexes that `is_known` does not claim.
+    /// Removes the stores that `is_known` does not claim.
     pub(crate) fn remove_orphans(&self, is_known: impl Fn(FileId) -> bool) -> Result<()> {
         for name in self.disk.list(Folder::PATH).map_err(io_error("list", Folder::PATH))? {
-            if name.parse().is_ok_and(|id| !is_known(FileId(id))) {
+            let (number, kind) =
+                name.strip_prefix(COMMIT_LOG_PREFIX).map_or((&name[..], 0), |number| (number, COMMIT_LOG_BIT));
+            if number.parse().is_ok_and(|number: u64| !is_known(FileId(kind | number))) {
                 self.remove_path(&format!("{}/{name}", Folder::PATH));
             }
         }

@@ -1,10 +1,12 @@
 //! Tests of the engine as a whole, most of them on the simulated disk.
 
 mod btree;
+mod commit_log;
 mod double_write;
 mod heap;
 mod locks;
 mod power_cuts;
+mod replication;
 mod snapshots;
 
 use std::ops::Bound::Unbounded;
@@ -53,7 +55,13 @@ impl Db {
     }
 
     fn after_power_cut(&self) -> Db {
-        Db::open(self.disk.cut_power(), self.engine.0.config.clone()).unwrap()
+        self.after_crash_as(self.engine.0.config.clone())
+    }
+
+    fn after_crash_as(&self, config: Config) -> Db {
+        let disk = self.disk.cut_power();
+        self.engine.stop("the power is cut");
+        Db::open(disk, config).unwrap()
     }
 
     fn session(&self) -> Session {

@@ -19,12 +19,12 @@ const CLIENTS: usize = 4;
 
 /// Each client counts its transfers in a row of its own, after the accounts.
 #[derive(Default)]
-struct Progress {
+pub(super) struct Progress {
     durable: AtomicI64,
     attempted: AtomicI64,
 }
 
-fn create_rows(engine: &Engine) {
+pub(super) fn create_rows(engine: &Engine) {
     let (table, mut session) = (engine.root_table(), engine.session(ConnectionId(0)));
     for key in 0..ACCOUNTS + CLIENTS as i64 {
         let id = table.insert(&mut session, row(key, 0, 500).row(), FILL).unwrap();
@@ -94,7 +94,7 @@ fn transfer(session: &mut Session, client: usize, progress: &Progress, rng: &mut
 }
 
 /// Checks that the accounts balance and that the index agrees with the table. Gives the clients' counts.
-fn audit(session: &mut Session) -> Result<Vec<i64>> {
+pub(super) fn audit(session: &mut Session) -> Result<Vec<i64>> {
     let (table, snapshot) = (session.engine().root_table(), session.snapshot());
     let (rows, mut indexed, mut buffer) = (scan(&table, session, &snapshot)?, Vec::new(), RowBuf::default());
     for (key, id) in entries(&session.engine().root_index())? {
@@ -110,7 +110,7 @@ fn audit(session: &mut Session) -> Result<Vec<i64>> {
 }
 
 /// Runs the clients, an auditor and a vacuum, each until it has done `rounds` or has met an error. Gives the errors.
-fn work(engine: &Engine, progress: &Arc<[Progress; CLIENTS]>, rounds: usize, seed: u64) -> Vec<Error> {
+pub(super) fn work(engine: &Engine, progress: &Arc<[Progress; CLIENTS]>, rounds: usize, seed: u64) -> Vec<Error> {
     let errors = Arc::new(parking_lot::Mutex::new(Vec::new()));
     let start = |who: usize| {
         let (mut session, progress, errors) =
@@ -134,7 +134,7 @@ fn work(engine: &Engine, progress: &Arc<[Progress; CLIENTS]>, rounds: usize, see
     ended.into_iter().flatten().collect()
 }
 
-fn check_recovery(engine: &Engine, progress: &[Progress; CLIENTS]) -> Result<()> {
+pub(super) fn check_recovery(engine: &Engine, progress: &[Progress; CLIENTS]) -> Result<()> {
     let mut session = engine.session(ConnectionId(0));
     audit(&mut session)?;
     engine.prepared().iter().try_for_each(|prepared| session.commit_prepared(&prepared.gid, 0).map(drop))?;

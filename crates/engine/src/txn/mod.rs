@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 use surety_os::sim;
 use surety_wal::{Durable, Pace};
 
-pub(crate) use commit_log::{CommitLog, Status};
+pub(crate) use commit_log::{CommitLog, IDS_PER_PAGE, Status};
 use deferred::DeferredCache;
 use invalidations::Invalidations;
 pub use prepared::{Outcome, PreparedInfo};
@@ -33,6 +33,7 @@ pub(crate) use snapshot::View;
 
 use crate::lock::LockerId;
 use crate::record::Lists;
+use crate::storage::Store;
 use crate::{Config, Lsn, Stats, TxnId};
 
 /// The end of a transaction, or of some of its subtransactions.
@@ -93,7 +94,8 @@ pub(crate) struct Transactions {
     pub(crate) commit_log: CommitLog,
     snapshots: SnapshotCache,
     pub(crate) invalidations: Invalidations,
-    /// The lowest id in the deferred cache, or `u64::MAX`.
+    /// The lowest id in the deferred cache, or `u64::MAX`. Zero during replay, where no hint is set: it would
+    /// make a page newer than its LSN says.
     lowest_deferred: AtomicU64,
 }
 
@@ -112,7 +114,7 @@ impl Transactions {
             commit_log,
             snapshots: SnapshotCache::new(config.snapshot_cache),
             invalidations: Invalidations::default(),
-            lowest_deferred: AtomicU64::new(u64::MAX),
+            lowest_deferred: AtomicU64::new(0),
         }
     }
 
@@ -142,6 +144,19 @@ impl Transactions {
         txn.0 < self.lowest_deferred.load(Ordering::SeqCst) || !sim::keeps("hint-bit-rule")
     }
 
+    pub(crate) fn allow_hints(&self) {
+        self.lowest_deferred.store(u64::MAX, Ordering::SeqCst);
+    }
+
+    pub(crate) fn oldest_running(&self) -> TxnId {
+        self.lock().oldest_running()
+    }
+
+    pub(crate) fn cut_commit_log(&self, cut: TxnId) -> Vec<Arc<Store>> {
+        let _state = self.lock();
+        self.commit_log.cut_below(cut)
+    }
+
     pub(crate) fn locker_of(&self, txn: TxnId) -> Option<LockerId> {
         let state = self.lock();
         state.running.binary_search_by_key(&txn, |(txn, _)| *txn).ok().map(|at| state.running[at].1)
@@ -153,8 +168,15 @@ impl Transactions {
 
     /// Ends what no snapshot could ever see: aborted work, or a transaction that wrote nothing. The cached snapshot
     /// goes on listing it as running, which hides the same rows.
-    pub(crate) fn end_unseen(&self, state: &mut State, ending: &Ending) {
-        self.finish(state, Lsn(0), ending);
+    pub(crate) fn end_unseen(&self, state: &mut State, lsn: Lsn, ending: &Ending) {
+        self.finish(state, lsn, ending);
+    }
+
+    /// For a standby's readers.
+    pub(crate) fn publish_replayed(&self, lsn: Lsn, ending: &Ending) {
+        let mut state = self.lock();
+        self.snapshots.outdate();
+        self.finish(&mut state, lsn, ending);
     }
 
     /// Publishes a commit whose record, at `lsn`, is not yet durable.

@@ -65,7 +65,7 @@ impl Prepared {
 pub(crate) struct PreparedTable {
     by_gid: HashMap<Arc<str>, Prepared>,
     /// Subtransactions too.
-    by_txn: HashMap<TxnId, Arc<str>>,
+    by_txn: HashMap<TxnId, Arc<PrepareRecord>>,
     /// Oldest first.
     outcomes: VecDeque<(Arc<str>, Outcome)>,
     /// Each GID's newest outcome, and how often it is in `outcomes`.
@@ -90,7 +90,7 @@ impl PreparedTable {
         locker: Option<Arc<Locker>>,
         lsn: Lsn,
     ) {
-        self.by_txn.extend(record.lists.ids(record.txn).map(|id| (id, record.gid.clone())));
+        self.by_txn.extend(record.lists.ids(record.txn).map(|id| (id, record.clone())));
         self.by_gid
             .insert(record.gid.clone(), Prepared { record, has_row_locks, locker, phase: Phase::Undecided(lsn) });
     }
@@ -105,7 +105,8 @@ impl PreparedTable {
         self.by_gid.get_mut(gid)
     }
 
-    pub(crate) fn gid_of(&self, txn: TxnId) -> Option<Arc<str>> {
+    /// Of the prepared transaction that has this id or subtransaction.
+    pub(crate) fn record_of(&self, txn: TxnId) -> Option<Arc<PrepareRecord>> {
         self.by_txn.get(&txn).cloned()
     }
 

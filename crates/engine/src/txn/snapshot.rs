@@ -7,7 +7,7 @@
 //! Lock order: the state of transactions, then `held`.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::{State, Transactions};
 use crate::stats::Tally;
-use crate::{Stats, TxnId};
+use crate::{Error, Result, Stats, TxnId};
 
 /// Which transactions had ended at one moment.
 #[derive(Debug, Default)]
@@ -25,11 +25,14 @@ pub(crate) struct View {
     bound: TxnId,
     /// Ascending. It lists its taker's own transaction like any other.
     running: Box<[TxnId]>,
+    /// A standby has stopped waiting for its holders.
+    is_revoked: AtomicBool,
 }
 
 impl View {
     fn of(state: &State, generation: u64) -> View {
-        View { generation, bound: state.next, running: state.running.iter().map(|(txn, _)| *txn).collect() }
+        let running = state.running.iter().map(|(txn, _)| *txn).collect();
+        View { generation, bound: state.next, running, is_revoked: AtomicBool::new(false) }
     }
 
     #[inline]
@@ -54,6 +57,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// On a standby, what has been read through the snapshot is right only if this succeeds afterwards.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.view().is_revoked.load(Ordering::SeqCst) { Err(Error::RecoveryConflict) } else { Ok(()) }
+    }
+
     #[inline]
     pub(crate) fn view(&self) -> &View {
         &self.hold.0
@@ -111,6 +120,22 @@ impl Transactions {
 
     pub(crate) fn generation(&self) -> u64 {
         self.snapshots.generation.load(Ordering::SeqCst)
+    }
+
+    /// Starts a new generation, and gives the one that has ended.
+    pub(crate) fn close_generation(&self) -> u64 {
+        let _state = self.lock();
+        self.snapshots.generation.fetch_add(1, Ordering::SeqCst)
+    }
+
+    /// Moves the horizon past `generation`, whoever holds it.
+    pub(crate) fn revoke_views_through(&self, generation: u64) {
+        self.close_generation();
+        let _newer = self.hold_view();
+        let mut held = self.snapshots.held.lock();
+        while let Some((_, view)) = held.pop_front_if(|(_, view)| view.generation <= generation) {
+            view.is_revoked.store(true, Ordering::SeqCst);
+        }
     }
 
     fn rebuild(&self) -> Arc<Hold> {
