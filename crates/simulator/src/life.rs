@@ -146,7 +146,7 @@ impl Lives {
         match trouble {
             Trouble::Fails(fault) => self.disk.fail(fault, "", self.rng.u64(..10)),
             Trouble::FillsUp => self.disk.set_full(true),
-            Trouble::Stalls => self.disk.stall_syncs("wal/"),
+            Trouble::Stalls => self.disk.stall_syncs("pg_wal/"),
             Trouble::LosesPower => self.disk.cut_after(self.rng.u64(..40)),
         }
     }

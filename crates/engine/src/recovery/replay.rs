@@ -231,6 +231,7 @@ impl Replay {
         self.pages.unreadable.check()?;
         self.workers = None;
         self.list_running(self.oldest_running);
+        self.core.transactions.close_generation();
         self.readers = Some(Readers::new(Engine(self.core.clone()).session(ConnectionId(0)), recovery.clone()));
         Ok(())
     }
@@ -264,6 +265,8 @@ impl Replay {
             state.set_running(record.lists.ids(record.txn), locker.id);
             state.prepared.get(&record.gid).expect("just listed").locker = Some(locker);
         }
+        // A checkpoint may have had a snapshot built halfway.
+        core.transactions.close_generation();
         Ok(self.next_txn)
     }
 }

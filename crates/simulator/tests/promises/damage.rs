@@ -32,7 +32,7 @@ fn any_flipped_byte_in_a_synced_prepare_record_stops_the_start() {
         rig.prepare("g", "UPDATE t SET v = 1");
         let end = engine.insert_lsn().0;
         rig.run("INSERT INTO t VALUES (4)");
-        let path = rig.disk().files("wal/0").remove(0).0;
+        let path = rig.disk().files("pg_wal/0").remove(0).0;
         for position in start..end {
             let disk = rig.disk().fork(0);
             disk.flip_byte(&path, position % QUIET.segment_bytes);

@@ -48,7 +48,7 @@ fn after_a_failed_sync_nothing_more_is_acknowledged_and_nothing_acknowledged_is_
 
 #[test]
 fn a_failed_sync_of_the_log_or_of_a_table_stops_the_server() {
-    for path in ["wal/0", "data/", "double-write"] {
+    for path in ["pg_wal/0", "data/", "double-write"] {
         test_with(0, QUIET, move |rig| {
             rig.disk().fail(Fault::Sync, path, 0);
             assert!(rig.attempt("UPDATE t SET v = 1").and_then(|_| rig.attempt("CHECKPOINT")).is_err());

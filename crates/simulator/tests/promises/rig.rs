@@ -17,7 +17,7 @@ pub const QUIET: Sizes = Sizes {
     wal_writer_delay: Duration::from_secs(100),
 };
 pub const CRAMPED: Sizes = Sizes { buffer_pages: 16, ..QUIET };
-pub const LOG: &str = "wal/";
+pub const LOG: &str = "pg_wal/";
 pub const GIDS: &str = "SELECT gid FROM pg_prepared_xacts ORDER BY gid";
 /// The values of the table `t`, with which every rig starts: keys 1 to 3, and `v` zero.
 pub const VALUES: &str = "SELECT v FROM t ORDER BY k";

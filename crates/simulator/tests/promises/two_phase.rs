@@ -61,11 +61,11 @@ fn a_checkpoint_cut_at_any_io_restores_each_prepared_transaction_once() {
 fn a_prepared_transaction_outlives_the_log_that_it_was_written_in() {
     test(|mut rig| {
         rig.prepare("g", "UPDATE t SET v = 1");
-        let first_segment = rig.disk().files("wal/0").remove(0);
+        let first_segment = rig.disk().files("pg_wal/0").remove(0);
         rig = rig.crash();
         rig.load("big", 1000);
         rig.run("CHECKPOINT");
-        assert!(!rig.disk().files("wal/0").contains(&first_segment));
+        assert!(!rig.disk().files("pg_wal/0").contains(&first_segment));
         rig = rig.crash();
         rig.run("COMMIT PREPARED 'g'");
         rig = rig.crash();
@@ -222,13 +222,13 @@ fn a_prepare_and_its_outcome_each_cost_one_sync_of_the_log_and_no_file() {
     test(|rig| {
         // The first segments are made ahead, in the background.
         settle();
-        let (mut client, all, log) = (rig.connect(), rig.disk().counts(""), rig.disk().counts("wal/0"));
+        let (mut client, all, log) = (rig.connect(), rig.disk().counts(""), rig.disk().counts("pg_wal/0"));
         for verb in ["COMMIT", "ROLLBACK"].repeat(50) {
             client.run("BEGIN; UPDATE t SET v = v + 1 WHERE k = 1; PREPARE TRANSACTION 'g'");
             client.run(&format!("{verb} PREPARED 'g'"));
         }
         assert_eq!(rig.disk().counts("").creations, all.creations);
-        assert_eq!([rig.disk().counts("").syncs - all.syncs, rig.disk().counts("wal/0").syncs - log.syncs], [200; 2]);
+        assert_eq!([rig.disk().counts("").syncs - all.syncs, rig.disk().counts("pg_wal/0").syncs - log.syncs], [200; 2]);
     });
 }
 

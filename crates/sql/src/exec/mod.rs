@@ -34,7 +34,7 @@ use self::run::{Run, Shared};
 pub(crate) use self::table::{RowReader, TableWriter, build_index, fill_of, rewrite};
 pub(crate) use self::triggers::TriggerCall;
 use crate::plan::Plan;
-use crate::session::Context;
+use crate::session::{Context, EngineResult};
 
 /// The running state of one plan on one connection.
 pub(crate) struct Execution {
@@ -78,7 +78,9 @@ impl Execution {
     pub fn next(&mut self, cx: &mut Context) -> Result<Option<&[Value]>> {
         let root = self.root.as_mut().ok_or_else(|| Error::internal("the statement has not been started"))?;
         let run = &mut Run { cx, registers: &mut self.registers, shared: &mut self.shared };
-        let row = root.next(run)?;
+        let row = root.next(run);
+        run.shared.snapshot.as_ref().map_or(Ok(()), |snapshot| snapshot.check()).sql()?;
+        let row = row?;
         match row {
             Some(_) => self.row_count += 1,
             None => ops::finish_writes(run)?,

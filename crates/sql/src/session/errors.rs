@@ -68,6 +68,14 @@ fn convert(fault: Fault) -> Error {
         Fault::GidOfOtherDatabase => plain(SqlState::FEATURE_NOT_SUPPORTED)
             .with_hint("Connect to the database where the transaction was prepared to finish it."),
         Fault::MixedLockScopes => plain(SqlState::FEATURE_NOT_SUPPORTED),
+        Fault::InRecovery => plain(SqlState::READ_ONLY_SQL_TRANSACTION),
+        Fault::RecoveryConflict => plain(SqlState::SERIALIZATION_FAILURE)
+            .with_detail("User query might have needed to see row versions that must be removed."),
+        Fault::LogRemoved(_) => plain(SqlState::UNDEFINED_FILE),
+        Fault::SlotExists(_) => plain(SqlState::DUPLICATE_OBJECT),
+        Fault::SlotUnknown(_) => plain(SqlState::UNDEFINED_OBJECT),
+        Fault::SlotActive(_) => plain(SqlState::OBJECT_IN_USE),
+        Fault::SlotLost(_) => plain(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE),
         Fault::TooManyPrepared(0) => error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "prepared transactions are disabled")
             .with_hint("Set \"max_prepared_transactions\" to a nonzero value."),
         Fault::TooManyPrepared(limit) => plain(SqlState::OUT_OF_MEMORY)

@@ -134,7 +134,7 @@ fn a_flipped_byte_in_a_page_is_reported_with_file_and_offset_and_other_tables_st
 
 #[test]
 fn a_flipped_byte_in_the_checkpoint_or_the_middle_of_the_log_stops_the_start_and_is_located() {
-    for (signal, place) in [(Signal::TERM, "checkpoint"), (Signal::KILL, "wal")] {
+    for (signal, place) in [(Signal::TERM, "checkpoint"), (Signal::KILL, "pg_wal")] {
         let server = stopped_with_needle(signal);
         let (path, flipped) = flip_needle(server.folder.path(), place);
         let said = refusal(server.folder.path(), &[]);
