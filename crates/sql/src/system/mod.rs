@@ -4,6 +4,7 @@ mod activity;
 mod commit;
 mod connection;
 mod locks;
+mod zones;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -25,7 +26,7 @@ pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
 }
 
 pub fn all_views() -> impl Iterator<Item = &'static SystemView> {
-    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS]
+    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS, zones::VIEWS]
         .into_iter()
         .flatten()
         .chain(crate::pg_catalog::views())

@@ -101,7 +101,12 @@ fn literal(constant: &raw::A_Const) -> Result<Expr> {
         Some(Node::Integer(value)) => Literal::Integer(*value),
         Some(Node::Float(digits)) => Literal::Number(digits.to_string()),
         Some(Node::String(text)) => Literal::String(text.to_string()),
-        Some(_) => return Err(unsupported("a bit string", constant.location)),
+        Some(Node::BitString(digits)) => {
+            let operand = Box::new(at(ExprKind::Literal(Literal::String(digits.to_string())), constant.location)?);
+            let to = TypeName { name: QualifiedName::in_schema("pg_catalog", "bit"), modifiers: vec![], is_array: false };
+            return at(ExprKind::Cast { operand, to: Box::new(to) }, constant.location);
+        }
+        Some(_) => return Err(unsupported("this kind of constant", constant.location)),
     };
     at(ExprKind::Literal(literal), constant.location)
 }

@@ -60,7 +60,9 @@ fn required_context(from: Type, to: Type) -> Option<CastContext> {
         (Timestamp | TimestampTz, Date | Time) | (TimestampTz, Timestamp | TimeTz) | (Interval | TimeTz, Time) => {
             Assignment
         }
-        (Json, Jsonb) | (Jsonb, Json) => Assignment,
+        (Cidr, Inet) | (Bit, VarBit) | (VarBit, Bit) => Implicit,
+        (Int4 | Int8, Bit) | (Bit, Int4 | Int8) => Explicit,
+        (Inet, Cidr) | (Json, Jsonb) | (Jsonb, Json) => Assignment,
         (Jsonb, b) if b == Bool || rung(b).is_some() => Explicit,
         (Composite, Record) | (Record, Composite) => Implicit,
         (Array | Int2Vector | OidVector, Array) => required_context(from.element()?, to.element()?)?,
@@ -83,6 +85,7 @@ impl Cast {
         let same_values = match (self.from.kind(), self.to.kind()) {
             _ if self.from.is(self.to) => true,
             (Int2, Int4 | Int8) | (Int4, Int8) | (Float4, Float8) | (Composite, Record) => true,
+(Cidr, Inet) | (Bit, VarBit) | (VarBit, Bit) => true,
             (Text | Varchar | Name | NodeTree | Unknown, Text | Varchar) => true,
             (Array, Array) => return self.of_items().is_some_and(Cast::is_noop),
             (a, b) => is_oid(a) && (is_oid(b) || b == Int8),
@@ -146,7 +149,8 @@ fn fit(value: Value, ty: Type, context: CastContext) -> Result<Value> {
         Value::Numeric(number) if let Some((precision, scale)) = ty.precision_and_scale() => {
             number.fit(precision, scale)?.into()
         }
-        Value::Time(micros) => Value::Time(round(micros)),
+        Value::Bytes(bits) => crate::codec::bits::fit(&bits, ty, context)?,
+Value::Time(micros) => Value::Time(round(micros)),
         Value::TimeTz { micros, seconds_east } => Value::TimeTz { micros: round(micros), seconds_east },
         Value::Timestamp(micros) if datetime::is_finite(micros) => Value::Timestamp(round(micros)),
         Value::Interval(interval) => interval.fit(ty)?.into(),

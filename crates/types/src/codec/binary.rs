@@ -2,11 +2,12 @@
 
 use num_bigint::BigInt;
 
-use super::{Append, check_utf8, element_of, parse_text, write_text};
+use super::network::Network;
+use super::{Append, bits, check_utf8, element_of, parse_text, write_text};
 use crate::datetime::{self, DAY};
 use crate::numeric::{Decimal, Rounding};
 use crate::{Array, CastContext, Context, Dimension, Error, Interval, Kind, Numeric, Oid, Record, Result, Type, Value};
-use crate::{apply_modifier, bail, error};
+use crate::{Category, apply_modifier, bail, error};
 
 const JSONB_VERSION: u8 = 1;
 const NUMERIC_NEGATIVE: u16 = 0x4000;
@@ -92,9 +93,11 @@ pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::Uuid => Value::Uuid(input.take()?),
         Kind::PgLsn | Kind::Xid8 => Value::Unsigned(input.i64()? as u64),
         Kind::Tid => Value::Tid { page: input.i32()? as u32, slot: input.i16()? as u16 },
-        Kind::Jsonb => match input.take()? {
+        Kind::Inet | Kind::Cidr => parse_network(input, ty)?.into(),
+        Kind::Bit | Kind::VarBit => bits::unpack(input.rest()).ok_or_else(|| invalid("invalid length in external bit string"))?,
+        Kind::Jsonb | Kind::JsonPath => match input.take()? {
             [JSONB_VERSION] => parse_text(check_utf8(input.rest())?, ty, cx)?,
-            [version] => bail!(INTERNAL_ERROR, "unsupported jsonb version number {version}"),
+            [version] => bail!(INTERNAL_ERROR, "unsupported {ty} version number {version}"),
         },
         Kind::Array | Kind::Int2Vector | Kind::OidVector => parse_array(input, ty, cx)?.into(),
         Kind::Record | Kind::Composite => parse_record(input, ty, cx)?,
@@ -104,6 +107,17 @@ pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
         return Err(invalid("incorrect binary data format"));
     }
     apply_modifier(value, ty, CastContext::Assignment)
+}
+
+fn address_family(network: Network) -> u8 {
+    network.family() / 2
+}
+
+fn parse_network(input: &mut Input, ty: Type) -> Result<Network> {
+    let [family, prefix, _, length] = input.take()?;
+    let network = input.0.split_off(..length.into()).and_then(|octets| Network::from_octets(octets, prefix));
+    let is_valid = |network: &Network| address_family(*network) == family && (ty.kind() == Kind::Inet || *network == network.masked());
+    network.filter(is_valid).ok_or_else(|| invalid(&format!("invalid external \"{ty}\" value")))
 }
 
 fn parse_numeric(input: &mut Input) -> Result<Numeric> {
@@ -181,6 +195,12 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         Value::Float(number) if ty.kind() == Kind::Float4 => out.extend((number as f32).to_be_bytes()),
         Value::Float(number) => out.extend(number.to_be_bytes()),
         Value::Numeric(ref number) => write_numeric(number, out),
+        Value::Bytes(_) if ty.category() == Category::Network => {
+            let network = Network::of(value);
+            out.extend([address_family(network), network.prefix, (ty.kind() == Kind::Cidr).into(), network.width / 8]);
+            out.extend(network.octets());
+        }
+        Value::Bytes(ref bits) if ty.category() == Category::BitString => bits::pack(bits, out),
         Value::Bytes(ref bytes) => out.extend_from_slice(bytes),
         Value::Date(days) => out.extend(days.to_be_bytes()),
         Value::Time(micros) | Value::Timestamp(micros) => out.extend(micros.to_be_bytes()),
@@ -199,7 +219,8 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         }
         Value::Array(ref array) => write_array(array, element_of(ty)?, cx, out)?,
         Value::Record(ref record) => write_record(record, cx, out)?,
-        Value::Text(ref text) => _ = out.text(text),
+        Value::Text(ref path) if ty.kind() == Kind::JsonPath => out.extend([JSONB_VERSION].into_iter().chain(path.bytes())),
+Value::Text(ref text) => _ = out.text(text),
         Value::Enum(_) | Value::Null => write_text(value, ty, cx, out)?,
     }
     Ok(())

@@ -7,7 +7,7 @@
 //! | float | `01`, then the bits with the sign flipped, or all flipped if negative; one zero and one NaN |
 //! | numeric | a class from `01` (-Infinity) to `06` (NaN); the exponent as an integer, pairs of digits plus one, `00` |
 //! | text | `01`, the bytes (for `char(n)`, without trailing blanks), `00` |
-//! | bytea | `01`, the bytes with `00` as `00 FF`, then `00 00` |
+//! | bytea; inet as stored; a bit string as text | `01`, the bytes with `00` as `00 FF`, then `00 00` |
 //! | uuid, interval | `01` and 16 bytes |
 //! | array, row | `01`, the items' keys, `00`; an array's dimensions follow as integers |
 //! | jsonb | a class byte; a container's size as an integer; the content |

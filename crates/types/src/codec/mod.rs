@@ -4,9 +4,11 @@
 
 mod array_text;
 mod binary;
+pub(crate) mod bits;
 pub(crate) mod bytea;
 pub(crate) mod float;
 mod key;
+pub(crate) mod network;
 pub(crate) mod number;
 mod quote;
 mod record_text;

@@ -7,6 +7,9 @@
 //! |---|---|
 //! | bool, `"char"`, integers, OIDs, floats, date, time, timestamps, `pg_lsn`, uuid | as many as `pg_type.typlen` |
 //! | text, `json`, bytea | the bytes; `char(n)` with its blanks |
+//! | `jsonpath` | its text |
+//! | inet, cidr | 4 or 6; the network's address; the length of its prefix; the address |
+//! | bit strings | the count of bits (4 bytes, big-endian); the bits, eight to a byte from the left |
 //! | timetz; interval; tid | microseconds, seconds east; microseconds, days, months; page, slot |
 //! | enum | the label's rank with its bytes reversed, as a varint |
 //! | numeric | varint 0 (NaN), 1 (Infinity), 2 (-Infinity) or scale + 3; then the coefficient in two's complement |
@@ -19,7 +22,8 @@ use std::sync::Arc;
 
 use num_bigint::BigInt;
 
-use super::{Append, element_of};
+use super::network::Network;
+use super::{Append, bits, element_of};
 use crate::json::MAX_DEPTH;
 use crate::numeric::Decimal;
 use crate::{Array, Dimension, Field, Interval, Json, Kind, Numeric, Result, RowShape, Text, Type, Value, error};
@@ -126,7 +130,8 @@ fn encode(value: &Value, ty: Type, out: &mut Vec<u8>) {
         Value::Float(number) => out.extend(number.to_le_bytes()),
         Value::Numeric(ref number) => write_numeric(number, out),
         Value::Text(ref text) => _ = out.text(text),
-        Value::Bytes(ref bytes) => out.extend_from_slice(bytes),
+        Value::Bytes(ref bits) if matches!(ty.kind(), Kind::Bit | Kind::VarBit) => bits::pack(bits, out),
+Value::Bytes(ref bytes) => out.extend_from_slice(bytes),
         Value::Date(days) => out.extend(days.to_le_bytes()),
         Value::Time(micros) | Value::Timestamp(micros) => out.extend(micros.to_le_bytes()),
         Value::TimeTz { micros, seconds_east } => {
@@ -262,7 +267,9 @@ fn decode(bytes: &[u8], ty: Type) -> Option<Value> {
         Kind::Float8 => Value::Float(f64::from_le_bytes(input.take()?)),
         Kind::Numeric => return read_numeric(bytes).map(Value::Numeric),
         Kind::Bytea => return Some(bytes.into()),
-        Kind::Date => Value::Date(input.i32()?),
+        Kind::Bit | Kind::VarBit => return bits::unpack(bytes),
+Kind::Inet | Kind::Cidr => return Network::decode(bytes).map(Value::from),
+Kind::Date => Value::Date(input.i32()?),
         Kind::Time => Value::Time(input.i64()?),
         Kind::TimeTz => Value::TimeTz { micros: input.i64()?, seconds_east: input.i32()? },
         Kind::Timestamp | Kind::TimestampTz => Value::Timestamp(input.i64()?),

@@ -6,11 +6,13 @@ use super::number::{parse_int, parse_unsigned};
 use super::{
     Append, array_text, bytea, element_of, float, into_string, invalid_syntax, is_space, record_text, trim_space,
 };
+use super::{bits, network::Network};
+use crate::json::path::Path;
 use crate::datetime::{self, output};
 use crate::{
     Array, ByteaOutput, CastContext, Context, EnumLabel, Error, Json, Kind, Numeric, Oid, Result, Text, Type, Value,
 };
-use crate::{apply_modifier, bail, error};
+use crate::{Category, apply_modifier, bail, error};
 
 const MAX_NAME_BYTES: usize = 63;
 
@@ -59,6 +61,9 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::Interval => datetime::parse_interval(text, ty, cx.formats().interval_style)?.into(),
         Kind::Uuid => Value::Uuid(parse_uuid(text).ok_or_else(invalid)?),
         Kind::Json => crate::json::parse::parse(text).map(|_| Value::Text(Text::new(text)))?,
+        Kind::JsonPath => Path::parse(text)?.to_string().into(),
+        Kind::Inet | Kind::Cidr => Network::parse(text, ty)?.into(),
+        Kind::Bit | Kind::VarBit => bits::parse(text)?,
         Kind::Jsonb => Json::parse(text)?.into(),
         Kind::Oid | Kind::Xid | Kind::Cid => Value::Int(parse_unsigned(text, ty)? as i64),
         Kind::Xid8 => Value::Unsigned(parse_unsigned(text, ty)?),
@@ -125,6 +130,8 @@ pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) 
         Value::Bool(flag) => out.push(if flag { b't' } else { b'f' }),
         Value::Float(number) => float::write(number, ty.kind() == Kind::Float4, cx.formats().extra_float_digits, out),
         Value::Numeric(ref number) => number.write(out),
+        Value::Bytes(_) if ty.category() == Category::Network => _ = out.text(&Network::of(value).to_text(ty.kind())),
+        Value::Bytes(ref bits) if ty.category() == Category::BitString => out.extend_from_slice(bits),
         Value::Bytes(ref bytes) => match cx.formats().bytea_output {
             ByteaOutput::Hex => bytea::write_hex(bytes, out.text("\\x")),
             ByteaOutput::Escape => bytea::write_escaped(bytes, false, out),

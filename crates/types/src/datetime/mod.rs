@@ -20,7 +20,7 @@ pub(crate) use interval_input::parse_interval;
 pub(crate) use interval_output::write_interval;
 pub(crate) use lexer::Fault;
 pub use style::{DateStyle, IntervalStyle};
-pub use zone::TimeZone;
+pub use zone::{TimeZone, ZoneState};
 
 use crate::{Error, Result, error};
 

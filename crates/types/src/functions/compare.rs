@@ -37,7 +37,7 @@ const ORDERED: &[(Type, &str)] = &[
     (BOOL, "bool"), (NUMERIC, "numeric_"), (BPCHAR, "bpchar"), (NAME, "name"), (CHAR, "char"), (BYTEA, "bytea"),
     (DATE, "date_"), (TIME, "time_"), (TIMETZ, "timetz_"), (TIMESTAMP, "timestamp_"), (TIMESTAMPTZ, "timestamptz_"),
     (INTERVAL, "interval_"), (UUID, "uuid_"), (JSONB, "jsonb_"), (OID, "oid"), (TID, "tid"), (XID8, "xid8"),
-    (PG_LSN, "pg_lsn_"), (ANYENUM, "enum_"), (ANYARRAY, "array_"),
+    (PG_LSN, "pg_lsn_"), (ANYENUM, "enum_"), (ANYARRAY, "array_"), (INET, "network_"), (BIT, "bit"), (VARBIT, "varbit"),
 ];
 
 pub(super) fn register(r: &mut Registry) {

@@ -8,6 +8,7 @@ mod inspect;
 mod json;
 mod math;
 mod missing;
+mod network;
 mod series;
 mod string;
 mod template;
@@ -29,6 +30,7 @@ pub(crate) fn register(r: &mut Registry) {
     template::register(r);
     array::register(r);
     identifiers::register(r);
+    network::register(r);
     inspect::register(r);
 }
 
@@ -43,7 +45,7 @@ mod ty {
     constants! {
         BOOL INT2 INT4 INT8 FLOAT4 FLOAT8 NUMERIC TEXT BPCHAR NAME CHAR BYTEA DATE TIME TIMETZ TIMESTAMP TIMESTAMPTZ
         INTERVAL UUID JSON JSONB OID TID XID XID8 PG_LSN VOID RECORD ANY ANYELEMENT ANYARRAY ANYNONARRAY ANYENUM
-        ANYCOMPATIBLE ANYCOMPATIBLEARRAY
+        ANYCOMPATIBLE ANYCOMPATIBLEARRAY JSONPATH INET CIDR BIT VARBIT
     }
 
     pub(super) const TEXTS: Type = TEXT.array();

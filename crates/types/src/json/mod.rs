@@ -6,6 +6,7 @@
 pub(crate) mod convert;
 pub(crate) mod edit;
 pub(crate) mod parse;
+pub(crate) mod path;
 
 use std::cmp::Ordering;
 use std::fmt;

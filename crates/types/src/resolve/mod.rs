@@ -126,7 +126,7 @@ pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'
             _ => (format!("{symbol} {}", operands[0].name(cx)), "type. You might need to add an explicit type cast."),
         };
         match why {
-            Unresolved::NoMatch if matches!(symbol, "@@" | "@?") => Error::unsupported(format_args!("operator {use_}")),
+            Unresolved::NoMatch if symbol == "@@" => Error::unsupported(format_args!("operator {use_}")),
             Unresolved::NoMatch => error!(UNDEFINED_FUNCTION, "operator does not exist: {use_}")
                 .with_hint(format!("No operator matches the given name and argument {hint}")),
             Unresolved::Ambiguous => error!(AMBIGUOUS_FUNCTION, "operator is not unique: {use_}")

@@ -28,11 +28,13 @@ pub enum Category {
     Composite = b'C',
     DateTime = b'D',
     Enum = b'E',
+    Network = b'I',
     Numeric = b'N',
     Pseudo = b'P',
     String = b'S',
     Timespan = b'T',
     User = b'U',
+    BitString = b'V',
     Unknown = b'X',
     Internal = b'Z',
 }
@@ -154,7 +156,8 @@ impl Type {
     }
 
     pub fn is_preferred(self) -> bool {
-        matches!(self.kind(), Kind::Bool | Kind::Text | Kind::Oid | Kind::Float8 | Kind::TimestampTz | Kind::Interval)
+        use Kind::*;
+matches!(self.kind(), Bool | Text | Oid | Float8 | TimestampTz | Interval | Inet | VarBit)
     }
 
     /// No column can have such a type.
@@ -184,7 +187,7 @@ impl Type {
 
     /// Whether GROUP BY, DISTINCT and UNION accept it.
     pub fn has_equality(self) -> bool {
-        !matches!(self.scalar_kind, Kind::Json | Kind::Void | Kind::Cstring)
+        !matches!(self.scalar_kind, Kind::Json | Kind::JsonPath | Kind::Void | Kind::Cstring)
     }
 
     /// Whether ORDER BY and indexes accept it.

@@ -25,8 +25,9 @@ impl Type {
         };
         let modifier = match (self.scalar_kind, arguments) {
             (_, []) => -1,
-            (Kind::Varchar, &[length]) => string_modifier("varchar", length)?,
-            (Kind::Bpchar, &[length]) => string_modifier("char", length)?,
+            (Kind::Varchar, &[length]) => checked_length("varchar", length, MAX_CHARACTERS)? + HEADER,
+            (Kind::Bpchar, &[length]) => checked_length("char", length, MAX_CHARACTERS)? + HEADER,
+            (Kind::Bit | Kind::VarBit, &[length]) => checked_length(self.scalar_kind.facts().name, length, 8 * MAX_CHARACTERS)?,
             (Kind::Numeric, &[digits]) => numeric_modifier(digits, 0)?,
             (Kind::Numeric, &[digits, scale]) => numeric_modifier(digits, scale)?,
             (Kind::Numeric, _) => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
@@ -40,7 +41,7 @@ impl Type {
                 mask << 16 | precision(digits, "INTERVAL", "")?
             }
             (Kind::Interval, _) => bail!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"),
-            (Kind::Varchar | Kind::Bpchar | Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz, _) => {
+            (Kind::Varchar | Kind::Bpchar | Kind::Bit | Kind::VarBit, _) | (Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz, _) => {
                 bail!(INVALID_PARAMETER_VALUE, "invalid type modifier")
             }
             _ => {
@@ -85,6 +86,8 @@ impl Type {
             format!("({length})")
         } else if let Some((precision, scale)) = self.precision_and_scale() {
             format!("({precision},{scale})")
+        } else if self.modifier >= 0 && matches!(self.scalar_kind, Kind::Bit | Kind::VarBit) {
+            format!("({})", self.modifier)
         } else if self.scalar_kind == Kind::Interval {
             format!("{}{digits}", self.interval_fields().name().unwrap_or_default())
         } else {
@@ -99,6 +102,9 @@ impl Type {
             // A bare "character" would be read back as character(1).
             return name.replace("character", "bpchar");
         }
+        if self.scalar_kind == Kind::Bit && self.modifier < 0 {
+            return name.replace("bit", "\"bit\"");
+        }
         if self.modifier >= 0 {
             name.insert_str(name.find(" with").or(name.find('[')).unwrap_or(name.len()), &self.modifier_text());
         }
@@ -106,11 +112,11 @@ impl Type {
     }
 }
 
-fn string_modifier(name: &str, length: i32) -> Result<i32> {
+fn checked_length(name: &str, length: i32, max: i32) -> Result<i32> {
     match length {
         ..1 => bail!(INVALID_PARAMETER_VALUE, "length for type {name} must be at least 1"),
-        1..=MAX_CHARACTERS => Ok(length + HEADER),
-        _ => bail!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {MAX_CHARACTERS}"),
+        _ if length <= max => Ok(length),
+        _ => bail!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {max}"),
     }
 }
 

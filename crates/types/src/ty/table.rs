@@ -59,6 +59,11 @@ types! {
     CID Cid 29 1012 "cid" "cid" User 4;
     XID8 Xid8 5069 271 "xid8" "xid8" User 8;
     PG_LSN PgLsn 3220 3221 "pg_lsn" "pg_lsn" User 8;
+    JSONPATH JsonPath 4072 4073 "jsonpath" "jsonpath" User -1;
+    INET Inet 869 1041 "inet" "inet" Network -1;
+    CIDR Cidr 650 651 "cidr" "cidr" Network -1;
+    BIT Bit 1560 1561 "bit" "bit" BitString -1;
+    VARBIT VarBit 1562 1563 "varbit" "bit varying" BitString -1;
     REGPROC RegProc 24 1008 "regproc" "regproc" Numeric 4;
     REGPROCEDURE RegProcedure 2202 2207 "regprocedure" "regprocedure" Numeric 4;
     REGCLASS RegClass 2205 2210 "regclass" "regclass" Numeric 4;
@@ -86,8 +91,8 @@ types! {
 /// PostgreSQL's types that Surety refuses by name.
 #[rustfmt::skip]
 pub(super) const MISSING: &[&str] = &[
-    "bit", "varbit", "money", "xml", "inet", "cidr", "macaddr", "macaddr8", "point", "line", "lseg", "box", "path",
-    "polygon", "circle", "tsvector", "tsquery", "gtsvector", "jsonpath", "int4range", "int8range", "numrange",
+    "money", "xml", "macaddr", "macaddr8", "point", "line", "lseg", "box", "path",
+    "polygon", "circle", "tsvector", "tsquery", "gtsvector", "int4range", "int8range", "numrange",
     "tsrange", "tstzrange", "daterange", "int4multirange", "int8multirange", "nummultirange", "tsmultirange",
     "tstzmultirange", "datemultirange", "anyrange", "anymultirange", "anycompatiblerange", "anycompatiblemultirange",
     "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "refcursor", "txid_snapshot",

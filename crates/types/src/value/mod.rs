@@ -27,8 +27,9 @@ pub enum Value {
     /// `float8`, and `float4` widened exactly.
     Float(f64),
     Numeric(Numeric),
-    /// The string types, `json`, `unknown`, `pg_node_tree`, `aclitem`, and `void` (empty).
+    /// The string types, `json`, `jsonpath`, `unknown`, `pg_node_tree`, `aclitem`, and `void` (empty).
     Text(Text),
+    /// `bytea`; `inet` and `cidr`, in a form that compares as they do; bit strings, with a digit for each bit.
     Bytes(Arc<[u8]>),
     /// Days since 2000-01-01. The extremes of the integer are the infinities.
     Date(i32),

@@ -14,6 +14,7 @@ const INTERNAL_LANGUAGE: Oid = Oid(12);
 /// Name, OID, family, type, and whether it is the type's default.
 const OPERATOR_CLASSES: &[(&str, u32, u32, Type, bool)] = &[
     ("array_ops", 10000, 397, Type::ANYARRAY, true),
+    ("bit_ops", 10002, 423, Type::BIT, true),
     ("bool_ops", 10003, 424, Type::BOOL, true),
     ("bpchar_ops", 10004, 426, Type::BPCHAR, true),
     ("bpchar_pattern_ops", 4219, 2097, Type::BPCHAR, false),
@@ -23,6 +24,7 @@ const OPERATOR_CLASSES: &[(&str, u32, u32, Type, bool)] = &[
     ("enum_ops", 10069, 3522, Type::ANYENUM, true),
     ("float4_ops", 10012, 1970, Type::FLOAT4, true),
     ("float8_ops", 3123, 1970, Type::FLOAT8, true),
+    ("inet_ops", 10015, 1974, Type::INET, true),
     ("int2_ops", 1979, 1976, Type::INT2, true),
     ("int4_ops", 1978, 1976, Type::INT4, true),
     ("int8_ops", 3124, 1976, Type::INT8, true),
@@ -42,6 +44,7 @@ const OPERATOR_CLASSES: &[(&str, u32, u32, Type, bool)] = &[
     ("timestamptz_ops", 3127, 434, Type::TIMESTAMPTZ, true),
     ("timetz_ops", 10041, 2000, Type::TIMETZ, true),
     ("uuid_ops", 10065, 2968, Type::UUID, true),
+    ("varbit_ops", 10043, 2002, Type::VARBIT, true),
     ("varchar_ops", 10044, 1994, Type::TEXT, false),
     ("varchar_pattern_ops", 4218, 2095, Type::TEXT, false),
     ("xid8_ops", 10053, 5067, Type::XID8, true),
@@ -59,6 +62,7 @@ pub(super) fn operator_class(key: &IndexColumn) -> u32 {
         Kind::Enum => Type::ANYENUM,
         Kind::Composite => Type::RECORD,
         Kind::Varchar => Type::TEXT,
+        Kind::Cidr => Type::INET,
         kind if kind.is_reg() => Type::OID,
         _ => key.ty,
     };

@@ -15,6 +15,10 @@ pub(super) fn find(lowercase: &str) -> Option<Meaning> {
     TABLE.binary_search_by_key(&lowercase, |entry| entry.0).ok().map(|at| TABLE[at].1)
 }
 
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    TABLE.iter().map(|entry| entry.0)
+}
+
 #[rustfmt::skip]
 static TABLE: &[(&str, Meaning)] = &[
     ("acdt", Summer(630)), ("acsst", Summer(630)), ("acst", Standard(570)), ("act", Standard(-300)),

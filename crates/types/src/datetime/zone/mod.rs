@@ -3,6 +3,7 @@
 //! Offsets are in seconds east of Greenwich.
 
 mod abbreviations;
+mod listing;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -12,6 +13,7 @@ use super::{DAY, IntervalStyle, SECOND, UNIX_EPOCH_DAY, checked_timestamp, is_fi
 use crate::codec::number::split_sign;
 use crate::{Result, Type, error};
 use abbreviations::Meaning;
+pub use listing::ZoneState;
 
 static DATABASE: LazyLock<tz::TimeZoneDatabase> = LazyLock::new(tz::TimeZoneDatabase::bundled);
 

@@ -103,8 +103,7 @@ pub(super) fn register(r: &mut Registry) {
         OID,
         TID,
         XID8,
-        PG_LSN,
-        ANYARRAY,
+        PG_LSN, INET, ANYARRAY,
         ANYENUM,
         RECORD,
     ] {

@@ -3,6 +3,7 @@
 mod build;
 mod change;
 mod populate;
+mod query;
 mod read;
 
 use super::{lasting, ty::*};
@@ -20,6 +21,7 @@ pub(super) fn register(r: &mut Registry) {
         populate::register(r, ty, &name);
     }
     change::register(r);
+    query::register(r);
 }
 
 type Namer<'a> = &'a dyn Fn(&str) -> &'static str;

@@ -11,7 +11,7 @@ use crate::registry::Registry;
 use crate::{Call, Error, Result, Value, bail, error};
 
 /// The index in `args[1]`, of units of which a byte has `per_byte`.
-fn index(args: &[Value], per_byte: i64) -> Result<usize> {
+pub(super) fn index(args: &[Value], per_byte: i64) -> Result<usize> {
     let (index, count) = (args[1].int(), args[0].bytes().len() as i64 * per_byte);
     if !(0..count).contains(&index) {
         bail!(ARRAY_SUBSCRIPT_ERROR, "index {index} out of valid range, 0..{}", count - 1);
@@ -27,12 +27,15 @@ fn set_byte(_: &Call, args: &[Value]) -> Result<Value> {
 
 fn set_bit(_: &Call, args: &[Value]) -> Result<Value> {
     let (mut bytes, at) = (args[0].bytes().to_vec(), index(args, 8)?);
-    match args[2].int() {
-        0 => bytes[at / 8] &= !(1 << (at % 8)),
-        1 => bytes[at / 8] |= 1 << (at % 8),
+    bytes[at / 8] = bytes[at / 8] & !(1 << (at % 8)) | new_bit(&args[2])? << (at % 8);
+    ok(bytes)
+}
+
+pub(super) fn new_bit(value: &Value) -> Result<u8> {
+    match value.int() {
+        bit @ (0 | 1) => Ok(bit as u8),
         _ => bail!(INVALID_PARAMETER_VALUE, "new bit must be 0 or 1"),
     }
-    ok(bytes)
 }
 
 fn unknown_spelling(name: &Value) -> Error {

@@ -1,6 +1,7 @@
 //! Functions of strings and of `bytea`. Positions count characters in the one and bytes in the other.
 
 mod binary;
+mod bits;
 mod build;
 mod encoding;
 mod like;
@@ -21,6 +22,7 @@ pub(super) fn register(r: &mut Registry) {
     like::register(r);
     pattern::register(r);
     binary::register(r);
+    bits::register(r);
     encoding::register(r);
 }
 
@@ -51,7 +53,7 @@ fn from_parts(call: &Call, parts: &[&[u8]]) -> Result<Value> {
         }
     };
     Ok(match call.result.kind() {
-        Kind::Bytea => joined.into(),
+        Kind::Bytea | Kind::Bit | Kind::VarBit => joined.into(),
         _ => str::from_utf8(joined).expect("the parts are whole characters").into(),
     })
 }

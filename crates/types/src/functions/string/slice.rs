@@ -148,10 +148,7 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("bit_length", &[ty], INT4, |_, a| {
             ok(i32::try_from(a[0].octets().len() * 8).map_err(|_| int_out_of_range(INT4))?)
         });
-        r.scalar("substring substr", &[ty, INT4], ty, substring);
-        r.scalar("substring substr", &[ty, INT4, INT4], ty, substring);
-        r.scalar("overlay", &[ty, ty, INT4], ty, overlay);
-        r.scalar("overlay", &[ty, ty, INT4, INT4], ty, overlay);
+        
         r.scalar(if ty == TEXT { "position strpos" } else { "position" }, &[ty, ty], INT4, position);
         for (name, body) in trims {
             r.scalar(name, &[ty, ty], ty, body);
@@ -160,6 +157,13 @@ pub(super) fn register(r: &mut Registry) {
     for (name, body) in trims {
         r.scalar(name, &[TEXT], TEXT, body);
     }
+    for (ty, name) in [(TEXT, "substring substr"), (BYTEA, "substring substr"), (BIT, "substring")] {
+        r.scalar(name, &[ty, INT4], ty, substring);
+        r.scalar(name, &[ty, INT4, INT4], ty, substring);
+        r.scalar("overlay", &[ty, ty, INT4], ty, overlay);
+        r.scalar("overlay", &[ty, ty, INT4, INT4], ty, overlay);
+    }
+    r.scalar("position", &[BIT, BIT], INT4, |call, a| if a[0].bytes().is_empty() { ok(0) } else { position(call, a) });
     r.scalar("left", &[TEXT, INT4], TEXT, |_, a| ok(cut(a[0].str(), a[1].int()).0));
     r.scalar("right", &[TEXT, INT4], TEXT, |_, a| {
         ok(if a[1].int() == 0 { "" } else { cut(a[0].str(), -a[1].int()).1 })
