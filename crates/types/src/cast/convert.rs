@@ -1,7 +1,7 @@
 //! The conversions themselves, before any modifier is applied.
 
 use super::{Cast, CastContext, is_oid};
-use crate::codec::{self, bits, network::Network, float, number};
+use crate::codec::{self, bits, float, network::Network, number};
 use crate::datetime::{self, DAY, SECOND};
 use crate::numeric::require_finite;
 use crate::{Context, Error, Interval, Json, Kind, Numeric, Record, Result, Type, Value, bail, error};
@@ -59,8 +59,10 @@ pub(super) fn convert(value: Value, cast: Cast, cx: &dyn Context) -> Result<Valu
         (&Value::Int(number), Numeric) => Value::Numeric(number.into()),
         (&Value::Int(number), Float4) => Value::Float((number as f32).into()),
         (&Value::Int(number), Float8) => Value::Float(number as f64),
-        (&Value::Int(number), Bit) => bits::of_integer(number, cast.to.modifier().max(1) as usize).collect::<Vec<u8>>().into(),
-(&Value::Int(number), Bool) => Value::Bool(number != 0),
+        (&Value::Int(number), Bit) => {
+            bits::of_integer(number, cast.to.modifier().max(1) as usize).collect::<Vec<u8>>().into()
+        }
+        (&Value::Int(number), Bool) => Value::Bool(number != 0),
         (&Value::Int(number), Char) => {
             Value::Int((i8::try_from(number).map_err(|_| int_out_of_range(cast.to))? as u8).into())
         }
@@ -91,7 +93,9 @@ pub(super) fn convert(value: Value, cast: Cast, cx: &dyn Context) -> Result<Valu
         (Value::Text(text), _) => from_text(text, cast.to, cx)?,
         (Value::Bytes(_), Inet | Bit | VarBit) => value,
         (Value::Bytes(_), Cidr) => Network::of(&value).masked().into(),
-        (Value::Bytes(_), Text | Varchar | Bpchar) if from == Inet => from_text(&Network::of(&value).with_prefix_shown(), cast.to, cx)?,
+        (Value::Bytes(_), Text | Varchar | Bpchar) if from == Inet => {
+            from_text(&Network::of(&value).with_prefix_shown(), cast.to, cx)?
+        }
         (Value::Bytes(bits), Int4 | Int8) if from == Bit => match bits::to_integer(bits) {
             _ if bits.len() > 8 * cast.to.length() as usize => return Err(int_out_of_range(cast.to)),
             number => Value::Int(if to == Int4 { (number as i32).into() } else { number }),

@@ -85,7 +85,7 @@ impl Cast {
         let same_values = match (self.from.kind(), self.to.kind()) {
             _ if self.from.is(self.to) => true,
             (Int2, Int4 | Int8) | (Int4, Int8) | (Float4, Float8) | (Composite, Record) => true,
-(Cidr, Inet) | (Bit, VarBit) | (VarBit, Bit) => true,
+            (Cidr, Inet) | (Bit, VarBit) | (VarBit, Bit) => true,
             (Text | Varchar | Name | NodeTree | Unknown, Text | Varchar) => true,
             (Array, Array) => return self.of_items().is_some_and(Cast::is_noop),
             (a, b) => is_oid(a) && (is_oid(b) || b == Int8),
@@ -150,7 +150,7 @@ fn fit(value: Value, ty: Type, context: CastContext) -> Result<Value> {
             number.fit(precision, scale)?.into()
         }
         Value::Bytes(bits) => crate::codec::bits::fit(&bits, ty, context)?,
-Value::Time(micros) => Value::Time(round(micros)),
+        Value::Time(micros) => Value::Time(round(micros)),
         Value::TimeTz { micros, seconds_east } => Value::TimeTz { micros: round(micros), seconds_east },
         Value::Timestamp(micros) if datetime::is_finite(micros) => Value::Timestamp(round(micros)),
         Value::Interval(interval) => interval.fit(ty)?.into(),

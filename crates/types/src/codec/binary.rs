@@ -94,7 +94,9 @@ pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::PgLsn | Kind::Xid8 => Value::Unsigned(input.i64()? as u64),
         Kind::Tid => Value::Tid { page: input.i32()? as u32, slot: input.i16()? as u16 },
         Kind::Inet | Kind::Cidr => parse_network(input, ty)?.into(),
-        Kind::Bit | Kind::VarBit => bits::unpack(input.rest()).ok_or_else(|| invalid("invalid length in external bit string"))?,
+        Kind::Bit | Kind::VarBit => {
+            bits::unpack(input.rest()).ok_or_else(|| invalid("invalid length in external bit string"))?
+        }
         Kind::Jsonb | Kind::JsonPath => match input.take()? {
             [JSONB_VERSION] => parse_text(check_utf8(input.rest())?, ty, cx)?,
             [version] => bail!(INTERNAL_ERROR, "unsupported {ty} version number {version}"),
@@ -116,7 +118,9 @@ fn address_family(network: Network) -> u8 {
 fn parse_network(input: &mut Input, ty: Type) -> Result<Network> {
     let [family, prefix, _, length] = input.take()?;
     let network = input.0.split_off(..length.into()).and_then(|octets| Network::from_octets(octets, prefix));
-    let is_valid = |network: &Network| address_family(*network) == family && (ty.kind() == Kind::Inet || *network == network.masked());
+    let is_valid = |network: &Network| {
+        address_family(*network) == family && (ty.kind() == Kind::Inet || *network == network.masked())
+    };
     network.filter(is_valid).ok_or_else(|| invalid(&format!("invalid external \"{ty}\" value")))
 }
 
@@ -219,8 +223,10 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         }
         Value::Array(ref array) => write_array(array, element_of(ty)?, cx, out)?,
         Value::Record(ref record) => write_record(record, cx, out)?,
-        Value::Text(ref path) if ty.kind() == Kind::JsonPath => out.extend([JSONB_VERSION].into_iter().chain(path.bytes())),
-Value::Text(ref text) => _ = out.text(text),
+        Value::Text(ref path) if ty.kind() == Kind::JsonPath => {
+            out.extend([JSONB_VERSION].into_iter().chain(path.bytes()))
+        }
+        Value::Text(ref text) => _ = out.text(text),
         Value::Enum(_) | Value::Null => write_text(value, ty, cx, out)?,
     }
     Ok(())

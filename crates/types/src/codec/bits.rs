@@ -11,7 +11,9 @@ pub(super) fn parse(text: &str) -> Result<Value> {
     super::check_length(digits.len() * width)?;
     let mut bits = Vec::with_capacity(digits.len() * width);
     for c in digits.chars() {
-        let digit = c.to_digit(1 << width).ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "\"{c}\" is not a valid {name} digit"))?;
+        let digit = c
+            .to_digit(1 << width)
+            .ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "\"{c}\" is not a valid {name} digit"))?;
         bits.extend(of_integer(digit.into(), width));
     }
     Ok(bits.into())
@@ -45,7 +47,9 @@ pub(crate) fn fit(bits: &[u8], ty: Type, context: CastContext) -> Result<Value> 
     let length = if ty.kind() == Kind::Bit { limit } else { limit.min(bits.len()) };
     match ty.kind() {
         _ if length == bits.len() || context == CastContext::Explicit => {}
-        Kind::Bit => bail!(STRING_DATA_LENGTH_MISMATCH, "bit string length {} does not match type bit({limit})", bits.len()),
+        Kind::Bit => {
+            bail!(STRING_DATA_LENGTH_MISMATCH, "bit string length {} does not match type bit({limit})", bits.len())
+        }
         _ => bail!(STRING_DATA_RIGHT_TRUNCATION, "bit string too long for type bit varying({limit})"),
     }
     Ok(bits.iter().copied().chain(std::iter::repeat(b'0')).take(length).collect::<Vec<u8>>().into())

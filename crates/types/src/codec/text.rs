@@ -7,8 +7,8 @@ use super::{
     Append, array_text, bytea, element_of, float, into_string, invalid_syntax, is_space, record_text, trim_space,
 };
 use super::{bits, network::Network};
-use crate::json::path::Path;
 use crate::datetime::{self, output};
+use crate::json::path::Path;
 use crate::{
     Array, ByteaOutput, CastContext, Context, EnumLabel, Error, Json, Kind, Numeric, Oid, Result, Text, Type, Value,
 };

@@ -87,7 +87,9 @@ pub(super) fn register(r: &mut Registry) {
     for ty in [BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, TEXT, BYTEA, OID] {
         r.scalar(lasting(ty.catalog_name() + "send"), &[ty], BYTEA, send);
     }
-    for ty in [NUMERIC, DATE, TIME, TIMETZ, TIMESTAMP, TIMESTAMPTZ, INTERVAL, UUID, JSONB, JSONPATH, INET, CIDR, BIT, VARBIT] {
+    for ty in
+        [NUMERIC, DATE, TIME, TIMETZ, TIMESTAMP, TIMESTAMPTZ, INTERVAL, UUID, JSONB, JSONPATH, INET, CIDR, BIT, VARBIT]
+    {
         r.scalar(lasting(ty.catalog_name() + "_send"), &[ty], BYTEA, send);
     }
     r.scalar("array_send", &[ANYARRAY], BYTEA, send).stable();

@@ -12,7 +12,8 @@ fn first(args: &[Value]) -> Network {
 /// Whether the first network holds the second, or is the same unless `strictly`.
 fn holds(outer: &Value, inner: &Value, strictly: bool) -> bool {
     let (outer, inner) = (Network::of(outer), Network::of(inner));
-    outer.prefix + u8::from(strictly) <= inner.prefix && Network { prefix: outer.prefix, ..inner }.masked() == outer.masked()
+    outer.prefix + u8::from(strictly) <= inner.prefix
+        && Network { prefix: outer.prefix, ..inner }.masked() == outer.masked()
 }
 
 fn of_one_family(args: &[Value], fault: &str) -> Result<(Network, Network)> {
@@ -62,7 +63,9 @@ fn set_prefix(call: &Call, args: &[Value]) -> Result<Value> {
 fn abbreviate(_: &Call, args: &[Value]) -> Result<Value> {
     let network = first(args);
     let address = match (network.width, network.prefix) {
-        (32, prefix) => network.octets()[..prefix.div_ceil(8).max(1).into()].iter().map(u8::to_string).collect::<Vec<_>>().join("."),
+        (32, prefix) => {
+            network.octets()[..prefix.div_ceil(8).max(1).into()].iter().map(u8::to_string).collect::<Vec<_>>().join(".")
+        }
         (_, 0) => "::".into(),
         (_, prefix) => abbreviate_words(network, prefix.div_ceil(16).max(2).into()),
     };

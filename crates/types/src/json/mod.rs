@@ -197,10 +197,10 @@ impl Json {
             };
         };
         match self {
-            Json::Null => out.text("null"),
-            Json::Bool(flag) => out.text(if *flag { "true" } else { "false" }),
-            Json::Number(number) => return number.write(out),
-            Json::String(text) => write_string(text, out),
+            Json::Null => _ = out.text("null"),
+            Json::Bool(flag) => _ = out.text(if *flag { "true" } else { "false" }),
+            Json::Number(number) => number.write(out),
+            Json::String(text) => _ = write_string(text, out),
             Json::Array(items) => {
                 out.text("[");
                 for (at, item) in items.iter().enumerate() {
@@ -208,7 +208,7 @@ impl Json {
                     item.write(inner, out);
                 }
                 separate(0, indent, out);
-                out.text("]")
+                out.text("]");
             }
             Json::Object(members) => {
                 out.text("{");
@@ -217,9 +217,9 @@ impl Json {
                     value.write(inner, write_string(key, out).text(": "));
                 }
                 separate(0, indent, out);
-                out.text("}")
+                out.text("}");
             }
-        };
+        }
     }
 }
 

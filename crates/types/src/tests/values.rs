@@ -8,7 +8,8 @@ use crate::codec::network::Network;
 use crate::datetime::{DAY, FIRST_DAY, valid_date, valid_timestamp};
 use crate::{Array, Dimension, Interval, Json, Kind, Numeric, RowShape, Text, Type, Value};
 
-const PATHS: [&str; 4] = ["$.**", "strict $[*].\"a\"", "($[last] * -1)", "$.*?(@ > 0 || @ like_regex \"a\").decimal(2,1)"];
+const PATHS: [&str; 4] =
+    ["$.**", "strict $[*].\"a\"", "($[last] * -1)", "$.*?(@ > 0 || @ like_regex \"a\").decimal(2,1)"];
 
 /// The types that a column can have and that need no catalog.
 pub fn column_types() -> impl Iterator<Item = Type> {
@@ -106,7 +107,9 @@ pub fn of_type(ty: Type) -> BoxedStrategy<Value> {
         Kind::JsonPath => select(PATHS.to_vec()).prop_map(Value::from).boxed(),
         Kind::Bit | Kind::VarBit => "[01]{0,20}".prop_map(|bits| bits.into_bytes().into()).boxed(),
         Kind::Inet | Kind::Cidr => (select(vec![4, 16]), vec(select(vec![0, 0, 1, 255]), 16), 0..=128u8)
-            .prop_filter_map("the prefix is too long", |(length, octets, prefix)| Network::from_octets(&octets[..length], prefix))
+            .prop_filter_map("the prefix is too long", |(length, octets, prefix)| {
+                Network::from_octets(&octets[..length], prefix)
+            })
             .prop_map(move |network| if ty == Type::CIDR { network.masked() } else { network }.into())
             .boxed(),
         Kind::Uuid => any::<[u8; 16]>().prop_map(Value::Uuid).boxed(),

@@ -157,7 +157,7 @@ impl Type {
 
     pub fn is_preferred(self) -> bool {
         use Kind::*;
-matches!(self.kind(), Bool | Text | Oid | Float8 | TimestampTz | Interval | Inet | VarBit)
+        matches!(self.kind(), Bool | Text | Oid | Float8 | TimestampTz | Interval | Inet | VarBit)
     }
 
     /// No column can have such a type.

@@ -27,7 +27,9 @@ impl Type {
             (_, []) => -1,
             (Kind::Varchar, &[length]) => checked_length("varchar", length, MAX_CHARACTERS)? + HEADER,
             (Kind::Bpchar, &[length]) => checked_length("char", length, MAX_CHARACTERS)? + HEADER,
-            (Kind::Bit | Kind::VarBit, &[length]) => checked_length(self.scalar_kind.facts().name, length, 8 * MAX_CHARACTERS)?,
+            (Kind::Bit | Kind::VarBit, &[length]) => {
+                checked_length(self.scalar_kind.facts().name, length, 8 * MAX_CHARACTERS)?
+            }
             (Kind::Numeric, &[digits]) => numeric_modifier(digits, 0)?,
             (Kind::Numeric, &[digits, scale]) => numeric_modifier(digits, scale)?,
             (Kind::Numeric, _) => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
@@ -41,7 +43,8 @@ impl Type {
                 mask << 16 | precision(digits, "INTERVAL", "")?
             }
             (Kind::Interval, _) => bail!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"),
-            (Kind::Varchar | Kind::Bpchar | Kind::Bit | Kind::VarBit, _) | (Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz, _) => {
+            (Kind::Varchar | Kind::Bpchar | Kind::Bit | Kind::VarBit, _)
+            | (Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz, _) => {
                 bail!(INVALID_PARAMETER_VALUE, "invalid type modifier")
             }
             _ => {

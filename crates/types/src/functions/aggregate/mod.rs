@@ -103,7 +103,9 @@ pub(super) fn register(r: &mut Registry) {
         OID,
         TID,
         XID8,
-        PG_LSN, INET, ANYARRAY,
+        PG_LSN,
+        INET,
+        ANYARRAY,
         ANYENUM,
         RECORD,
     ] {

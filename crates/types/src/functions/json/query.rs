@@ -27,7 +27,9 @@ fn is_silent(args: &[Value]) -> bool {
 /// The items found, and whether the search got to its end without a hidden error.
 fn search(call: &Call, args: &[Value], limit: fn(&Path) -> usize) -> Result<(Vec<Json>, bool)> {
     let (path, no_variables, mut found) = (parsed(args[1].str())?, Json::Object([].into()), Vec::new());
-    match Evaluator::new(&path, args[0].jsonb(), args.get(2).map_or(&no_variables, Value::jsonb), call.cx)?.run(&mut found, limit(&path)) {
+    match Evaluator::new(&path, args[0].jsonb(), args.get(2).map_or(&no_variables, Value::jsonb), call.cx)?
+        .run(&mut found, limit(&path))
+    {
         Err(error) if !is_silent(args) || !Evaluator::is_suppressible(&error) => Err(error),
         outcome => Ok((found, outcome.is_ok())),
     }
@@ -65,11 +67,14 @@ pub(super) fn register(r: &mut Registry) {
         ("query_array", JSONB, |call, a| document(Json::Array(all(call, a)?.into()))),
         ("query_first", JSONB, |call, a| all(call, a)?.into_iter().next().map_or(Ok(Value::Null), document)),
     ];
-    let (types, names, defaults) = ([JSONB, JSONPATH, JSONB, BOOL], ["target", "path", "vars", "silent"], ["{}", "false"]);
+    let (types, names, defaults) =
+        ([JSONB, JSONPATH, JSONB, BOOL], ["target", "path", "vars", "silent"], ["{}", "false"]);
     for (name, result, body) in scalars {
         r.scalar(lasting(format!("jsonb_path_{name}")), &types, result, body).named(&names).defaults(&defaults);
     }
-    r.set("jsonb_path_query", &types, JSONB, |call, a| rows(all(call, a)?.into_iter().map(document).collect::<Result<_>>()?))
-        .named(&names)
-        .defaults(&defaults);
+    r.set("jsonb_path_query", &types, JSONB, |call, a| {
+        rows(all(call, a)?.into_iter().map(document).collect::<Result<_>>()?)
+    })
+    .named(&names)
+    .defaults(&defaults);
 }

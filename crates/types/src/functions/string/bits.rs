@@ -20,7 +20,9 @@ fn combine<const OPERATOR: char>(a: &Value, b: &Value) -> Result<Value> {
 }
 
 fn shift_left(bits: &Value, distance: i64) -> Result<Value> {
-    let bit = |at: usize| at.checked_add_signed(distance as isize).and_then(|from| bits.bytes().get(from)).map_or(b'0', |&bit| bit);
+    let bit = |at: usize| {
+        at.checked_add_signed(distance as isize).and_then(|from| bits.bytes().get(from)).map_or(b'0', |&bit| bit)
+    };
     ok((0..bits.bytes().len()).map(bit).collect::<Vec<u8>>())
 }
 
@@ -32,7 +34,8 @@ fn set_bit(_: &Call, args: &[Value]) -> Result<Value> {
 
 fn bit_index(args: &[Value]) -> Result<usize> {
     index(args, 1).map_err(|mut error| {
-        error.message = format!("bit index {} out of valid range (0..{})", args[1].int(), args[0].bytes().len() as i64 - 1);
+        error.message =
+            format!("bit index {} out of valid range (0..{})", args[1].int(), args[0].bytes().len() as i64 - 1);
         error
     })
 }

@@ -148,7 +148,7 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("bit_length", &[ty], INT4, |_, a| {
             ok(i32::try_from(a[0].octets().len() * 8).map_err(|_| int_out_of_range(INT4))?)
         });
-        
+
         r.scalar(if ty == TEXT { "position strpos" } else { "position" }, &[ty, ty], INT4, position);
         for (name, body) in trims {
             r.scalar(name, &[ty, ty], ty, body);

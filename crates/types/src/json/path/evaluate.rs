@@ -87,15 +87,24 @@ impl<'a> Evaluator<'a> {
             Expr::Steps(start, steps) => self.expr(start, scope, &mut |item| self.follow(steps, item, scope, sink)),
             Expr::Test(test) => sink(&self.test(test, scope)?.map_or(Json::Null, Json::Bool)),
             Expr::Sign(sign, operand) => for_each(&self.operand(operand, scope, true)?, &mut |item| match item {
-                Json::Number(number) => sink(&Json::Number(if *sign == '-' { number.negated() } else { number.clone() })),
-                _ => bail!(SQL_JSON_NUMBER_NOT_FOUND, "operand of unary jsonpath operator {sign} is not a numeric value"),
+                Json::Number(number) => {
+                    sink(&Json::Number(if *sign == '-' { number.negated() } else { number.clone() }))
+                }
+                _ => {
+                    bail!(SQL_JSON_NUMBER_NOT_FOUND, "operand of unary jsonpath operator {sign} is not a numeric value")
+                }
             }),
             Expr::Arithmetic(operator, operands) => sink(&Json::Number(self.arithmetic(*operator, operands, scope)?)),
         }
     }
 
     fn arithmetic(&self, operator: char, [left, right]: &[Expr; 2], scope: Scope) -> Result<Numeric> {
-        let unfit = |side| error!(SINGLETON_SQL_JSON_ITEM_REQUIRED, "{side} operand of jsonpath operator {operator} is not a single numeric value");
+        let unfit = |side| {
+            error!(
+                SINGLETON_SQL_JSON_ITEM_REQUIRED,
+                "{side} operand of jsonpath operator {operator} is not a single numeric value"
+            )
+        };
         match (&self.operand(left, scope, true)?[..], &self.operand(right, scope, true)?[..]) {
             ([Json::Number(a)], [Json::Number(b)]) => match operator {
                 '+' => a.plus(b),
@@ -118,32 +127,49 @@ impl<'a> Evaluator<'a> {
         let after = Scope { forgiving: scope.forgiving || matches!(step, Step::Descendants(..)), ..scope };
         let next = &mut |found: &Json| self.follow(rest, found, after, sink);
         match step {
-            Step::AnyItem | Step::Items(_) | Step::Descendants(..) | Step::Method("type" | "size", _) => self.step(step, item, scope, next),
+            Step::AnyItem | Step::Items(_) | Step::Descendants(..) | Step::Method("type" | "size", _) => {
+                self.step(step, item, scope, next)
+            }
             _ => self.unwrapping(item, &mut |item| self.step(step, item, scope, next)),
         }
     }
 
     fn step(&self, step: &Step, item: &Json, scope: Scope, next: Sink) -> Result<bool> {
         let missing = |error: &dyn Fn() -> Error| if scope.forgiving { Ok(true) } else { Err(error()) };
-        let no_array = |what: &str| missing(&|| error!(SQL_JSON_ARRAY_NOT_FOUND, "jsonpath {what} can only be applied to an array"));
-        let as_array = if let Json::Array(items) = item { Some(&**items) } else { (!self.path.strict).then(|| std::slice::from_ref(item)) };
+        let no_array = |what: &str| {
+            missing(&|| error!(SQL_JSON_ARRAY_NOT_FOUND, "jsonpath {what} can only be applied to an array"))
+        };
+        let as_array = if let Json::Array(items) = item {
+            Some(&**items)
+        } else {
+            (!self.path.strict).then(|| std::slice::from_ref(item))
+        };
         match (step, item) {
             (Step::Key(key), Json::Object(_)) => match item.member(key) {
                 Some(member) => next(member),
                 None => missing(&|| error!(SQL_JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\"")),
             },
-            (Step::Key(_), _) => missing(&|| error!(SQL_JSON_MEMBER_NOT_FOUND, "jsonpath member accessor can only be applied to an object")),
+            (Step::Key(_), _) => missing(&|| {
+                error!(SQL_JSON_MEMBER_NOT_FOUND, "jsonpath member accessor can only be applied to an object")
+            }),
             (Step::AnyKey, Json::Object(_)) => for_each(item.children(), next),
-            (Step::AnyKey, _) => missing(&|| error!(SQL_JSON_OBJECT_NOT_FOUND, "jsonpath wildcard member accessor can only be applied to an object")),
-            (Step::AnyItem, _) => as_array.map_or_else(|| no_array("wildcard array accessor"), |items| for_each(items, next)),
-            (Step::Items(ranges), _) => as_array.map_or_else(|| no_array("array accessor"), |items| self.items(ranges, items, scope, next)),
+            (Step::AnyKey, _) => missing(&|| {
+                error!(SQL_JSON_OBJECT_NOT_FOUND, "jsonpath wildcard member accessor can only be applied to an object")
+            }),
+            (Step::AnyItem, _) => {
+                as_array.map_or_else(|| no_array("wildcard array accessor"), |items| for_each(items, next))
+            }
+            (Step::Items(ranges), _) => {
+                as_array.map_or_else(|| no_array("array accessor"), |items| self.items(ranges, items, scope, next))
+            }
             (&Step::Descendants(first, last), _) => descend(item, 0, first, last, next),
             (Step::Filter(test), _) if self.test(test, Scope { current: item, ..scope })? == Some(true) => next(item),
             (Step::Filter(_), _) => Ok(true),
             (Step::Method("type", _), _) => next(&Json::String(Text::new(item.type_name()))),
-            (Step::Method("size", _), _) => {
-                as_array.map_or_else(|| no_array("item method .size()"), |items| next(&Json::Number((items.len() as i64).into())))
-            }
+            (Step::Method("size", _), _) => as_array.map_or_else(
+                || no_array("item method .size()"),
+                |items| next(&Json::Number((items.len() as i64).into())),
+            ),
             (Step::Method("keyvalue", _), _) => self.pairs(item, next),
             (Step::Method(name, arguments), _) => next(&methods::apply(name, arguments, item, self.cx)?),
         }
@@ -193,23 +219,36 @@ impl<'a> Evaluator<'a> {
             }
             Test::Not(inner) => Ok(self.test(inner, scope)?.map(|holds| !holds)),
             Test::IsUnknown(inner) => Ok(Some(self.test(inner, scope)?.is_none())),
-            Test::Exists(expr) if self.path.strict => self.operand(expr, scope, false).map(|items| Some(!items.is_empty())),
+            Test::Exists(expr) if self.path.strict => {
+                self.operand(expr, scope, false).map(|items| Some(!items.is_empty()))
+            }
             Test::Exists(expr) => self.expr(expr, scope, &mut |_| Ok(false)).map(|exhausted| Some(!exhausted)),
-            Test::Compare(comparison, operands) => self.any_pair(operands, scope, true, |a, b| compare(*comparison, a, b)),
+            Test::Compare(comparison, operands) => {
+                self.any_pair(operands, scope, true, |a, b| compare(*comparison, a, b))
+            }
             Test::StartsWith(operands) => self.any_pair(operands, scope, false, |a, b| match (a, b) {
                 (Json::String(whole), Json::String(start)) => Some(whole.starts_with(start.as_str())),
                 _ => None,
             }),
             Test::Matches { text, pattern, flags } => self.operand(text, scope, true).and_then(|items| {
                 let regex = methods::regex(pattern, flags)?;
-                self.any(items.iter().map(|item| if let Json::String(text) = item { regex.is_match(text, self.cx).map(Some) } else { Ok(None) }))
+                self.any(items.iter().map(|item| {
+                    if let Json::String(text) = item { regex.is_match(text, self.cx).map(Some) } else { Ok(None) }
+                }))
             }),
         };
         outcome.or_else(|error| if Evaluator::is_suppressible(&error) { Ok(None) } else { Err(error) })
     }
 
-    fn any_pair(&self, [left, right]: &[Expr; 2], scope: Scope, unwrap_right: bool, holds: impl Fn(&Json, &Json) -> Option<bool>) -> Result<Option<bool>> {
-        let (left, right, holds) = (self.operand(left, scope, true)?, self.operand(right, scope, unwrap_right)?, &holds);
+    fn any_pair(
+        &self,
+        [left, right]: &[Expr; 2],
+        scope: Scope,
+        unwrap_right: bool,
+        holds: impl Fn(&Json, &Json) -> Option<bool>,
+    ) -> Result<Option<bool>> {
+        let (left, right, holds) =
+            (self.operand(left, scope, true)?, self.operand(right, scope, unwrap_right)?, &holds);
         self.any(left.iter().flat_map(|a| right.iter().map(move |b| self.cx.check_cancel().map(|()| holds(a, b)))))
     }
 
@@ -237,7 +276,8 @@ fn descend(item: &Json, level: u32, first: u32, last: u32, next: Sink) -> Result
     if surety_os::stack::is_low() {
         return Err(Error::stack_depth());
     }
-    Ok((!is_wanted || next(item)?) && (level >= last || for_each(item.children(), &mut |child| descend(child, level + 1, first, last, next))?))
+    Ok((!is_wanted || next(item)?)
+        && (level >= last || for_each(item.children(), &mut |child| descend(child, level + 1, first, last, next))?))
 }
 
 fn compare(comparison: Comparison, a: &Json, b: &Json) -> Option<bool> {

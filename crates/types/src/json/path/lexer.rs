@@ -51,7 +51,11 @@ impl<'a> Lexer<'a> {
     pub fn advance(&mut self) -> Result<Token> {
         self.rest = self.rest.trim_ascii_start();
         while let Some(comment) = self.rest.strip_prefix("/*") {
-            self.rest = comment.split_once("*/").ok_or_else(|| syntax_error("unexpected end of comment", ""))?.1.trim_ascii_start();
+            self.rest = comment
+                .split_once("*/")
+                .ok_or_else(|| syntax_error("unexpected end of comment", ""))?
+                .1
+                .trim_ascii_start();
         }
         let start = self.rest;
         let token = self.read()?;
@@ -82,17 +86,25 @@ impl<'a> Lexer<'a> {
 
     fn number(&mut self) -> Result<Token> {
         let (radix, digits) = split_radix(self.rest);
-        let mut rest = if radix == 10 && digits.starts_with('0') { &digits[1..] } else { split_digits(digits, radix).1 };
+        let mut rest =
+            if radix == 10 && digits.starts_with('0') { &digits[1..] } else { split_digits(digits, radix).1 };
         let after_whole = rest;
         if radix == 10 {
             rest = rest.strip_prefix('.').map_or(rest, |fraction| split_digits(fraction, 10).1);
-            let exponent = rest.strip_prefix(['e', 'E']).map(|signed| signed.strip_prefix(['+', '-']).unwrap_or(signed));
-            rest = exponent.map(|digits| split_digits(digits, 10)).filter(|split| !split.0.is_empty()).map_or(rest, |split| split.1);
+            let exponent =
+                rest.strip_prefix(['e', 'E']).map(|signed| signed.strip_prefix(['+', '-']).unwrap_or(signed));
+            rest = exponent
+                .map(|digits| split_digits(digits, 10))
+                .filter(|split| !split.0.is_empty())
+                .map_or(rest, |split| split.1);
         }
         let written = &self.rest[..self.rest.len() - rest.len()];
         let junk = rest.chars().next().filter(|&c| in_word(c));
         if junk.is_some() || (radix != 10 && (written.len() == 2 || written[2..].starts_with('_'))) {
-            return Err(syntax_error("trailing junk after numeric literal", &written.chars().chain(junk).collect::<String>()));
+            return Err(syntax_error(
+                "trailing junk after numeric literal",
+                &written.chars().chain(junk).collect::<String>(),
+            ));
         }
         self.rest = rest;
         Ok(Token::Number(Numeric::parse(written)?, rest.len() == after_whole.len()))
@@ -104,12 +116,17 @@ impl<'a> Lexer<'a> {
         self.rest = &self.rest[usize::from(quoted)..];
         let mut units: Vec<u16> = Vec::new();
         loop {
-            let (plain, rest) = self.rest.split_at(self.rest.find(|c| c == '\\' || c == '"' || !(quoted || in_word(c))).unwrap_or(self.rest.len()));
+            let (plain, rest) = self.rest.split_at(
+                self.rest.find(|c| c == '\\' || c == '"' || !(quoted || in_word(c))).unwrap_or(self.rest.len()),
+            );
             units.extend(plain.encode_utf16());
             self.rest = match rest.strip_prefix('\\') {
                 Some(escape) => read_escape(escape, &mut units)?,
                 None if !quoted => break self.rest = rest,
-                None => break self.rest = rest.strip_prefix('"').ok_or_else(|| syntax_error("unterminated quoted string", ""))?,
+                None => {
+                    break self.rest =
+                        rest.strip_prefix('"').ok_or_else(|| syntax_error("unterminated quoted string", ""))?;
+                }
             };
         }
         String::from_utf16(&units).map_err(|_| {
@@ -130,7 +147,9 @@ fn read_escape<'a>(escape: &'a str, units: &mut Vec<u16>) -> Result<&'a str> {
     let (code, rest) = match (chars.next(), chars.as_str()) {
         (None, _) => return Err(syntax_error("unexpected end after backslash", "\\")),
         (Some('x'), rest) => hex(rest.split_at_checked(2), "hexadecimal character")?,
-        (Some('u'), rest) => hex(rest.strip_prefix('{').map_or(rest.split_at_checked(4), |rest| rest.split_once('}')), "Unicode escape")?,
+        (Some('u'), rest) => {
+            hex(rest.strip_prefix('{').map_or(rest.split_at_checked(4), |rest| rest.split_once('}')), "Unicode escape")?
+        }
         (Some(c), rest) => ("btnvfr".find(c).map_or(c.into(), |at| 8 + at as u32), rest),
     };
     match (code, char::from_u32(code)) {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::numeric::Rounding;
 use crate::regex::{Options, Regex};
 use crate::{Cast, CastContext, Context, Error, Json, Numeric, Result, Text, Type, Value, bail, codec, error};
-use crate::numeric::Rounding;
 
 #[rustfmt::skip]
 pub(super) const METHODS: [&str; 13] = [
@@ -37,7 +37,8 @@ fn fault(message: String) -> Error {
 
 /// Applies any method but `type`, `size` and `keyvalue`.
 pub(super) fn apply(name: &str, arguments: &[i64], item: &Json, cx: &dyn Context) -> Result<Json> {
-    let only = |kinds: &str| Err(fault(format!("jsonpath item method .{name}() can only be applied to a {kinds} value")));
+    let only =
+        |kinds: &str| Err(fault(format!("jsonpath item method .{name}() can only be applied to a {kinds} value")));
     Ok(match (name, item) {
         ("abs", Json::Number(number)) => Json::Number(number.abs()),
         ("floor", Json::Number(number)) => Json::Number(number.round(0, Rounding::Floor)?),
@@ -63,7 +64,9 @@ fn convert(name: &str, arguments: &[i64], item: &Json, text: &str, cx: &dyn Cont
         _ => Type::NUMERIC,
     };
     let invalid = || fault(format!("argument \"{text}\" of jsonpath item method .{name}() is invalid for type {ty}"));
-    let cast = |value: Value, from: Type, to: Type| Cast { from, to, context: CastContext::Explicit }.apply(value, cx).map_err(|_| invalid());
+    let cast = |value: Value, from: Type, to: Type| {
+        Cast { from, to, context: CastContext::Explicit }.apply(value, cx).map_err(|_| invalid())
+    };
     let value = match item {
         Json::Number(_) if ty == Type::BOOL => cast(cast(text.into(), Type::TEXT, Type::INT4)?, Type::INT4, ty)?,
         Json::Number(number) => cast(number.clone().into(), Type::NUMERIC, ty)?,
@@ -78,6 +81,7 @@ fn convert(name: &str, arguments: &[i64], item: &Json, text: &str, cx: &dyn Cont
     if !number.is_finite() {
         return Err(fault(format!("NaN or Infinity is not allowed for jsonpath item method .{name}()")));
     }
-    let (limited, _) = Type::NUMERIC.with_arguments(&arguments.iter().map(|&number| number as i32).collect::<Vec<_>>(), cx)?;
+    let (limited, _) =
+        Type::NUMERIC.with_arguments(&arguments.iter().map(|&number| number as i32).collect::<Vec<_>>(), cx)?;
     Ok(Json::Number(cast(number.into(), Type::NUMERIC, limited)?.numeric().clone()))
 }

@@ -77,7 +77,9 @@ impl Parser<'_> {
     fn deepen(&mut self) -> Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH || surety_os::stack::is_low() {
-            return Err(Error::stack_depth().with_detail(format!("A path may be nested at most {MAX_DEPTH} levels deep.")));
+            return Err(
+                Error::stack_depth().with_detail(format!("A path may be nested at most {MAX_DEPTH} levels deep."))
+            );
         }
         Ok(())
     }
@@ -145,9 +147,15 @@ impl Parser<'_> {
                 Test::StartsWith([left, self.primary()?]).into()
             }
             None if operator == "like_regex" => {
-                let (pattern, flags) = (self.string()?, if self.word("flag")? { self.string()? } else { String::new() });
+                let (pattern, flags) =
+                    (self.string()?, if self.word("flag")? { self.string()? } else { String::new() });
                 regex(&pattern, &flags)?;
-                Test::Matches { text: left, pattern, flags: "ismxq".chars().filter(|&flag| flags.contains(flag)).collect() }.into()
+                Test::Matches {
+                    text: left,
+                    pattern,
+                    flags: "ismxq".chars().filter(|&flag| flags.contains(flag)).collect(),
+                }
+                .into()
             }
             None => Expr::Arithmetic(operator.as_bytes()[0].into(), Box::new([left, self.value(level + 1)?])),
         })
@@ -157,7 +165,9 @@ impl Parser<'_> {
         if let Token::Symbol(sign @ ("+" | "-")) = self.lexer.token {
             self.lexer.advance()?;
             return Ok(match self.value(5)? {
-                Expr::Literal(Json::Number(number)) => Expr::Literal(Json::Number(if sign == "-" { number.negated() } else { number })),
+                Expr::Literal(Json::Number(number)) => {
+                    Expr::Literal(Json::Number(if sign == "-" { number.negated() } else { number }))
+                }
                 operand => Expr::Sign(sign.as_bytes()[0].into(), operand.into()),
             });
         }
@@ -168,7 +178,9 @@ impl Parser<'_> {
             return self.delimited_test().map(Expr::from);
         }
         let (start, mut steps) = match self.primary()? {
-            Expr::Test(test) if self.word("is")? => return self.expect("unknown").map(|()| Test::IsUnknown(test).into()),
+            Expr::Test(test) if self.word("is")? => {
+                return self.expect("unknown").map(|()| Test::IsUnknown(test).into());
+            }
             Expr::Steps(start, steps) => (*start, steps),
             start => (start, Vec::new()),
         };

@@ -32,7 +32,12 @@ fn quoted(text: &str) -> Json {
 impl Display for Path {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let is_match = matches!(&self.root, Expr::Test(test) if matches!(**test, Test::Matches { .. }));
-        write!(f, "{}{}", if self.strict { "strict " } else { "" }, Operand(&self.root, if is_match { ATOM } else { ATOM - 1 }))
+        write!(
+            f,
+            "{}{}",
+            if self.strict { "strict " } else { "" },
+            Operand(&self.root, if is_match { ATOM } else { ATOM - 1 })
+        )
     }
 }
 
@@ -107,14 +112,18 @@ impl Display for Step {
             Step::AnyKey => f.write_str(".*"),
             Step::AnyItem => f.write_str("[*]"),
             Step::Items(ref ranges) => {
-                let range = |(from, to): &(Expr, Option<Expr>)| to.as_ref().map_or_else(|| from.to_string(), |to| format!("{from} to {to}"));
+                let range = |(from, to): &(Expr, Option<Expr>)| {
+                    to.as_ref().map_or_else(|| from.to_string(), |to| format!("{from} to {to}"))
+                };
                 write!(f, "[{}]", ranges.iter().map(range).collect::<Vec<_>>().join(","))
             }
             Step::Descendants(0, u32::MAX) => f.write_str(".**"),
             Step::Descendants(first, last) if first == last => write!(f, ".**{{{}}}", level(first)),
             Step::Descendants(first, last) => write!(f, ".**{{{} to {}}}", level(first), level(last)),
             Step::Filter(ref test) => write!(f, "?({test})"),
-            Step::Method(name, ref arguments) => write!(f, ".{name}({})", arguments.iter().map(i64::to_string).collect::<Vec<_>>().join(",")),
+            Step::Method(name, ref arguments) => {
+                write!(f, ".{name}({})", arguments.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
+            }
         }
     }
 }
