@@ -46,7 +46,11 @@ impl Machine {
     }
 
     pub fn connect(&self) -> Result<Connection> {
-        self.server.connect(Startup::new("postgres", "postgres"))
+        self.connect_to("postgres")
+    }
+
+    pub fn connect_to(&self, database: &str) -> Result<Connection> {
+        self.server.connect(Startup::new("postgres", database))
     }
 
     pub fn engine(&self) -> &Engine {

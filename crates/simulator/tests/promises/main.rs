@@ -7,6 +7,7 @@ mod in_doubt;
 mod locks;
 mod recovery;
 mod rig;
+mod schema;
 mod serializable;
 mod simulation;
 mod snapshots;

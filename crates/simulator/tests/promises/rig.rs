@@ -74,6 +74,10 @@ impl Rig {
         Client(self.machine.connect().expect("the server lets us in"))
     }
 
+    pub fn connect_to(&self, database: &str) -> Client {
+        Client(self.machine.connect_to(database).expect("the server lets us in"))
+    }
+
     /// A connection that has run `sql`.
     #[track_caller]
     pub fn open(&self, sql: &str) -> Client {

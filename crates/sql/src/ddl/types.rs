@@ -26,7 +26,8 @@ fn insert(labels: &mut Vec<EnumLabel>, position: usize, name: &str) -> Result<()
 }
 
 /// Refuses a name that an enum, or the row type of a table or view, has in the schema.
-pub(super) fn check_name_is_free(cx: &Context, schema: Oid, name: &str) -> Result<()> {
+pub(super) fn check_name_is_free(cx: &mut Context, schema: Oid, name: &str) -> Result<()> {
+    catalog::reserve_name(cx, NameClass::Type, schema, name)?;
     let row_type = cx.catalog.find(NameClass::Relation, schema, name).and_then(|oid| catalog::type_of(cx, oid));
     if row_type.is_some() || cx.catalog.find(NameClass::Type, schema, name).is_some() {
         bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists");
