@@ -261,6 +261,14 @@ impl Engine {
         Ok(Table { core: self.0.clone(), heaps })
     }
 
+    /// All of them, also those whose creation has not committed.
+    pub fn tables(&self) -> Vec<Table> {
+        let table = |(_, _, file)| {
+            if let File::Table(heaps) = file { Some(Table { core: self.0.clone(), heaps }) } else { None }
+        };
+        self.0.files.all().into_iter().filter_map(table).collect()
+    }
+
     pub fn index(&self, id: FileId) -> Result<Index> {
         let Some(File::Index(tree)) = self.0.files.get(id) else { return Err(no_such_file(id)) };
         Ok(Index { core: self.0.clone(), tree })

@@ -12,3 +12,4 @@ mod serializable;
 mod simulation;
 mod snapshots;
 mod two_phase;
+mod upkeep;

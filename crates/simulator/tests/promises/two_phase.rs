@@ -228,7 +228,10 @@ fn a_prepare_and_its_outcome_each_cost_one_sync_of_the_log_and_no_file() {
             client.run(&format!("{verb} PREPARED 'g'"));
         }
         assert_eq!(rig.disk().counts("").creations, all.creations);
-        assert_eq!([rig.disk().counts("").syncs - all.syncs, rig.disk().counts("pg_wal/0").syncs - log.syncs], [200; 2]);
+        assert_eq!(
+            [rig.disk().counts("").syncs - all.syncs, rig.disk().counts("pg_wal/0").syncs - log.syncs],
+            [200; 2]
+        );
     });
 }
 

@@ -116,6 +116,11 @@ impl Catalog {
         self.database
     }
 
+    /// Looks into a database without counting as one of its connections.
+    pub(crate) fn visit(&mut self, database: Oid) {
+        self.database = database;
+    }
+
     pub fn object(&self, oid: Oid) -> Option<Object> {
         let object = self.read(|layers| layers.object(oid))?;
         self.note_object(&object);

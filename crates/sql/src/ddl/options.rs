@@ -1,6 +1,7 @@
 //! The storage parameters of `WITH (...)` and `SET (...)`.
 //!
-//! `fillfactor` and `append_only` steer the heap. The others are checked and recorded, so that a schema written for
+//! `fillfactor` and `append_only` steer the heap, and `autovacuum_enabled` and the thresholds and scale factors of
+//! vacuum and analyze steer autovacuum. The others are checked and recorded, so that a schema written for
 //! PostgreSQL loads.
 
 use surety_syntax::ast::{NamedOption, ObjectKind};

@@ -194,6 +194,13 @@ impl Context {
         Ok(())
     }
 
+    /// For a background task.
+    pub fn in_own_transaction(&mut self, work: impl FnOnce(&mut Context) -> Result<()>) -> Result<()> {
+        transaction::ensure_started(self);
+        work(self).inspect_err(|_| transaction::roll_back(self))?;
+        transaction::commit(self)
+    }
+
     /// Commits the work so far and frees its locks, if the statement is alone in its transaction.
     pub fn commit_and_continue(&mut self) -> Result<()> {
         if self.transaction.block == Block::Single {

@@ -42,7 +42,16 @@ impl Cursor {
     /// A cursor over the rows that a finished statement left.
     pub fn stored(store: Option<RowStore>, tag: Tag) -> Cursor {
         let produced = store.as_ref().map_or(0, |store| store.len() as u64);
-        Cursor { running: None, store: store.map(Box::new), produced, position: 0, tables: Vec::new(), row_ids: Vec::new(), snapshot: None, tag }
+        Cursor {
+            running: None,
+            store: store.map(Box::new),
+            produced,
+            position: 0,
+            tables: Vec::new(),
+            row_ids: Vec::new(),
+            snapshot: None,
+            tag,
+        }
     }
 
     /// The statement's tag, with the rows of one Execute.

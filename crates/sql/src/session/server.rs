@@ -16,13 +16,17 @@ use super::{Backend, Connection, Context, EngineResult, Peer};
 use crate::catalog::SharedCatalog;
 use crate::serializable::Tracker;
 use crate::settings::Settings;
+use crate::store::Autovacuum;
 
 const NAME_MAX_BYTES: usize = 63;
+/// What `pg_locks` shows for a background task.
+const BACKGROUND_PID: i32 = i32::MAX;
 
 /// An open data folder.
 pub struct Server {
     pub(crate) engine: Engine,
     pub(crate) serializable: Tracker,
+    pub(crate) autovacuum: Autovacuum,
     pub(crate) started_at: i64,
     pub(super) catalog: Arc<SharedCatalog>,
     pub(super) disk: Arc<dyn Disk>,
@@ -74,6 +78,23 @@ fn engine_config(settings: &Settings) -> Config {
     }
 }
 
+fn backend(pid: i32, startup: Startup, secret: Vec<u8>, session: &Session) -> Arc<Backend> {
+    Arc::new(Backend {
+        pid,
+        user: startup.user,
+        database: startup.database,
+        address: startup.address,
+        started_at: now(),
+        activity: Mutex::default(),
+        secret,
+        peer: startup.peer,
+        interrupt: session.interrupt().clone(),
+        woken: Default::default(),
+        termination: OnceLock::new(),
+        mailbox: Default::default(),
+    })
+}
+
 impl Server {
     /// Opens a folder, or formats an empty one. `settings` override those of its `postgresql.conf`.
     pub fn open(disk: Arc<dyn Disk>, settings: &[(String, String)]) -> Result<Arc<Server>> {
@@ -101,7 +122,8 @@ impl Server {
             let _ = engine.close();
         })?;
         let (settings, channels, registry) = (Arc::new(settings), Channels::default(), Mutex::default());
-        Ok(Arc::new(Server {
+        let server = Arc::new(Server {
+            autovacuum: Autovacuum::default(),
             serializable: Tracker::recover(&engine),
             engine,
             started_at: now(),
@@ -110,7 +132,9 @@ impl Server {
             channels,
             settings,
             registry,
-        }))
+        });
+        Autovacuum::start(&server).inspect_err(|_| drop(server.close()))?;
+        Ok(server)
     }
 
     pub fn engine(&self) -> &Engine {
@@ -127,6 +151,12 @@ impl Server {
         Connection::open(Context::new(self.clone(), backend, session), &settings)
     }
 
+    /// The state of a background task, which is in no database and is not listed among the connections.
+    pub(crate) fn background_context(self: &Arc<Self>) -> Context {
+        let session = self.engine.session(ConnectionId(BACKGROUND_PID.cast_unsigned()));
+        Context::new(self.clone(), backend(BACKGROUND_PID, Startup::new("", ""), Vec::new(), &session), session)
+    }
+
     fn register(&self, startup: Startup) -> Result<(Arc<Backend>, Session)> {
         let (limit, mut secret) = (self.settings.integer("max_connections"), vec![0; startup.secret_bytes]);
         surety_os::random::fill(&mut secret);
@@ -137,25 +167,12 @@ impl Server {
         if registry.backends.len() as u64 >= limit {
             bail!(TOO_MANY_CONNECTIONS, "sorry, too many clients already");
         }
-        let mut pid = registry.last_pid % i32::MAX + 1;
+        let mut pid = registry.last_pid % (BACKGROUND_PID - 1) + 1;
         while registry.backends.contains_key(&pid) {
-            pid = pid % i32::MAX + 1;
+            pid = pid % (BACKGROUND_PID - 1) + 1;
         }
         let session = self.engine.session(ConnectionId(pid.cast_unsigned()));
-        let backend = Arc::new(Backend {
-            pid,
-            user: startup.user,
-            database: startup.database,
-            address: startup.address,
-            started_at: now(),
-            activity: Mutex::default(),
-            secret,
-            peer: startup.peer,
-            interrupt: session.interrupt().clone(),
-            woken: Default::default(),
-            termination: OnceLock::new(),
-            mailbox: Default::default(),
-        });
+        let backend = backend(pid, startup, secret, &session);
         registry.last_pid = pid;
         registry.backends.insert(pid, backend.clone());
         Ok((backend, session))
@@ -199,6 +216,7 @@ impl Server {
     /// Makes every commit durable and frees the folder. Drop the connections first.
     pub fn close(&self) -> Result<()> {
         self.dismiss_all();
+        self.autovacuum.stop();
         self.engine.close().sql()
     }
 }

@@ -105,5 +105,4 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("lc_time", Kind::Text, "C"),
     pinned("role", Kind::Text, "none"),
     pinned("session_authorization", Kind::Text, "postgres").reported(),
-    pinned("autovacuum", Kind::Bool, "off").scope(Scope::Server),
 ];

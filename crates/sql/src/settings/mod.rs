@@ -113,8 +113,9 @@ pub struct Settings {
     custom: BTreeMap<String, Arc<str>>,
 }
 
-static CATEGORIES: [(&str, &[Parameter]); 7] = [
+static CATEGORIES: [(&str, &[Parameter]); 8] = [
     ("Server", table::SERVER),
+    ("Autovacuum", table::AUTOVACUUM),
     ("Transactions", table::TRANSACTIONS),
     ("Queries", table::QUERIES),
     ("Client", table::CLIENT),
@@ -259,6 +260,12 @@ impl Settings {
     /// A whole-number setting, in its unit. It is for the server's start: statements use the fields.
     pub fn integer(&self, name: &str) -> u64 {
         self.value(find(name).expect("the caller names a built-in setting")).integer().unsigned_abs()
+    }
+
+    /// The same for a setting that is any kind of number.
+    pub fn real(&self, name: &str) -> f64 {
+        let value = self.value(find(name).expect("the caller names a built-in setting"));
+        value.real() + value.integer() as f64
     }
 }
 

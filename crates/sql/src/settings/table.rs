@@ -85,6 +85,20 @@ pub(super) static SERVER: &[Parameter] = &[
         .apply(store!(fsync, Setting::is_on)),
 ];
 
+const SCALE_FACTOR: Kind = Kind::Real { min: 0.0, max: 100.0 };
+
+#[rustfmt::skip]
+pub(super) static AUTOVACUUM: &[Parameter] = &[
+    Parameter::new("autovacuum", Kind::Bool, "on", "Vacuums and analyzes tables in the background.").scope(Server),
+    Parameter::new("autovacuum_naptime", range(1, MAX / 1000, Unit::Seconds), "15s", "Time between its rounds over all tables.").scope(Server),
+    Parameter::new("autovacuum_vacuum_threshold", count(0, MAX), "50", "Dead rows that start a vacuum, before the scale factor.").scope(Server),
+    Parameter::new("autovacuum_vacuum_scale_factor", SCALE_FACTOR, "0.2", "Share of a table's rows added to that.").scope(Server),
+    Parameter::new("autovacuum_analyze_threshold", count(0, MAX), "50", "Changed rows that start an analysis, before the scale factor.").scope(Server),
+    Parameter::new("autovacuum_analyze_scale_factor", SCALE_FACTOR, "0.1", "Share of a table's rows added to that.").scope(Server),
+    Parameter::new("autovacuum_vacuum_cost_delay", range(0, 100, Unit::Milliseconds), "2ms", "Its rest after each 2 ms of work.").scope(Server),
+    Parameter::new("autovacuum_freeze_max_age", count(100_000, 2_000_000_000), "200000000", "Transactions after which a written table is vacuumed, so that the commit log can be cut.").scope(Server),
+];
+
 #[rustfmt::skip]
 pub(super) static TRANSACTIONS: &[Parameter] = &[
     Parameter::new("synchronous_commit", Kind::Choice(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Whether COMMIT waits for the log to reach the disk.")

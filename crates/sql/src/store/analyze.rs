@@ -70,6 +70,7 @@ pub(super) fn table(cx: &mut Context, table: &TableDef, names: &[String]) -> Res
         cx.check_cancel()?;
         statistics.columns[column] = summarize(sample, table.columns[column].ty, rows, target(column));
     }
+    files::heap(cx, table)?.note_analyzed(&cx.engine);
     store(cx, table.oid, statistics)
 }
 

@@ -1,5 +1,6 @@
 //! The VACUUM and ANALYZE statements. VACUUM takes one transaction for each table, so that it holds one lock at a time.
 
+use surety_engine::VacuumReport;
 use surety_syntax::ast::{self, NamedOption};
 use surety_types::{Oid, Result, bail, error};
 
@@ -101,16 +102,14 @@ fn targets<'a>(cx: &mut Context, command: &'a ast::Vacuum) -> Result<Vec<(Oid, &
 
 fn clean(cx: &mut Context, table: &TableDef, options: &Options) -> Result<()> {
     cx.release_snapshot();
-    let heap = files::heap(cx, table)?;
     let report = if options.full {
         crate::session::check_not_in_use(cx, table.oid, "VACUUM")?;
         let target = cx.engine.create_table().sql()?;
-        let report = heap.copy_into(&mut cx.engine, &target, exec::fill_of(table)).sql()?;
+        let report = files::heap(cx, table)?.copy_into(&mut cx.engine, &target, exec::fill_of(table)).sql()?;
         files::replace_heap(cx, table, &TableDef { file: target.id(), ..table.clone() })?;
         report
     } else {
-        let indexes = table.indexes.iter().map(|index| files::tree(cx, index)).collect::<Result<Vec<_>>>()?;
-        heap.vacuum(&mut cx.engine, &indexes).sql()?
+        remove_dead_rows(cx, table)?
     };
     if options.verbose {
         let name = format!("{}.{}.{}", cx.database_name(), cx.catalog.name(table.schema), table.name);
@@ -119,6 +118,11 @@ fn clean(cx: &mut Context, table: &TableDef, options: &Options) -> Result<()> {
         cx.info(error!(SUCCESSFUL_COMPLETION, "finished vacuuming \"{name}\"\n{counts}"));
     }
     analyze::record_size(cx, table.oid, report.live_rows)
+}
+
+pub(super) fn remove_dead_rows(cx: &mut Context, table: &TableDef) -> Result<VacuumReport> {
+    let indexes = table.indexes.iter().map(|index| files::tree(cx, index)).collect::<Result<Vec<_>>>()?;
+    files::heap(cx, table)?.vacuum(&mut cx.engine, &indexes).sql()
 }
 
 /// Removes the dead versions of the catalog's own rows, unless another connection is at it.

@@ -1,12 +1,22 @@
 //! The views of `pg_catalog` that are meant for people: objects by name, and their statistics.
 
-use surety_types::{Result, Type, codec};
+use surety_engine::{Activity, Runs};
+use surety_types::{Result, Type, codec, datetime};
 
 use super::classes::{Class, classes};
 use super::*;
 use crate::catalog::ColumnStatistics;
 use crate::pg_catalog::deparse;
 use crate::store;
+
+fn activities(cx: &Context, focus: Focus) -> Vec<(Arc<TableDef>, Activity)> {
+    let with_activity = |table: Arc<TableDef>| Some((store::files::heap(cx, &table).ok()?.activity(), table));
+    tables(cx, focus).into_iter().filter_map(with_activity).map(|(activity, table)| (table, activity)).collect()
+}
+
+fn last_run(runs: Runs) -> Option<i64> {
+    runs.last.map(datetime::from_unix_micros)
+}
 
 fn of_kind(cx: &Context, focus: Focus, kind: char) -> impl Iterator<Item = Class> + use<> {
     classes(cx, focus).into_iter().filter(move |class| class.kind() == kind)
@@ -86,18 +96,30 @@ relations! { "pg_catalog";
         range_bounds_histogram: TEXTS,
     }
 
-    // No activity is counted for each table, so those columns are NULL.
-    pg_stat_user_tables(cx, focus by relid, relname) for table in tables(cx, focus) => {
+    // Scans and the time that upkeep takes are not counted, so those columns are NULL.
+    pg_stat_user_tables(cx, focus by relid, relname) for (table, activity) in activities(cx, focus) => {
         relid: OID = table.oid,
         schemaname: NAME = cx.catalog.name(table.schema),
         relname: NAME = &table.name,
         seq_scan: INT8, last_seq_scan: TIMESTAMPTZ, seq_tup_read: INT8,
         idx_scan: INT8, last_idx_scan: TIMESTAMPTZ, idx_tup_fetch: INT8,
-        n_tup_ins: INT8, n_tup_upd: INT8, n_tup_del: INT8, n_tup_hot_upd: INT8, n_tup_newpage_upd: INT8,
+        n_tup_ins: INT8 = activity.inserts as i64,
+        n_tup_upd: INT8 = activity.updates as i64,
+        n_tup_del: INT8 = activity.deletes as i64,
+        n_tup_hot_upd: INT8 = activity.chained_updates as i64,
+        n_tup_newpage_upd: INT8,
         n_live_tup: INT8 = table.statistics.as_ref().map(|found| found.rows as i64),
-        n_dead_tup: INT8, n_mod_since_analyze: INT8, n_ins_since_vacuum: INT8,
-        last_vacuum: TIMESTAMPTZ, last_autovacuum: TIMESTAMPTZ, last_analyze: TIMESTAMPTZ, last_autoanalyze: TIMESTAMPTZ,
-        vacuum_count: INT8, autovacuum_count: INT8, analyze_count: INT8, autoanalyze_count: INT8,
+        n_dead_tup: INT8 = activity.dead_rows as i64,
+        n_mod_since_analyze: INT8 = activity.changes_since_analyze as i64,
+        n_ins_since_vacuum: INT8,
+        last_vacuum: TIMESTAMPTZ = last_run(activity.vacuums[0]),
+        last_autovacuum: TIMESTAMPTZ = last_run(activity.vacuums[1]),
+        last_analyze: TIMESTAMPTZ = last_run(activity.analyses[0]),
+        last_autoanalyze: TIMESTAMPTZ = last_run(activity.analyses[1]),
+        vacuum_count: INT8 = activity.vacuums[0].count as i64,
+        autovacuum_count: INT8 = activity.vacuums[1].count as i64,
+        analyze_count: INT8 = activity.analyses[0].count as i64,
+        autoanalyze_count: INT8 = activity.analyses[1].count as i64,
         total_vacuum_time: FLOAT8, total_autovacuum_time: FLOAT8, total_analyze_time: FLOAT8, total_autoanalyze_time: FLOAT8,
     }
 }

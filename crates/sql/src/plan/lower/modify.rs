@@ -30,8 +30,7 @@ impl Planner<'_> {
         };
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
-        let node =
-            input.under(Op::Modify(Box::new(Modify { target, write, old, new, conflict_reads })));
+        let node = input.under(Op::Modify(Box::new(Modify { target, write, old, new, conflict_reads })));
         let node = checks.into_iter().try_fold(node, |node, check| self.lower_filter(node, Some(check)))?;
         Ok(Rows { node, outputs: returning })
     }
