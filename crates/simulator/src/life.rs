@@ -9,11 +9,12 @@ use surety_os::{Fault, SimDisk, clock, task};
 
 use crate::audit::audit;
 use crate::stage::{Halt, Outcome, Record, Stage, explain, require};
-use crate::workload::{Mix, Workload, create_schema};
+use crate::workload::{Mix, Workload, create_schema, one};
 use crate::{Machine, Sizes};
 
 /// A life ends after this many statements at the latest.
-const STATEMENTS_MAX: u64 = 300;
+const STATEMENTS_MAX: u64 = 200;
+const LONG_DELAY: Duration = Duration::from_millis(200);
 const SPAN_MAX: Duration = Duration::from_secs(1);
 
 /// What goes wrong with the disk in mid-life.
@@ -42,20 +43,19 @@ impl Lives {
         Lives { record, rng, disk, segment_bytes, loss_window: Duration::ZERO }
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.usize(..choices.len())]
-    }
-
     fn boot(&mut self) -> Outcome<(Rc<Stage>, Sizes)> {
+        let rng = &mut self.rng;
+        let (deferred_cache_entries, delay_ms) =
+            one(rng, &[(2, 200), (64, 2), (64, 10), (64, 200), (64, 200), (64, 200)]);
         let sizes = Sizes {
-            buffer_pages: self.pick(&[16, 16, 24, 64]),
-            double_write_pages: self.pick(&[16, 64]),
+            buffer_pages: one(rng, &[16, 16, 24, 64]),
+            double_write_pages: one(rng, &[4, 4, 16, 64]),
             segment_bytes: self.segment_bytes,
-            max_wal_bytes: self.pick(&[128 << 10, 16 << 20, 16 << 20]),
-            deferred_cache_entries: self.pick(&[2, 64, 64]),
-            wal_writer_delay: Duration::from_millis(self.pick(&[2, 10, 200])),
+            max_wal_bytes: one(rng, &[128 << 10, 16 << 20, 16 << 20]),
+            deferred_cache_entries,
+            wal_writer_delay: Duration::from_millis(delay_ms),
         };
-        let latency = Duration::from_micros(self.pick(&[0, 300, 3000]));
+        let latency = Duration::from_micros(one(rng, &[0, 300, 3000, 3000]));
         self.disk.set_latency(latency);
         self.record.note(|| format!("boot with {sizes:?}, latency {latency:?}"));
         let machine =
@@ -71,7 +71,7 @@ impl Lives {
             self.crash();
         }
         let (stage, _) = self.boot()?;
-        create_schema(&stage)?;
+        create_schema(&stage, &mut self.rng)?;
         self.crash();
         Ok(())
     }
@@ -83,7 +83,10 @@ impl Lives {
         match self.recover() {
             Ok((stage, sizes)) => {
                 self.loss_window = 2 * sizes.wal_writer_delay;
-                self.work(&stage)
+                let defers_long = sizes.wal_writer_delay >= LONG_DELAY && sizes.deferred_cache_entries > 2;
+                let draw = if defers_long && self.rng.bool() { Mix::draw_deferred } else { Mix::draw };
+                let mix = draw(&mut self.rng);
+                self.work(&stage, mix)
             }
             Err(halt) => {
                 self.record.tally.borrow_mut().interrupted_recoveries += 1;
@@ -99,8 +102,7 @@ impl Lives {
         Ok((stage, sizes))
     }
 
-    fn work(&mut self, stage: &Rc<Stage>) -> Outcome {
-        let mix = Mix::draw(&mut self.rng);
+    fn work(&mut self, stage: &Rc<Stage>, mix: Mix) -> Outcome {
         self.record.note(|| format!("work with {mix:?}"));
         let workload = Workload::start(stage, &mix, &mut self.rng);
         self.pass_time(&workload, &mix, STATEMENTS_MAX * 2 / 3);

@@ -14,7 +14,10 @@ use surety_simulator::{Options, Report, SAFEGUARDS, Tally, simulate};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Safeguards whose removal alone must show nothing, because another rule gives the same promise.
-const REDUNDANT: [(&str, &str); 0] = [];
+const REDUNDANT: [(&str, &str); 1] = [(
+    "vacuum-full-flush",
+    "the copy is logged and keeps each row's creator, and a commit that removes a file waits for the flush",
+)];
 
 /// Runs Surety on a simulated machine, cuts its power, and checks its promises.
 #[derive(Parser)]

@@ -17,6 +17,8 @@ pub struct Mix {
     pub index_scans: bool,
     /// Of transactions.
     pub deferred: u8,
+    /// Those that pause before and after they end, so that pages get written between their rows and their flush.
+    pub lingering: u8,
     pub prepared: u8,
     pub repeatable_read: u8,
     pub serializable: u8,
@@ -32,11 +34,30 @@ pub struct Mix {
     pub full: u8,
 }
 
+pub fn one<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
 impl Mix {
-    pub fn draw(rng: &mut Rng) -> Mix {
-        fn one<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-            choices[rng.usize(..choices.len())]
+    /// Nothing in it asks for a flush but checkpoints and evictions, and its scans set hints. So much hangs on the
+    /// rules that keep pages from claiming commits which are not durable yet.
+    pub fn draw_deferred(rng: &mut Rng) -> Mix {
+        Mix {
+            writers: one(rng, &[1, 2, 3, 6]),
+            readers: one(rng, &[1, 2, 3]),
+            checkpoints: rng.u8(..4) > 0,
+            index_scans: false,
+            deferred: 100,
+            lingering: one(rng, &[30, 100]),
+            prepared: 0,
+            decisions: 0,
+            ddl: 0,
+            full: 0,
+            ..Mix::draw(rng)
         }
+    }
+
+    pub fn draw(rng: &mut Rng) -> Mix {
         Mix {
             writers: one(rng, &[1, 2, 4, 4, 8, 12]),
             readers: one(rng, &[0, 0, 1, 2]),
@@ -46,6 +67,7 @@ impl Mix {
             keys: one(rng, &[8, 60, 60, 200]),
             index_scans: rng.u8(..4) > 0,
             deferred: one(rng, &[0, 50, 90, 100, 100]),
+            lingering: one(rng, &[0, 30]),
             prepared: one(rng, &[0, 0, 10, 50]),
             repeatable_read: one(rng, &[0, 25]),
             serializable: one(rng, &[0, 0, 0, 50]),
@@ -60,6 +82,11 @@ impl Mix {
 
     pub(super) fn settings_sql(&self) -> String {
         let (timeout_ms, seqscan) = (2 + self.pace_micros / 100, !self.index_scans);
-        format!("SET lock_timeout = {timeout_ms}; SET deadlock_timeout = 2; SET enable_seqscan = {seqscan}")
+        let waits = self.deferred < 100;
+        format!(
+            "SET lock_timeout = {timeout_ms}; SET deadlock_timeout = 2; SET enable_seqscan = {seqscan}; \
+             SET enable_indexscan = {}; SET synchronous_commit = {waits}",
+            self.index_scans
+        )
     }
 }

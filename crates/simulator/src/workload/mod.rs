@@ -13,7 +13,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use surety_os::task;
 
-pub use self::mix::Mix;
+pub use self::mix::{Mix, one};
 use crate::Job;
 use crate::model::{Effect, Phase, TABLES};
 use crate::stage::{Client, Halt, Outcome, Stage};
@@ -42,15 +42,18 @@ impl Actor<'_> {
 
 type Round = fn(&mut Actor) -> Outcome;
 
-pub fn create_schema(stage: &Stage) -> Outcome {
-    let client = &mut stage.connect("setup")?;
+pub fn create_schema(stage: &Stage, rng: &mut Rng) -> Outcome {
+    let mut client = stage.connect("setup")?;
     client.ask("CREATE TABLE journal (txn bigint PRIMARY KEY, drawn bigserial)")?;
     let txn = stage.history().begin();
     for table in TABLES {
         client.ask(&table.create_sql())?;
         stage.history().add(txn, table, Effect::Create);
     }
-    client.ask(&format!("INSERT INTO journal VALUES ({txn}, 0)"))?;
+    client.ask(&format!("BEGIN; INSERT INTO journal VALUES ({txn}, 0)"))?;
+    let mut actor = Actor { client, mix: &Mix { keys: 200, large: 2, ..Mix::draw(rng) }, rng };
+    actor.fill(txn)?;
+    actor.client.ask("COMMIT")?;
     stage.history().enter(txn, Phase::Committed);
     Ok(())
 }

@@ -25,7 +25,8 @@ impl Actor<'_> {
             self.lock(table)
         } else {
             match self.rng.u8(..10) {
-                0..3 => self.insert(table),
+                0 => self.insert(table, ""),
+                1..3 => self.insert(table, "ON CONFLICT DO NOTHING"),
                 3..9 => self.update(table),
                 _ => self.delete(table),
             }
@@ -33,6 +34,15 @@ impl Actor<'_> {
         let Some(effects) = effects? else { return Ok(false) };
         effects.into_iter().for_each(|effect| self.client.stage.history().add(txn, table, effect));
         Ok(true)
+    }
+
+    /// Gives the first table some rows to start with.
+    pub(super) fn fill(&mut self, txn: Txn) -> Outcome {
+        for _ in 0..self.rng.u8(..150) {
+            let effects = self.insert(TABLES[0], "ON CONFLICT DO NOTHING")?.into_iter().flatten();
+            effects.for_each(|effect| self.client.stage.history().add(txn, TABLES[0], effect));
+        }
+        Ok(())
     }
 
     fn text(&mut self, column: Column) -> Option<Rc<str>> {
@@ -49,18 +59,22 @@ impl Actor<'_> {
     }
 
     /// Runs `head WHERE .. tail`, which must give `id` and `chain`, on one key or a few.
-    fn on_rows(&mut self, head: &str, tail: &str, effect: impl Fn(i32, i64) -> Effect) -> Effects {
-        let id = self.rng.i32(0..self.mix.keys);
+    fn on_rows(&mut self, table: TableId, head: &str, tail: &str, effect: impl Fn(i32, i64) -> Effect) -> Effects {
+        let (mut id, history) = (self.rng.i32(0..self.mix.keys), self.client.stage.history());
+        // Most aim at a row that was there at the last audit. The others may meet newer rows, or none.
+        if let Some(known) = history.settled().0.get(&table).filter(|_| self.rng.u8(..4) > 0) {
+            id = known.0.range(..=id).next_back().map_or(id, |(id, _)| *id);
+        }
+        drop(history);
         let keys = if self.chance(20) { format!("BETWEEN {id} AND {}", id + 5) } else { format!("= {id}") };
         let rows = self.client.attempt(&format!("{head} WHERE id {keys} {tail}"), &CONFLICTS)?;
         rows.map(|rows| rows.iter().map(|row| Ok(effect(parse(&row[0])?, parse(&row[1])?))).collect()).transpose()
     }
 
-    fn insert(&mut self, table: TableId) -> Effects {
+    fn insert(&mut self, table: TableId, clause: &str) -> Effects {
         let (id, chain) = (self.rng.i32(0..self.mix.keys), self.rng.i64(0..1_000_000));
         let row = Row { chain, texts: Column::ALL.map(|column| self.text(column)) };
         let texts = row.texts.each_ref().map(literal).join(", ");
-        let clause = if self.chance(70) { "ON CONFLICT DO NOTHING" } else { "" };
         let sql = format!(
             "INSERT INTO {table} (id, chain, label, note, body) VALUES ({id}, {chain}, {texts}) {clause} RETURNING id"
         );
@@ -74,16 +88,24 @@ impl Actor<'_> {
         let also =
             set.as_ref().map_or(String::new(), |(column, text)| format!(", {} = {}", column.name(), literal(text)));
         let head = format!("UPDATE {table} SET chain = {}{also}", next_chain(stamp).0);
-        self.on_rows(&head, "RETURNING id, chain", |id, chain| Effect::Update { id, stamp, chain, set: set.clone() })
+        self.on_rows(table, &head, "RETURNING id, chain", |id, chain| Effect::Update {
+            id,
+            stamp,
+            chain,
+            set: set.clone(),
+        })
     }
 
     fn delete(&mut self, table: TableId) -> Effects {
-        self.on_rows(&format!("DELETE FROM {table}"), "RETURNING id, chain", |id, chain| Effect::Delete { id, chain })
+        self.on_rows(table, &format!("DELETE FROM {table}"), "RETURNING id, chain", |id, chain| Effect::Delete {
+            id,
+            chain,
+        })
     }
 
     fn lock(&mut self, table: TableId) -> Effects {
         let strength = format!("FOR {}", LOCK_STRENGTHS[self.rng.usize(..LOCK_STRENGTHS.len())]);
-        self.on_rows(&format!("SELECT id, chain FROM {table}"), &strength, |id, _| Effect::Lock { id })
+        self.on_rows(table, &format!("SELECT id, chain FROM {table}"), &strength, |id, _| Effect::Lock { id })
     }
 
     fn define(&mut self, table: TableId) -> Effects {

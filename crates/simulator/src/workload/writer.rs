@@ -1,7 +1,7 @@
 //! Transactions that write, and the three ways in which they commit.
 
-use super::Actor;
-use crate::model::{Effect, Phase, Txn};
+use super::{Actor, CONFLICTS};
+use crate::model::{Effect, Phase, TABLES, Txn};
 use crate::stage::{Outcome, parse};
 
 const SERIALIZATION_FAILURE: &str = "40001";
@@ -26,11 +26,16 @@ pub fn round(actor: &mut Actor) -> Outcome {
     if !is_done || actor.chance(5) {
         return actor.client.ask("ROLLBACK").map(drop);
     }
-    // A pause here lets the log be flushed between the transaction's rows and its commit.
-    if actor.chance(30) {
-        actor.rest(3);
+    if actor.chance(actor.mix.lingering) {
+        actor.rest(8);
     }
-    if actor.chance(actor.mix.prepared) { actor.prepare(txn) } else { actor.commit(txn) }
+    if actor.chance(actor.mix.prepared) { actor.prepare(txn) } else { actor.commit(txn) }?;
+    if actor.chance(actor.mix.lingering) {
+        // The scan sets hints for the commit while the log may not have it yet.
+        actor.client.attempt(&format!("SELECT count(*) FROM {}", TABLES[0]), &CONFLICTS)?;
+        actor.rest(8);
+    }
+    Ok(())
 }
 
 impl Actor<'_> {
@@ -92,7 +97,9 @@ impl Actor<'_> {
         if !self.chance(self.mix.deferred) {
             return self.request(txn, "COMMIT", Phase::Committing, Phase::Committed).map(drop);
         }
-        self.client.ask("SET LOCAL synchronous_commit = off")?;
+        if self.mix.deferred < 100 {
+            self.client.ask("SET LOCAL transaction_guarantee = off")?;
+        }
         let waits = stage.history().effects_of(txn).any(Effect::removes_a_file);
         let answered = if waits { Phase::Committed } else { Phase::Deferred };
         if self.request(txn, "COMMIT", Phase::Committing, answered)? && self.chance(2) {

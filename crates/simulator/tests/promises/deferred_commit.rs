@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use surety_os::{clock, task};
+use surety_os::{clock, sim, task};
 use surety_simulator::{Job, Sizes};
 
 use crate::rig::{CRAMPED, GIDS, LOG, QUIET, Rig, VALUES, cut_at_every_io, settle, test, test_with};
@@ -20,27 +20,50 @@ fn a_deferred_commit_is_visible_at_once_and_durable_once_waited_for() {
     });
 }
 
+/// Runs `scenario`, which leaves a deferred commit of `v = 1` in two tables unflushed, with and without a safeguard.
+fn only_the_safeguard_keeps_it_whole(safeguard: &'static str, scenario: fn(&Rig)) {
+    for is_kept in [true, false] {
+        test_with(0, CRAMPED, move |rig| {
+            rig.load("big", 400);
+            rig.run("CREATE TABLE other AS TABLE t");
+            rig.run("CHECKPOINT");
+            if !is_kept {
+                sim::remove_safeguard(safeguard);
+            }
+            scenario(&rig);
+            let is_whole = |after: Rig| after.run(VALUES) == after.run("SELECT v FROM other");
+            assert_eq!((0..10).all(|seed| is_whole(rig.fork(seed))), is_kept);
+        });
+    }
+}
+
 #[test]
-fn no_page_claims_a_commit_before_its_record_is_durable() {
-    test_with(0, CRAMPED, |rig| {
-        rig.load("big", 400);
-        rig.run("CREATE TABLE other AS TABLE t");
-        rig.run("CHECKPOINT");
-        let mut writer = rig.open("BEGIN; SET LOCAL synchronous_commit = off; UPDATE other SET v = 1");
-        rig.totals("big");
-        writer.run("UPDATE t SET v = 1");
+fn no_hint_claims_a_commit_before_its_record_is_durable() {
+    only_the_safeguard_keeps_it_whole("hint-bit-rule", |rig| {
+        let mut writer =
+            rig.open("BEGIN; SET LOCAL synchronous_commit = off; UPDATE other SET v = 1; UPDATE t SET v = 1");
         // The rows are durable and their commit is not, so only a hint could make them look committed.
-        rig.machine.engine().wait_durable(rig.machine.engine().insert_lsn()).unwrap();
+        rig.run("SELECT surety_wait_durable(pg_current_wal_insert_lsn())");
         rig.disk().stall_syncs(LOG);
         writer.run("COMMIT");
         let written = rig.machine.engine().stats().pages_written;
-        let evictions = rig.start("TABLE t; SELECT sum(v) FROM big; SELECT sum(v) FROM big WHERE filler > ''");
+        rig.run("TABLE t");
+        rig.totals("big");
+        assert!(rig.machine.engine().stats().pages_written >= written + 2, "both pages were evicted");
+    });
+}
+
+#[test]
+fn no_page_of_the_commit_log_claims_a_commit_before_its_record_is_durable() {
+    only_the_safeguard_keeps_it_whole("commit-log-lsn", |rig| {
+        let mut writer = rig.open("BEGIN; SET LOCAL synchronous_commit = off; UPDATE t SET v = 1");
+        // This holds the checkpoint after its flush of the log, and before it writes the commit log.
+        rig.disk().stall_syncs("double-write");
+        let checkpoint = rig.start("CHECKPOINT");
         settle();
-        assert!(rig.machine.engine().stats().pages_written > written || !evictions.is_done());
-        for seed in 0..20 {
-            let after = rig.fork(seed);
-            assert_eq!(after.run(VALUES), after.run("SELECT v FROM other"));
-        }
+        writer.run("UPDATE other SET v = 1; COMMIT");
+        rig.disk().resume_syncs();
+        checkpoint.join().unwrap();
     });
 }
 

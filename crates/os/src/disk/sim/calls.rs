@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::content::Content;
 use super::names::{Change, Entry, SharedInode, inode};
 use super::{Fault, SimDisk, State};
-use crate::{Access, Disk, DiskFile, FolderLock};
+use crate::{Access, Disk, DiskFile, FolderLock, SECTOR_BYTES};
 
 const DIRECT_ALIGNMENT: usize = 4096;
 
@@ -117,7 +117,8 @@ impl DiskFile for SimFile {
         let (mut state, mut inode) = (self.disk.begin_call()?, self.inode.lock());
         let mut length = bytes.len();
         if state.strikes(Fault::ShortWrite, &inode.path) {
-            length = state.rng.usize(..length.max(1));
+            let end = offset as usize + state.rng.usize(..length.max(1));
+            length = (end - end % SECTOR_BYTES).saturating_sub(offset as usize);
         }
         if state.is_full {
             length = length.min(inode.content.size().saturating_sub(offset as usize));

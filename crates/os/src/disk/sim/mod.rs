@@ -30,7 +30,7 @@ use crate::{sim, task};
 pub enum Fault {
     /// A sync fails, and the writes to a file that it covered stay in the cache without ever reaching the disk.
     Sync,
-    /// A write stores only some of its first bytes, and reports a full disk.
+    /// A write stores only some of its first sectors, and reports a full disk.
     ShortWrite,
 }
 
