@@ -279,6 +279,12 @@ impl Engine {
         Ok(Counter(cell))
     }
 
+    /// Brings a page of a table or an index into the buffer pool. False if there is no such page.
+    pub fn prewarm(&self, file: FileId, page: u32) -> Result<bool> {
+        let store = self.0.files.store(file).filter(|store| page < store.pages());
+        store.map_or(Ok(false), |store| self.0.pool.read(&store, page).map(|_| true))
+    }
+
     pub fn checkpoint(&self) -> Result<()> {
         self.0.checkpoint(Urgency::Now)
     }
