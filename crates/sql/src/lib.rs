@@ -11,6 +11,7 @@ mod exec;
 mod ir;
 mod pg_catalog;
 mod plan;
+mod routine;
 mod serializable;
 pub mod session;
 pub mod settings;

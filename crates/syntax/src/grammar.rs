@@ -53,7 +53,7 @@ pub(crate) fn state(code: &str) -> SqlState {
     SqlState::from_code(code).unwrap_or(SqlState::SYNTAX_ERROR)
 }
 
-fn convert(error: rupg_sql::Error) -> Error {
+pub(crate) fn convert(error: rupg_sql::Error) -> Error {
     let mut converted = Error::new(state(error.code.as_str()), error.message);
     converted.detail = error.detail.map(str::to_owned);
     converted.hint = error.hint.map(str::to_owned);

@@ -7,6 +7,7 @@ pub mod ast;
 mod grammar;
 mod lower;
 mod print;
+pub mod program;
 
 use std::ops::Range;
 

@@ -118,6 +118,11 @@ impl Display for Expr {
                 f.write_str(if names.is_empty() { "*" } else { ".*" })
             }
             ExprKind::CurrentOf(cursor) => clause(f, "CURRENT OF ", std::slice::from_ref(cursor), "", identifier),
+            ExprKind::Replace { whole, path, value } => {
+                whole.fmt(f)?;
+                separated(f, path, "", accessor)?;
+                write!(f, " := {value}")
+            }
             ExprKind::Default => f.write_str("DEFAULT"),
             ExprKind::Operator { name, left, right } => {
                 f.write_char('(')?;
@@ -169,7 +174,7 @@ impl Display for Expr {
                 qualified(f, collation)?;
                 f.write_char(')')
             }
-            ExprKind::Call(function) => call(f, function),
+            ExprKind::Call(function) | ExprKind::Procedure(function) => call(f, function),
             ExprKind::Current(value, precision) => {
                 f.write_str(value.keyword())?;
                 precision.map_or(Ok(()), |precision| write!(f, "({precision})"))

@@ -33,6 +33,14 @@ macro_rules! states {
     ($($name:ident = $code:literal,)*) => {
         impl SqlState {
             $(pub const $name: SqlState = SqlState(*$code);)*
+
+            /// The state with this condition name, or these five digits and capital letters.
+            pub fn named(name: &str) -> Option<SqlState> {
+                const ALL: &[(&str, SqlState)] = &[$((stringify!($name), SqlState::$name)),*];
+                let is_code = name.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
+                let known = ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, state)| state);
+                known.or_else(|| SqlState::from_code(name).filter(|_| is_code))
+            }
         }
     };
 }
@@ -239,6 +247,9 @@ states! {
     FILE_NAME_TOO_LONG = b"58P03",
     CONFIG_FILE_ERROR = b"F0000",
     LOCK_FILE_EXISTS = b"F0001",
+    CASE_NOT_FOUND = b"20000",
+    FUNCTION_EXECUTED_NO_RETURN_STATEMENT = b"2F005",
+    STACKED_DIAGNOSTICS_ACCESSED_WITHOUT_ACTIVE_HANDLER = b"0Z002",
     PLPGSQL_ERROR = b"P0000",
     RAISE_EXCEPTION = b"P0001",
     NO_DATA_FOUND = b"P0002",

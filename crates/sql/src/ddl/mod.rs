@@ -13,6 +13,7 @@ mod domain;
 mod drop;
 mod expressions;
 mod foreign_key;
+mod function;
 mod index;
 mod like;
 mod names;
@@ -64,6 +65,8 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         }
         Ddl::CreateTable(create) => create_table::create(cx, create),
         Ddl::CreateIndex(create) => index::create(cx, create),
+        Ddl::CreateFunction(create) => function::create(cx, create),
+        Ddl::DropFunctions { names, if_exists, cascade } => function::remove(cx, names, *if_exists, *cascade),
         Ddl::CreateView(create) => view::create(cx, create),
         Ddl::CreateSequence { name, persistence, if_not_exists, options } => {
             sequence::create(cx, name, *persistence, *if_not_exists, options)
@@ -91,6 +94,10 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
 fn tag(statement: &Ddl) -> String {
     let (verb, kind) = match statement {
         Ddl::CreateTableAs(_) => return "CREATE TABLE AS".into(),
+        Ddl::CreateFunction(create) => {
+            return format!("CREATE {}", if create.is_procedure { "PROCEDURE" } else { "FUNCTION" });
+        }
+        Ddl::DropFunctions { names, .. } => return format!("DROP {}", names[0].noun.to_uppercase()),
         Ddl::Comment { .. } => return "COMMENT".into(),
         Ddl::Reindex { .. } => return "REINDEX".into(),
         Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
@@ -107,6 +114,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
         Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
+            ast::Object::Function(name) => return format!("ALTER {}", name.noun.to_uppercase()),
             ast::Object::Named(kind, _) => ("ALTER", *kind),
             ast::Object::Column { .. } | ast::Object::Constraint { .. } => ("ALTER", ObjectKind::Table),
         },

@@ -59,6 +59,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
         Some(Object::Constraint(rule)) => {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
+        Some(Object::Function(function)) => format!("function {}", function.describe(cx)),
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
         Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => format!("type {name}"),
         other => {

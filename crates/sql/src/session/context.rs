@@ -21,6 +21,7 @@ use crate::{exec, serializable, store};
 pub(crate) struct Context {
     pub portals: Portals,
     pub statements: Statements,
+    pub routines: crate::routine::Routines,
     pub store: store::State,
     pub pending: exec::Pending,
     pub engine: Session,
@@ -38,8 +39,8 @@ pub(crate) struct Context {
     pub(super) statement_time: i64,
     /// Plans made under another value are not used.
     pub(super) plan_epoch: u64,
-    snapshot: Option<Snapshot>,
-    notices: Vec<(Severity, Error)>,
+    pub(super) snapshot: Option<Snapshot>,
+    pub(super) notices: Vec<(Severity, Error)>,
     random: Random,
 }
 
@@ -54,6 +55,7 @@ impl Context {
         Context {
             portals: Portals::default(),
             statements: Statements::default(),
+            routines: Default::default(),
             store: store::State::default(),
             pending: exec::Pending::default(),
             engine,

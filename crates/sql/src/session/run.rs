@@ -22,9 +22,12 @@ pub(super) fn statement(
     transaction::check_usable(cx, statement)?;
     catalog::refresh(cx)?;
     match statement {
-        Statement::Query(_) | Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) => {
-            Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output)
-        }
+        Statement::Query(_)
+        | Statement::Insert(_)
+        | Statement::Update(_)
+        | Statement::Delete(_)
+        | Statement::Call(_) => Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output),
+        Statement::Do { language, body } => crate::routine::run_block(cx, language, body).map(|()| Tag::plain("DO")),
         Statement::Transaction(command) => transaction::run(cx, command),
         Statement::Ddl(definition) => define(cx, definition, arguments),
         Statement::Copy(command) => Ok(Tag::counted("COPY", copy::run(cx, command, output.client)?)),

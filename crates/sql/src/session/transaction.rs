@@ -259,6 +259,40 @@ pub(super) fn fail(cx: &mut Context) {
     }
 }
 
+fn set_savepoint(cx: &mut Context, name: &str) {
+    cx.transaction.moment.0 += 1;
+    let savepoint = Savepoint {
+        name: name.to_owned(),
+        moment: cx.transaction.moment,
+        engine: cx.engine.savepoint(),
+        catalog: catalog::savepoint(cx),
+        settings: cx.settings.mark(),
+        notifications: cx.notifications.mark(),
+        checks: cx.pending.mark(),
+        modes: cx.transaction.modes,
+    };
+    cx.transaction.savepoints.push(savepoint);
+}
+
+fn release(cx: &mut Context, index: usize) {
+    let savepoint = &cx.transaction.savepoints[index];
+    cx.engine.release(savepoint.engine);
+    cx.transaction.modes = savepoint.modes;
+    cx.transaction.savepoints.truncate(index);
+}
+
+/// Runs `work` as a subtransaction, which an error undoes.
+pub(crate) fn attempt<T>(cx: &mut Context, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    let index = cx.transaction.savepoints.len();
+    set_savepoint(cx, "");
+    let outcome = exec::nested(cx, work);
+    if outcome.is_err() {
+        roll_back_to(cx, index);
+    }
+    release(cx, index);
+    outcome
+}
+
 /// The savepoint itself stays.
 fn roll_back_to(cx: &mut Context, index: usize) {
     cx.transaction.savepoints.truncate(index + 1);
@@ -290,27 +324,13 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
         Command::Rollback { chain } => end_block(cx, "ROLLBACK", *chain),
         Command::Savepoint(name) => {
             cx.transaction.require_explicit("SAVEPOINT")?;
-            cx.transaction.moment.0 += 1;
-            let savepoint = Savepoint {
-                name: name.clone(),
-                moment: cx.transaction.moment,
-                engine: cx.engine.savepoint(),
-                catalog: catalog::savepoint(cx),
-                settings: cx.settings.mark(),
-                notifications: cx.notifications.mark(),
-                checks: cx.pending.mark(),
-                modes: cx.transaction.modes,
-            };
-            cx.transaction.savepoints.push(savepoint);
+            set_savepoint(cx, name);
             Ok(Tag::plain("SAVEPOINT"))
         }
         Command::Release(name) => {
             cx.transaction.require_explicit("RELEASE SAVEPOINT")?;
             let index = cx.transaction.find_savepoint(name)?;
-            let savepoint = &cx.transaction.savepoints[index];
-            cx.engine.release(savepoint.engine);
-            cx.transaction.modes = savepoint.modes;
-            cx.transaction.savepoints.truncate(index);
+            release(cx, index);
             Ok(Tag::plain("RELEASE"))
         }
         Command::RollbackTo(name) => {

@@ -1,6 +1,6 @@
 //! Statements that change the catalog.
 
-use super::{Expr, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeName};
+use super::{CreateFunction, Expr, FunctionName, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
@@ -34,6 +34,12 @@ pub enum Ddl {
     CreateTableAs(CreateTableAs),
     CreateIndex(CreateIndex),
     CreateView(CreateView),
+    CreateFunction(CreateFunction),
+    DropFunctions {
+        names: Vec<FunctionName>,
+        if_exists: bool,
+        cascade: bool,
+    },
     /// Options: `as`, `increment`, `minvalue`, `maxvalue`, `start`, `restart`, `cache`, `cycle`, `owned_by`.
     CreateSequence {
         name: QualifiedName,
@@ -134,6 +140,7 @@ pub enum ObjectKind {
 pub enum Object {
     /// The name of a database or schema has no qualifier.
     Named(ObjectKind, QualifiedName),
+    Function(FunctionName),
     Column {
         relation: QualifiedName,
         name: String,

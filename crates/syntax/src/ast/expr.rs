@@ -110,6 +110,14 @@ pub enum ExprKind {
     },
     /// `CURRENT OF cursor`, which stands only as the whole condition of `UPDATE` or `DELETE`.
     CurrentOf(String),
+    /// What `CALL` calls.
+    Procedure(Box<Call>),
+    /// `whole` with the part at `path` replaced, for PL/pgSQL's `whole[1] := value`.
+    Replace {
+        whole: Box<Expr>,
+        path: Vec<Accessor>,
+        value: Box<Expr>,
+    },
     /// `GROUPING(a, b)`
     Grouping(Vec<Expr>),
 }

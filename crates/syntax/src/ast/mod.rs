@@ -7,12 +7,14 @@ mod ddl;
 mod dml;
 mod expr;
 mod query;
+mod routine;
 mod statement;
 
 pub use ddl::*;
 pub use dml::*;
 pub use expr::*;
 pub use query::*;
+pub use routine::*;
 pub use statement::*;
 
 use std::fmt;

@@ -1,6 +1,9 @@
 //! Statements, and those of them that steer a connection.
 
-use super::{Copy, Ddl, Delete, Expr, Insert, NamedOption, QualifiedName, Query, TypeName, Update};
+use super::{
+    Call, Copy, Ddl, Delete, Expr, ExprKind, FromItem, Insert, NamedOption, QualifiedName, Query, QueryBody, TypeName,
+    Update,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
@@ -8,6 +11,12 @@ pub enum Statement {
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),
+    /// `CALL`, as a query that selects all that the procedure returns.
+    Call(Box<Query>),
+    Do {
+        language: String,
+        body: String,
+    },
     Copy(Box<Copy>),
     Ddl(Box<Ddl>),
     Transaction(Transaction),
@@ -63,6 +72,15 @@ pub enum Statement {
     /// Valid SQL that Surety does not carry out, with the error to give when its turn comes. The statements before it
     /// in the same text still run, and a failed transaction still answers 25P02.
     Refused(Box<surety_types::Error>),
+}
+
+impl Statement {
+    pub fn procedure_call(&self) -> Option<&Call> {
+        let Statement::Call(query) = self else { return None };
+        let QueryBody::Select(select) = &query.body else { return None };
+        let FromItem::Functions { calls, .. } = select.from.first()? else { return None };
+        if let ExprKind::Procedure(call) = &calls.first()?.call.kind { Some(call) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,12 +8,18 @@ use super::query::{into_clause, subquery};
 use super::statement::{set, statement};
 use super::{
     alter, dml, each, list, malformed, name_of_parts, node_as, optional_text, options, persistence, qualified_name,
-    refuse_if, relation, relations, required, role, strings, syntax_error, table, text, unsupported,
+    refuse_if, relation, relations, required, role, routine, strings, syntax_error, table, text, unsupported,
 };
 use crate::ast::{CreateView, Ddl, EnumChange, NamedOption, Object, ObjectKind, OptionValue, Pos, QualifiedName};
 
 pub(super) fn ddl(node: &Node) -> Result<Ddl> {
     match node {
+        Node::CreateFunctionStmt(create) => routine::create_function(create),
+        Node::DropStmt(drop) if let Some(noun) = routine::noun(drop.removeType) => Ok(Ddl::DropFunctions {
+            names: each(&drop.objects, |node| routine::function_name(noun, node))?,
+            if_exists: drop.missing_ok,
+            cascade: drop.behavior == raw::DropBehavior::DROP_CASCADE,
+        }),
         Node::CreateStmt(create) => table::create_table(create),
         Node::IndexStmt(create) => table::create_index(create),
         Node::CreateTableAsStmt(create) => {
@@ -172,6 +178,9 @@ fn object_name(node: &Node) -> Result<QualifiedName> {
 }
 
 fn altered_object(kind: ObjectType, table: &Option<Box<raw::RangeVar>>, object: &Option<Node>) -> Result<Object> {
+    if let Some(noun) = routine::noun(kind) {
+        return routine::function_name(noun, required(object)?).map(Object::Function);
+    }
     let kind = object_kind(kind, "ALTER")?;
     Ok(Object::Named(kind, object.as_ref().map_or_else(|| relation(table), object_name)?))
 }
@@ -192,6 +201,9 @@ fn renamed_object(rename: &raw::RenameStmt) -> Result<Object> {
 
 fn commented_object(comment: &raw::CommentStmt) -> Result<Object> {
     let object = required(&comment.object)?;
+    if let Some(noun) = routine::noun(comment.objtype) {
+        return routine::function_name(noun, object).map(Object::Function);
+    }
     if !matches!(comment.objtype, ObjectType::OBJECT_COLUMN | ObjectType::OBJECT_TABCONSTRAINT) {
         return Ok(Object::Named(object_kind(comment.objtype, "COMMENT ON")?, object_name(object)?));
     }
@@ -223,11 +235,9 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_DOMCONSTRAINT => "a domain's constraint",
         ObjectType::OBJECT_EXTENSION => "EXTENSION",
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
-        ObjectType::OBJECT_FUNCTION | ObjectType::OBJECT_ROUTINE => "FUNCTION",
         ObjectType::OBJECT_MATVIEW => "MATERIALIZED VIEW",
         ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
         ObjectType::OBJECT_POLICY => "POLICY",
-        ObjectType::OBJECT_PROCEDURE => "PROCEDURE",
         ObjectType::OBJECT_ROLE => "ROLE",
         ObjectType::OBJECT_RULE => "RULE",
         ObjectType::OBJECT_STATISTIC_EXT => "STATISTICS",
@@ -242,15 +252,12 @@ fn refused_statement(node: &Node) -> &'static str {
     match node {
         Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
         Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
-        Node::AlterFunctionStmt(_) => "ALTER FUNCTION",
+        Node::AlterFunctionStmt(_) => "changing the attributes of a function",
         Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
-        Node::CallStmt(_) => "CALL",
         Node::CreateCastStmt(_) => "CREATE CAST",
         Node::CreateExtensionStmt(_) => "CREATE EXTENSION",
         Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
-        Node::CreateFunctionStmt(create) if create.is_procedure => "CREATE PROCEDURE",
-        Node::CreateFunctionStmt(_) => "CREATE FUNCTION",
         Node::CreateOpClassStmt(_) | Node::CreateOpFamilyStmt(_) => "CREATE OPERATOR CLASS or FAMILY",
         Node::CreatePolicyStmt(_) => "CREATE POLICY",
         Node::CreatePublicationStmt(_) => "CREATE PUBLICATION",
@@ -267,7 +274,6 @@ fn refused_statement(node: &Node) -> &'static str {
             ObjectType::OBJECT_TYPE => "CREATE TYPE of a base type",
             _ => "full-text search",
         },
-        Node::DoStmt(_) => "DO",
         Node::DropRoleStmt(_) => "DROP ROLE",
         Node::GrantStmt(_) | Node::GrantRoleStmt(_) => "GRANT or REVOKE",
         Node::LoadStmt(_) => "LOAD",

@@ -103,7 +103,8 @@ fn literal(constant: &raw::A_Const) -> Result<Expr> {
         Some(Node::String(text)) => Literal::String(text.to_string()),
         Some(Node::BitString(digits)) => {
             let operand = Box::new(at(ExprKind::Literal(Literal::String(digits.to_string())), constant.location)?);
-            let to = TypeName { name: QualifiedName::in_schema("pg_catalog", "bit"), modifiers: vec![], is_array: false };
+            let to =
+                TypeName { name: QualifiedName::in_schema("pg_catalog", "bit"), modifiers: vec![], is_array: false };
             return at(ExprKind::Cast { operand, to: Box::new(to) }, constant.location);
         }
         Some(_) => return Err(unsupported("this kind of constant", constant.location)),
@@ -229,7 +230,7 @@ pub(super) fn path(indirection: &List) -> Result<Vec<Accessor>> {
     })
 }
 
-fn call(function: &raw::FuncCall) -> Result<Expr> {
+pub(super) fn call(function: &raw::FuncCall) -> Result<Expr> {
     refuse_if(function.ignore_nulls != raw::NO_NULLTREATMENT, "RESPECT NULLS or IGNORE NULLS", function.location)?;
     let arguments = each(&function.args, |node| match node {
         Node::NamedArgExpr(named) => {

@@ -7,6 +7,7 @@ mod ddl;
 mod dml;
 mod expr;
 mod query;
+mod routine;
 mod statement;
 mod table;
 

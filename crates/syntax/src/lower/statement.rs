@@ -33,6 +33,8 @@ pub(crate) fn statement(node: &Node) -> Result<Statement> {
 
 fn utility(node: &Node) -> Result<Statement> {
     Ok(match node {
+        Node::CallStmt(call) => super::routine::call_procedure(call)?,
+        Node::DoStmt(block) => super::routine::anonymous_block(block)?,
         Node::CopyStmt(copy) => dml::copy(copy)?,
         Node::VariableSetStmt(change) => Statement::Set(set(change)?),
         Node::VariableShowStmt(show) => Statement::Show(text(&show.name)?),

@@ -76,6 +76,7 @@ types! {
     ACLITEM AclItem 1033 1034 "aclitem" "aclitem" User 16;
     UNKNOWN Unknown 705 0 "unknown" "unknown" Unknown -2;
     VOID Void 2278 0 "void" "void" Pseudo 4;
+    TRIGGER Trigger 2279 0 "trigger" "trigger" Pseudo 4;
     CSTRING Cstring 2275 1263 "cstring" "cstring" Pseudo -2;
     RECORD Record 2249 2287 "record" "record" Pseudo -1;
     ANY Any 2276 0 "any" "\"any\"" Pseudo 4;
@@ -96,7 +97,7 @@ pub(super) const MISSING: &[&str] = &[
     "tsrange", "tstzrange", "daterange", "int4multirange", "int8multirange", "nummultirange", "tsmultirange",
     "tstzmultirange", "datemultirange", "anyrange", "anymultirange", "anycompatiblerange", "anycompatiblemultirange",
     "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "refcursor", "txid_snapshot",
-    "pg_snapshot", "trigger", "event_trigger", "internal",
+    "pg_snapshot", "event_trigger", "internal",
 ];
 
 impl Kind {

@@ -130,6 +130,13 @@ pub(super) fn default(cx: &mut Context, table: &TableDef, column: usize, pretty:
     Ok(Some(printer.out))
 }
 
+pub(super) fn parameter_default(cx: &mut Context, parameter: &catalog::Parameter) -> Result<String> {
+    let bound = catalog::parameter_default(cx, parameter)?;
+    let mut printer = Printer::new(cx, &bound.columns, false);
+    printer.expr(&bound.expr)?;
+    Ok(printer.out)
+}
+
 pub(super) fn column_list(table: &TableDef, columns: &[usize]) -> String {
     columns.iter().map(|&column| quote_identifier(&table.columns[column].name)).collect::<Vec<_>>().join(", ")
 }

@@ -1,0 +1,65 @@
+//! Calls of users' functions and procedures.
+
+use surety_syntax::ast::{self, Pos};
+use surety_types::{Error, Result, Type, error};
+
+use crate::bind::Binder;
+use crate::catalog::{self, FunctionDef};
+use crate::ir::{Callee, Expr, ExprKind, UserFunction};
+
+impl Binder<'_> {
+    pub(super) fn procedure_call(&mut self, call: &ast::Call, pos: Pos) -> Result<Expr> {
+        self.procedure_at = Some(pos);
+        let expr = self.call(call, pos).map_err(|mut error| {
+            if error.position == pos.offset() && error.message.starts_with("function ") {
+                error.message = error.message.replacen("function", "procedure", 1);
+            }
+            error
+        })?;
+        if self.procedure_at.is_some() {
+            fail!(pos, WRONG_OBJECT_TYPE, "{} is not a procedure", call.name);
+        }
+        Ok(expr)
+    }
+
+    /// `position` is the parameter's among the arguments, as [`FunctionDef::signature`] spells it.
+    pub(super) fn default_argument(&mut self, function: &FunctionDef, position: &str) -> Result<Expr> {
+        let parameter = position.parse().ok().and_then(|position| function.passed().nth(position));
+        let parameter = parameter.ok_or_else(|| Error::internal("a default has no parameter"))?;
+        let stored = catalog::parameter_default(self.cx, parameter)?;
+        self.import(stored)
+    }
+
+    /// Checks that the function can be called here, and gathers its variadic arguments into an array.
+    pub(super) fn user_callee(
+        &mut self,
+        function: &FunctionDef,
+        call: &ast::Call,
+        args: &mut Vec<Expr>,
+        pos: Pos,
+    ) -> Result<Callee> {
+        if function.result == Type::TRIGGER {
+            fail!(Pos::NONE, FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers");
+        }
+        if function.is_procedure && self.procedure_at.take_if(|at| *at == pos).is_none() {
+            let types: Vec<String> = args.iter().map(|arg| self.type_text(arg.ty)).collect();
+            let error = error!(WRONG_OBJECT_TYPE, "{}({}) is a procedure", call.name, types.join(", "));
+            return Err(pos.locate(error.with_hint("To call a procedure, use CALL.")));
+        }
+        if let Some(variables) = self.parameters.variables.as_mut().filter(|_| function.is_procedure) {
+            variables.called = Some(function.oid);
+        }
+        let signature = function.signature();
+        // A default, like an argument marked VARIADIC, is an array already.
+        if signature.variadic && !call.variadic && call.arguments.len() >= signature.args.len() {
+            let items = args.split_off(signature.args.len() - 1);
+            let ty = self.array_type(items[0].ty.base(), pos)?;
+            args.push(Expr::new(ExprKind::Array(items), ty));
+        }
+        catalog::note_call(self.cx, call.name.schema.as_deref(), &call.name.name, function.oid);
+        let &FunctionDef { oid, volatility, strict, returns_set, .. } = function;
+        let is_positional = call.arguments.iter().all(|argument| argument.name.is_none());
+        let omitted = if is_positional { args.len().saturating_sub(call.arguments.len()) } else { 0 };
+        Ok(Callee::User(UserFunction { oid, volatility, strict, returns_set, omitted }))
+    }
+}

@@ -1,0 +1,162 @@
+//! Users' functions and procedures, and how a name finds its overloads.
+
+use std::sync::Arc;
+
+pub use surety_syntax::ast::ParameterMode;
+use surety_types::{Field, Oid, RowShape, Signature, Type, Volatility};
+
+use super::{NameClass, Object, StoredExpr, find_schema, search_path};
+use crate::session::Context;
+
+#[derive(Clone, Debug)]
+pub struct FunctionDef {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub is_procedure: bool,
+    pub parameters: Vec<Parameter>,
+    /// `record` for several outputs, and for a procedure with any.
+    pub result: Type,
+    pub returns_set: bool,
+    pub language: Language,
+    /// Its names are looked up when it runs.
+    pub body: String,
+    pub volatility: Volatility,
+    pub strict: bool,
+    pub security_definer: bool,
+    /// In force while it runs.
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Empty if it has none.
+    pub name: String,
+    pub mode: ParameterMode,
+    pub ty: Type,
+    pub default: Option<StoredExpr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Sql,
+    PlPgSql,
+}
+
+impl Language {
+    pub fn name(self) -> &'static str {
+        match self {
+            Language::Sql => "sql",
+            Language::PlPgSql => "plpgsql",
+        }
+    }
+}
+
+impl FunctionDef {
+    pub fn noun(&self) -> &'static str {
+        if self.is_procedure { "procedure" } else { "function" }
+    }
+
+    /// The types that tell it from others of its name.
+    pub fn input_types(&self) -> Vec<Type> {
+        self.parameters.iter().filter(|parameter| parameter.mode.is_input()).map(|parameter| parameter.ty).collect()
+    }
+
+    /// Whether a call has an argument for the parameter. CALL has one for each output too.
+    pub fn is_passed(&self, parameter: &Parameter) -> bool {
+        self.is_procedure || parameter.mode.is_input()
+    }
+
+    pub fn passed(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|parameter| self.is_passed(parameter))
+    }
+
+    /// Each default is given as its position among the arguments.
+    pub fn signature(&self) -> Signature {
+        let passed: Vec<&Parameter> = self.passed().collect();
+        let declared = |parameter: &&Parameter| match (parameter.mode, parameter.ty) {
+            (ParameterMode::Variadic, Type::ANYARRAY) => Type::ANYELEMENT,
+            (ParameterMode::Variadic, array) => array.element().unwrap_or(array),
+            (_, ty) => ty,
+        };
+        Signature {
+            args: passed.iter().map(declared).collect(),
+            result: self.result,
+            variadic: passed.last().is_some_and(|last| last.mode == ParameterMode::Variadic),
+            names: passed.iter().map(|parameter| parameter.name.clone()).collect(),
+            defaults: (0..passed.len()).filter(|&at| passed[at].default.is_some()).map(|at| at.to_string()).collect(),
+        }
+    }
+
+    /// Its output parameters, unless it has none or a single one without a name.
+    pub fn outputs(&self) -> Option<Arc<RowShape>> {
+        let outputs: Vec<&Parameter> = self.parameters.iter().filter(|parameter| parameter.mode.is_output()).collect();
+        let field = |(number, parameter): (usize, &&Parameter)| match parameter.name.as_str() {
+            "" => Field { name: format!("column{number}"), ty: parameter.ty },
+            name => Field { name: name.to_owned(), ty: parameter.ty },
+        };
+        let is_spread = self.is_procedure || outputs.len() > 1;
+        let has_fields = outputs.first().is_some_and(|first| is_spread || !first.name.is_empty() && !first.ty.is_row());
+        has_fields.then(|| Arc::new(RowShape { ty: Type::RECORD, fields: (1..).zip(&outputs).map(field).collect() }))
+    }
+
+    /// `name(integer,text)`
+    pub fn describe(&self, cx: &Context) -> String {
+        let types: Vec<String> = self.input_types().iter().map(|ty| ty.name(cx)).collect();
+        format!("{}({})", function_name(cx, self.oid), types.join(","))
+    }
+}
+
+pub fn function(cx: &Context, oid: Oid) -> Option<Arc<FunctionDef>> {
+    if let Object::Function(function) = cx.catalog.object(oid)? { Some(function) } else { None }
+}
+
+/// Quoted where needed, and with its schema unless the search path finds it.
+pub fn function_name(cx: &Context, oid: Oid) -> String {
+    match cx.catalog.row(oid) {
+        Some(found) if overloads(cx, None, found.name()).iter().all(|visible| visible.oid != oid) => {
+            super::qualified_name(cx, &found)
+        }
+        found => surety_types::codec::quote_identifier(found.as_ref().map_or("", Object::name)).into_owned(),
+    }
+}
+
+/// The functions that a name can mean now, in the order of the search path. None is hidden by an earlier one.
+pub fn overloads(cx: &Context, schema: Option<&str>, name: &str) -> Vec<Arc<FunctionDef>> {
+    let named: Vec<Object> = cx.catalog.named(NameClass::Function, name);
+    let path = match schema {
+        _ if named.is_empty() => Vec::new(),
+        Some(schema) => Vec::from_iter(find_schema(cx, schema)),
+        None => search_path(cx, false).into_iter().filter(|&oid| Some(oid) != cx.catalog.temporary_schema).collect(),
+    };
+    let mut found: Vec<Arc<FunctionDef>> = Vec::new();
+    for object in path.iter().flat_map(|&schema| named.iter().filter(move |object| object.namespace() == schema)) {
+        if let Object::Function(function) = object
+            && found.iter().all(|earlier| earlier.input_types() != function.input_types())
+        {
+            found.push(function.clone());
+        }
+    }
+    found
+}
+
+/// Changes when the name gains or loses an overload.
+pub(super) fn mark_of(overloads: &[Arc<FunctionDef>]) -> Oid {
+    Oid(overloads.iter().fold(0, |mark: u32, function| mark.wrapping_mul(0x9E37_79B1).wrapping_add(function.oid.0)))
+}
+
+/// The overloads for the binder to choose from. In a stored text they are the ones that it chose at first.
+pub fn callable(cx: &Context, schema: Option<&str>, name: &str) -> Vec<Arc<FunctionDef>> {
+    let oids = cx.catalog.all_remembered(NameClass::Function, schema, name).unwrap_or_else(|| {
+        let found = overloads(cx, schema, name);
+        cx.catalog.note_name(NameClass::Function, schema, name, mark_of(&found));
+        found.iter().map(|function| function.oid).collect()
+    });
+    oids.into_iter().filter_map(|oid| function(cx, oid)).collect()
+}
+
+/// Tells the catalog which overload the text being bound calls.
+pub fn note_call(cx: &mut Context, schema: Option<&str>, name: &str, oid: Oid) {
+    cx.catalog.remember_name(NameClass::Function, schema, name, oid);
+}

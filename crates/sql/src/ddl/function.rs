@@ -1,0 +1,249 @@
+//! CREATE and DROP of functions and procedures.
+
+use std::sync::Arc;
+
+use surety_syntax::ast::{self, FunctionName, Set};
+use surety_types::{Error, Oid, Result, Type, Volatility, bail, error};
+
+use super::names;
+use super::removal::{self, Target};
+use crate::bind::{self, ExprUse};
+use crate::catalog::{self, FunctionDef, Language, LockMode, NameClass, Object, Parameter, ParameterMode};
+use crate::routine;
+use crate::session::{self, Context};
+
+const MAX_PARAMETERS: usize = 100;
+
+/// Hints to a planner that has no use for them. They are accepted and change nothing.
+const HINTS: [&str; 4] = ["cost", "rows", "parallel", "leakproof"];
+
+fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Vec<Parameter>> {
+    if written.len() > MAX_PARAMETERS {
+        bail!(TOO_MANY_ARGUMENTS, "functions cannot have more than {MAX_PARAMETERS} arguments");
+    }
+    let mut parameters: Vec<Parameter> = Vec::new();
+    for ast::FunctionParameter { name, mode, ty, default } in written {
+        let ty = bind::type_name(cx, ty)?.base();
+        let mut inputs = parameters.iter().filter(|earlier| earlier.mode.is_input() && mode.is_input());
+        let shares_name = |earlier: &Parameter| {
+            let overlap = earlier.mode.is_input() && mode.is_input() || earlier.mode.is_output() && mode.is_output();
+            overlap && !name.is_empty() && earlier.name == *name
+        };
+        let fault = match inputs.next_back() {
+            _ if parameters.iter().any(shares_name) => &format!("parameter name \"{name}\" used more than once"),
+            Some(last) if last.mode == ParameterMode::Variadic => "VARIADIC parameter must be the last input parameter",
+            _ if *mode == ParameterMode::Variadic && !ty.is_array() && ty != Type::ANYARRAY => {
+                "VARIADIC parameter must be an array"
+            }
+            _ if default.is_some() && !mode.is_input() => "only input parameters can have default values",
+            Some(last) if last.default.is_some() && default.is_none() => {
+                "input parameters after one with a default value must also have defaults"
+            }
+            _ => "",
+        };
+        if !fault.is_empty() {
+            bail!(INVALID_FUNCTION_DEFINITION, "{fault}");
+        }
+        if ty.is_pseudo() && !ty.is(Type::RECORD) && (!ty.is_polymorphic() || default.is_some()) {
+            return Err(Error::unsupported(format_args!("this parameter of type {ty}")));
+        }
+        let capture = |expr: &ast::Expr| {
+            catalog::capture(cx, expr.to_string(), None, |cx| {
+                bind::column_expr(cx, expr, None, ExprUse::Default, name, ty)
+            })
+        };
+        let default = default.as_ref().map(capture).transpose()?.map(|(stored, _)| stored);
+        parameters.push(Parameter { name: name.clone(), mode: *mode, ty, default });
+    }
+    Ok(parameters)
+}
+
+fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[Parameter]) -> Result<Type> {
+    let outputs: Vec<Type> = parameters.iter().filter(|each| each.mode.is_output()).map(|each| each.ty).collect();
+    let implied = match outputs.as_slice() {
+        [] => statement.is_procedure.then_some(Type::VOID),
+        [only] if !statement.is_procedure => Some(*only),
+        _ if outputs.iter().any(|ty| ty.is_polymorphic()) => {
+            return Err(Error::unsupported("a polymorphic type among several outputs"));
+        }
+        _ => Some(Type::RECORD),
+    };
+    let written = statement.returns.as_ref().map(|name| bind::type_name(cx, name).map(Type::base)).transpose()?;
+    let result = match (written, implied) {
+        (Some(written), Some(implied)) if written != implied => {
+            bail!(
+                INVALID_FUNCTION_DEFINITION,
+                "function result type must be {} because of OUT parameters",
+                implied.name(cx)
+            )
+        }
+        (Some(ty), _) | (_, Some(ty)) => ty,
+        _ => bail!(INVALID_FUNCTION_DEFINITION, "function result type must be specified"),
+    };
+    if result.is_polymorphic() && !parameters.iter().any(|each| each.mode.is_input() && each.ty.is_polymorphic()) {
+        bail!(INVALID_FUNCTION_DEFINITION, "cannot determine result data type");
+    }
+    if [Type::ANY, Type::CSTRING, Type::UNKNOWN].contains(&result) {
+        return Err(Error::unsupported(format_args!("a function that returns {result}")));
+    }
+    if statement.is_procedure
+        && parameters.iter().skip_while(|each| each.default.is_none()).any(|each| each.default.is_none())
+    {
+        bail!(INVALID_FUNCTION_DEFINITION, "procedure OUT parameters cannot appear after one with a default value");
+    }
+    Ok(result)
+}
+
+fn setting(cx: &Context, change: &Set) -> Result<(String, String)> {
+    match change {
+        Set::Value { name, values, .. } => Ok((name.clone(), session::flatten(name, values)?)),
+        Set::Current { name, .. } => Ok((name.clone(), cx.show_setting(name)?)),
+        _ => Err(Error::unsupported("this form of SET on a function")),
+    }
+}
+
+fn definition(cx: &mut Context, statement: &ast::CreateFunction, schema: Oid) -> Result<FunctionDef> {
+    let options = &statement.options;
+    for (at, option) in options.iter().enumerate() {
+        let name = option.name.as_str();
+        if options[..at].iter().any(|earlier| earlier.name == name) {
+            return Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options")));
+        }
+        if !HINTS.contains(&name) && !["as", "language", "volatility", "strict", "security"].contains(&name) {
+            return Err(Error::unsupported(format_args!("the function attribute {}", name.to_uppercase())));
+        }
+    }
+    let text = |name: &str| options.iter().find(|option| option.name == name).and_then(|option| option.value.as_text());
+    let missing = |what| error!(INVALID_FUNCTION_DEFINITION, "no {what} specified");
+    let language = routine::language(&text("language").ok_or_else(|| missing("language"))?)?;
+    let parameters = parameters(cx, &statement.parameters)?;
+    let result = result_type(cx, statement, &parameters)?;
+    if result == Type::TRIGGER && language == Language::Sql {
+        bail!(INVALID_FUNCTION_DEFINITION, "SQL functions cannot return type trigger");
+    }
+    if result == Type::TRIGGER && !parameters.is_empty() {
+        bail!(INVALID_FUNCTION_DEFINITION, "trigger functions cannot have declared arguments");
+    }
+    Ok(FunctionDef {
+        oid: Oid(0),
+        schema,
+        name: statement.name.name.clone(),
+        owner: names::current_role(cx)?,
+        is_procedure: statement.is_procedure,
+        parameters,
+        result,
+        returns_set: statement.returns_set,
+        language,
+        body: text("as").ok_or_else(|| missing("function body"))?,
+        volatility: match text("volatility").as_deref() {
+            Some("immutable") => Volatility::Immutable,
+            Some("stable") => Volatility::Stable,
+            _ => Volatility::Volatile,
+        },
+        strict: text("strict").as_deref() == Some("true"),
+        security_definer: text("security").as_deref() == Some("true"),
+        settings: statement.settings.iter().map(|change| setting(cx, change)).collect::<Result<_>>()?,
+    })
+}
+
+/// The function that has this name and these inputs in the schema, once no other transaction is making one.
+fn namesake(cx: &mut Context, schema: Oid, name: &str, inputs: &[Type]) -> Result<Option<Arc<FunctionDef>>> {
+    catalog::reserve_name(cx, NameClass::Function, schema, name)?;
+    Ok(cx.catalog.named(NameClass::Function, name).into_iter().find_map(|object| match object {
+        Object::Function(other) if other.schema == schema && other.input_types() == inputs => Some(other),
+        _ => None,
+    }))
+}
+
+pub(super) fn check_name_is_free(cx: &mut Context, function: &FunctionDef, schema: Oid, name: &str) -> Result<()> {
+    match namesake(cx, schema, name, &function.input_types())? {
+        Some(other) => {
+            let (other, schema) = (other.describe(cx), cx.catalog.name(schema));
+            bail!(DUPLICATE_FUNCTION, "function {other} already exists in schema \"{schema}\"")
+        }
+        None => Ok(()),
+    }
+}
+
+/// Stored expressions and views call the old definition, so the new one must take and give the same.
+fn check_replacement(cx: &Context, old: &FunctionDef, new: &FunctionDef) -> Result<()> {
+    let defaults = |function: &FunctionDef| function.signature().defaults.len();
+    let renamed = old.passed().zip(new.passed()).find(|(old, new)| !old.name.is_empty() && old.name != new.name);
+    let fault = match renamed {
+        _ if old.is_procedure != new.is_procedure => bail!(WRONG_OBJECT_TYPE, "cannot change routine kind"),
+        _ if (old.result, old.returns_set) != (new.result, new.returns_set)
+            || old.result == Type::RECORD && old.outputs() != new.outputs() =>
+        {
+            "cannot change return type of existing function".to_owned()
+        }
+        Some((parameter, _)) => format!("cannot change name of input parameter \"{}\"", parameter.name),
+        None if defaults(new) < defaults(old) => "cannot remove parameter defaults from existing function".to_owned(),
+        None => return Ok(()),
+    };
+    let hint = format!("Use DROP {} {} first.", old.noun().to_uppercase(), old.describe(cx));
+    Err(error!(INVALID_FUNCTION_DEFINITION, "{fault}").with_hint(hint))
+}
+
+pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Result<()> {
+    let (schema, _) = names::creation_schema(cx, &statement.name, false)?;
+    let mut function = definition(cx, statement, schema)?;
+    let mut old = namesake(cx, schema, &function.name, &function.input_types())?;
+    if let Some(oid) = old.as_ref().filter(|_| statement.or_replace).map(|old| old.oid) {
+        catalog::lock(cx, oid, LockMode::Exclusive)?;
+        old = catalog::function(cx, oid);
+    }
+    match old {
+        Some(old) if statement.or_replace => {
+            check_replacement(cx, &old, &function)?;
+            (function.oid, function.owner) = (old.oid, old.owner);
+        }
+        Some(old) => bail!(DUPLICATE_FUNCTION, "function \"{}\" already exists with same argument types", old.name),
+        None => function.oid = catalog::new_oid(cx)?,
+    }
+    let function = Arc::new(function);
+    catalog::put(cx, Object::Function(function.clone()))?;
+    routine::validate(cx, &function)
+}
+
+pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {
+    let FunctionName { noun, name, arguments } = written;
+    let types =
+        arguments.iter().flatten().map(|ty| bind::type_name(cx, ty).map(Type::base)).collect::<Result<Vec<_>>>()?;
+    let mut found = catalog::overloads(cx, names::qualifier(cx, name)?, &name.name);
+    found.retain(|function| match arguments {
+        Some(_) => function.input_types() == types,
+        None => [function.noun(), "routine"].contains(noun),
+    });
+    let shown = format!("{name}({})", types.iter().map(|ty| ty.name(cx)).collect::<Vec<_>>().join(", "));
+    let missing = || match arguments {
+        Some(_) => error!(UNDEFINED_FUNCTION, "{noun} {shown} does not exist"),
+        None => error!(UNDEFINED_FUNCTION, "could not find a {noun} named \"{name}\""),
+    };
+    match found.as_slice() {
+        [] => Err(missing()),
+        [only] if ![only.noun(), "routine"].contains(noun) => bail!(WRONG_OBJECT_TYPE, "{shown} is not a {noun}"),
+        [only] => {
+            catalog::lock(cx, only.oid, mode)?;
+            catalog::function(cx, only.oid).ok_or_else(missing)
+        }
+        _ => Err(error!(AMBIGUOUS_FUNCTION, "{noun} name \"{name}\" is not unique")
+            .with_hint(format!("Specify the argument list to select the {noun} unambiguously."))),
+    }
+}
+
+pub(super) fn remove(cx: &mut Context, names: &[FunctionName], if_exists: bool, cascade: bool) -> Result<()> {
+    use surety_types::SqlState;
+    let mut targets = Vec::new();
+    for name in names {
+        match open(cx, name, LockMode::AccessExclusive) {
+            Ok(function) => targets.push(Target::Object(function.oid)),
+            Err(error)
+                if if_exists && [SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_OBJECT].contains(&error.state) =>
+            {
+                cx.notice(error!(SUCCESSFUL_COMPLETION, "{}, skipping", error.message));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    removal::remove(cx, &targets, cascade)
+}

@@ -1,0 +1,266 @@
+//! Runs users' functions, procedures and DO blocks.
+//!
+//! A connection parses a body once, into a [`Routine`], and keeps the plan of each statement in it. A call's variables
+//! are in a [`Frame`]. Each statement of a volatile function takes a new snapshot; any other function reads under its
+//! caller's, and cannot write.
+
+mod queries;
+mod raise;
+mod steps;
+mod trigger;
+mod values;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use surety_syntax::program::{Action, Program, Slot, VariableType};
+use surety_types::{Error, Oid, Result, RowShape, Rows, Type, Value, Volatility, bail, error};
+pub(crate) use trigger::{call_trigger, find_trigger_function};
+
+use self::queries::KeptPlan;
+use self::steps::Flow;
+use crate::bind;
+use crate::catalog::{self, FunctionDef, Language};
+use crate::exec::RowStore;
+use crate::session::{self, Context};
+
+/// A connection keeps no more routines parsed.
+const MAX_KEPT: usize = 256;
+
+/// A connection's routines, by function and the types of its arguments. Any change to the catalog empties it.
+#[derive(Default)]
+pub(crate) struct Routines {
+    kept: HashMap<Oid, Vec<(Vec<Type>, Arc<Routine>)>>,
+    catalog_version: (u64, u64),
+}
+
+/// A body, made ready for arguments of certain types.
+struct Routine {
+    function: Arc<FunctionDef>,
+    program: Arc<Program>,
+    /// By slot.
+    types: Vec<Type>,
+    /// How many slots hold parameters. FOUND is the next.
+    parameters: usize,
+    /// The slot of each argument of a call, or `None` for one that only stands in for an output.
+    inputs: Vec<Option<Slot>>,
+    outputs: Vec<Slot>,
+    /// For each query, the plans that no call is running. Recursion can need several.
+    plans: Vec<Mutex<Vec<KeptPlan>>>,
+}
+
+/// What a call knows of its place in a statement.
+#[derive(Clone, Copy)]
+pub(crate) struct CallSite<'a> {
+    pub function: Oid,
+    pub arg_types: &'a [Type],
+    pub result: Type,
+    /// The column definition list.
+    pub columns: Option<&'a Arc<RowShape>>,
+}
+
+/// One call in progress.
+struct Frame<'a> {
+    routine: &'a Routine,
+    /// By slot.
+    values: Vec<Value>,
+    result: Type,
+    /// The fields that the result must have, if it is a row.
+    shape: Option<Arc<RowShape>>,
+    /// What a set-returning function has given so far.
+    set: RowStore,
+    row_count: u64,
+    /// The error whose handler is running.
+    handled: Option<Error>,
+}
+
+pub(crate) fn language(name: &str) -> Result<Language> {
+    match name.to_ascii_lowercase().as_str() {
+        "sql" => Ok(Language::Sql),
+        "plpgsql" => Ok(Language::PlPgSql),
+        "c" | "internal" => Err(Error::unsupported(format_args!("language \"{name}\""))),
+        _ => bail!(UNDEFINED_OBJECT, "language \"{name}\" does not exist"),
+    }
+}
+
+impl Routine {
+    /// `arg_types` are those of a call's arguments; for a trigger, the type of the table's rows.
+    fn new(cx: &mut Context, function: Arc<FunctionDef>, arg_types: &[Type], result: Type) -> Result<Routine> {
+        let (mut declared, mut inputs, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        let is_sql = function.language == Language::Sql;
+        for parameter in &function.parameters {
+            let given = function.is_passed(parameter).then(|| arg_types[inputs.len()]);
+            inputs.extend(given.map(|_| parameter.mode.is_input().then_some(declared.len())));
+            if !is_sql || parameter.mode.is_input() {
+                outputs.extend((!is_sql && parameter.mode.is_output()).then_some(declared.len()));
+                let ty = if parameter.ty.is_polymorphic() { given.unwrap_or(result) } else { parameter.ty };
+                declared.push((parameter.name.as_str(), ty.base()));
+            }
+        }
+        let parameters = declared.len();
+        declared.push((if is_sql { "" } else { "found" }, Type::BOOL));
+        if function.result == Type::TRIGGER {
+            declared.extend(trigger::variables(arg_types.first().copied().unwrap_or(Type::RECORD)));
+        }
+        let (names, mut types): (Vec<&str>, Vec<Type>) = declared.into_iter().unzip();
+        let parse = if is_sql { Program::sql } else { Program::plpgsql };
+        let program = Arc::new(parse(&function.body, &function.name, &names).map_err(without_position)?);
+        for variable in &program.variables[types.len()..] {
+            types.push(variable_type(cx, &variable.ty, &types).map_err(without_position)?);
+        }
+        let plans = program.queries.iter().map(|_| Mutex::default()).collect();
+        Ok(Routine { function, program, types, parameters, inputs, outputs, plans })
+    }
+
+    /// Runs `work` on the routine for a call, under the function's settings.
+    fn enter<T>(cx: &mut Context, site: CallSite, work: impl FnOnce(&mut Context, Frame) -> Result<T>) -> Result<T> {
+        if surety_os::stack::is_low() {
+            return Err(Error::stack_depth());
+        }
+        let version = cx.catalog.version();
+        if std::mem::replace(&mut cx.routines.catalog_version, version) != version || cx.routines.kept.len() > MAX_KEPT
+        {
+            cx.routines.kept.clear();
+        }
+        let mut kept = cx.routines.kept.get(&site.function).into_iter().flatten();
+        let kept = kept.find(|(types, _)| types == site.arg_types).map(|(_, routine)| routine.clone());
+        let function = kept.as_ref().map(|kept| kept.function.clone()).or_else(|| catalog::function(cx, site.function));
+        let function =
+            function.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been dropped", site.function))?;
+        session::within_statement(cx, &function.settings, |cx| {
+            let routine = match kept {
+                Some(routine) => routine,
+                None => {
+                    let routine = Arc::new(Routine::new(cx, function.clone(), site.arg_types, site.result)?);
+                    cx.routines.kept.entry(site.function).or_default().push((site.arg_types.to_vec(), routine.clone()));
+                    routine
+                }
+            };
+            let frame = Frame::new(cx, &routine, site.result, site.columns);
+            work(cx, frame)
+        })
+    }
+}
+
+/// A position would point into the body, not into the client's statement.
+fn without_position(mut error: Error) -> Error {
+    error.position = None;
+    error
+}
+
+fn variable_type(cx: &mut Context, declared: &VariableType, earlier: &[Type]) -> Result<Type> {
+    match declared {
+        VariableType::Predeclared => Err(Error::internal("a predeclared variable has no type")),
+        VariableType::Like(slot) | VariableType::Alias(slot) => Ok(earlier[*slot]),
+        VariableType::Named(name) => match bind::type_name(cx, name)? {
+            ty if ty.is_pseudo() && ty != Type::RECORD => {
+                bail!(FEATURE_NOT_SUPPORTED, "a variable cannot have type {ty}")
+            }
+            ty => Ok(ty),
+        },
+        VariableType::Column(table, column) => {
+            let name = &table.name;
+            let relation = catalog::relation(cx, name.schema.as_deref(), &name.name, catalog::LockMode::AccessShare)?;
+            let found = relation.columns().iter().find(|found| !found.dropped && found.name == *column);
+            let missing = || error!(UNDEFINED_COLUMN, "column \"{column}\" of relation \"{name}\" does not exist");
+            found.map(|found| found.ty).ok_or_else(missing)
+        }
+    }
+}
+
+impl<'a> Frame<'a> {
+    fn new(cx: &Context, routine: &'a Routine, result: Type, columns: Option<&Arc<RowShape>>) -> Frame<'a> {
+        let shape = match result {
+            Type::RECORD => routine.function.outputs().or_else(|| columns.cloned()),
+            _ => result.is_row().then(|| catalog::row_shape(cx, result.oid())).flatten(),
+        };
+        let mut values = vec![Value::Null; routine.types.len()];
+        values[routine.parameters] = Value::Bool(false);
+        let set = RowStore::new(cx.settings().work_mem_bytes);
+        Frame { routine, values, result, shape, set, row_count: 0, handled: None }
+    }
+
+    fn run(&mut self, cx: &mut Context, args: &[Value]) -> Result<Value> {
+        let routine = self.routine;
+        for (slot, value) in routine.inputs.iter().zip(args).filter_map(|(slot, value)| Some(((*slot)?, value))) {
+            self.values[slot] = value.clone();
+        }
+        match self.steps(cx, &routine.program.body)? {
+            Flow::Return(Some(value)) => Ok(value),
+            _ if routine.function.returns_set => Ok(Value::Null),
+            _ if self.result == Type::VOID => Ok(Value::VOID),
+            _ if !routine.outputs.is_empty() => Ok(self.outputs()),
+            _ => {
+                let what = if routine.function.result == Type::TRIGGER { "trigger procedure" } else { "function" };
+                bail!(FUNCTION_EXECUTED_NO_RETURN_STATEMENT, "control reached end of {what} without RETURN")
+            }
+        }
+    }
+
+    /// The result that the output parameters make.
+    fn outputs(&self) -> Value {
+        let mut values = self.routine.outputs.iter().map(|&slot| self.values[slot].clone());
+        match self.shape.clone().filter(|_| self.routine.function.is_procedure || self.routine.outputs.len() > 1) {
+            Some(shape) => Value::record(shape, values.collect()),
+            None => values.next().unwrap_or_default(),
+        }
+    }
+}
+
+pub(crate) fn call(cx: &mut Context, site: CallSite, args: &[Value]) -> Result<Value> {
+    Routine::enter(cx, site, |cx, mut frame| frame.run(cx, args))
+}
+
+/// Runs a set-returning function to its end. Its rows go to disk beyond `work_mem`.
+pub(crate) fn call_for_set(cx: &mut Context, site: CallSite, args: &[Value]) -> Result<Rows> {
+    let mut set = Routine::enter(cx, site, |cx, mut frame| frame.run(cx, args).map(|_| frame.set))?;
+    Ok(Box::new((0..set.len()).map(move |row| set.get(row).map(|row| row[0].clone()))))
+}
+
+/// DO.
+pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str) -> Result<()> {
+    if language(language_name)? == Language::Sql {
+        bail!(FEATURE_NOT_SUPPORTED, "language \"sql\" does not support inline code execution");
+    }
+    let function = FunctionDef {
+        oid: Oid(0),
+        schema: Oid(0),
+        name: "inline_code_block".to_owned(),
+        owner: cx.role,
+        is_procedure: true,
+        parameters: Vec::new(),
+        result: Type::VOID,
+        returns_set: false,
+        language: Language::PlPgSql,
+        body: body.to_owned(),
+        volatility: Volatility::Volatile,
+        strict: false,
+        security_definer: false,
+        settings: Vec::new(),
+    };
+    let routine = Routine::new(cx, Arc::new(function), &[], Type::VOID)?;
+    session::within_statement(cx, &[], |cx| Frame::new(cx, &routine, Type::VOID, None).run(cx, &[]).map(drop))
+}
+
+/// Finds the faults of a new function that show without running it.
+pub(crate) fn validate(cx: &mut Context, function: &Arc<FunctionDef>) -> Result<()> {
+    let checks_body = cx.show_setting("check_function_bodies")? == "on";
+    session::within_statement(cx, &function.settings, |cx| {
+        if !checks_body {
+            return Ok(());
+        }
+        let arg_types: Vec<Type> = function.passed().map(|parameter| parameter.ty).collect();
+        let routine = Routine::new(cx, function.clone(), &arg_types, function.result)?;
+        if function.language != Language::Sql || arg_types.iter().any(|ty| ty.is_polymorphic()) {
+            return Ok(());
+        }
+        let (frame, mut last) = (Frame::new(cx, &routine, function.result, None), None);
+        for step in &routine.program.body {
+            if let Action::Perform(query) | Action::Result(query) = step.action {
+                last = frame.describe(cx, query).map_err(without_position)?;
+            }
+        }
+        frame.check_result(cx, last.as_deref())
+    })
+}

@@ -1,0 +1,60 @@
+//! Functions that triggers call.
+
+use surety_syntax::ast::QualifiedName;
+use surety_types::{Oid, Result, Type, Value, bail, codec};
+
+use super::{CallSite, Routine};
+use crate::catalog;
+use crate::exec::TriggerCall;
+use crate::session::Context;
+
+const TEXTS: Type = Type::TEXT.array();
+
+/// What a trigger's function can use without declaring it. [`call_trigger`] gives the values in this order.
+pub(super) fn variables(row: Type) -> [(&'static str, Type); 12] {
+    [
+        ("new", row),
+        ("old", row),
+        ("tg_name", Type::NAME),
+        ("tg_when", Type::TEXT),
+        ("tg_level", Type::TEXT),
+        ("tg_op", Type::TEXT),
+        ("tg_relname", Type::NAME),
+        ("tg_table_name", Type::NAME),
+        ("tg_table_schema", Type::NAME),
+        ("tg_relid", Type::OID),
+        ("tg_nargs", Type::INT4),
+        ("tg_argv", TEXTS),
+    ]
+}
+
+pub(crate) fn find_trigger_function(cx: &mut Context, name: &QualifiedName) -> Result<Oid> {
+    crate::bind::check_database(cx, name)?;
+    let overloads = catalog::overloads(cx, name.schema.as_deref(), &name.name);
+    match overloads.iter().find(|function| function.input_types().is_empty()) {
+        Some(function) if function.result == Type::TRIGGER => Ok(function.oid),
+        Some(_) => bail!(INVALID_OBJECT_DEFINITION, "function {name} must return type trigger"),
+        None => bail!(UNDEFINED_FUNCTION, "function {name}() does not exist"),
+    }
+}
+
+/// TG_ARGV, whose subscripts start at 0.
+fn arguments(cx: &Context, args: &[String]) -> Result<Value> {
+    let Some(last) = args.len().checked_sub(1) else { return Ok(Value::Null) };
+    let list = codec::to_text(&Value::list(args.iter().map(|arg| Value::text(arg)).collect()), TEXTS, cx)?;
+    codec::parse_text(&format!("[0:{last}]={list}"), TEXTS, cx)
+}
+
+/// Returns a record of the table's live columns, or NULL.
+pub(crate) fn call_trigger(cx: &mut Context, function: Oid, call: &TriggerCall) -> Result<Value> {
+    let (table, row) = (call.table, Type::composite(call.table.oid));
+    Routine::enter(cx, CallSite { function, arg_types: &[row], result: row, columns: None }, |cx, mut frame| {
+        let schema = cx.catalog.name(table.schema);
+        let texts =
+            [call.name, call.when, call.level, call.operation, &table.name, &table.name, &schema].map(Value::text);
+        let rest = [table.oid.into(), Value::Int(call.args.len() as i64), arguments(cx, call.args)?];
+        let values = [call.new.clone(), call.old.clone()].into_iter().chain(texts).chain(rest);
+        frame.values[frame.routine.parameters + 1..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+        frame.run(cx, &[])
+    })
+}

@@ -1,0 +1,95 @@
+//! Statements that run inside another, as those of a function do.
+
+use std::sync::Arc;
+
+use surety_syntax::ast::Statement;
+use surety_types::{Error, Result, Value};
+
+use super::{Arguments, Binary, Client, Column, Context, Output, Row, Severity, Tag, run};
+use crate::exec::{self, RowStore};
+
+/// Runs a function's body under these settings, and leaves the calling statement's snapshot as it was.
+pub(crate) fn within_statement<T>(
+    cx: &mut Context,
+    settings: &[(String, String)],
+    work: impl FnOnce(&mut Context) -> Result<T>,
+) -> Result<T> {
+    cx.transaction.mark_implicit_block();
+    let (snapshot, mark) = (cx.snapshot.clone(), (!settings.is_empty()).then(|| cx.settings.mark()));
+    let outcome = exec::nested(cx, |cx| {
+        if cx.snapshot.is_none() {
+            cx.take_snapshot()?;
+        }
+        settings.iter().try_for_each(|(name, value)| cx.change_setting(name, Some(value), true))?;
+        work(cx)
+    });
+    cx.snapshot = snapshot;
+    if let Some(mark) = mark {
+        cx.settings.roll_back_to(&mark);
+    }
+    outcome
+}
+
+/// Stands in for the client, which is busy with the outer statement.
+#[derive(Default)]
+struct Absent {
+    columns: Option<Arc<[Column]>>,
+    rows: Vec<Vec<Value>>,
+    notices: Vec<(Severity, Error)>,
+}
+
+fn no_copy() -> Error {
+    Error::unsupported("COPY to or from the client in a function")
+}
+
+impl Client for Absent {
+    fn columns(&mut self, columns: &[Column], _: &Binary) {
+        self.columns = Some(columns.into());
+    }
+
+    fn row(&mut self, row: Row) -> Result<()> {
+        self.rows.push(row.values.to_vec());
+        Ok(())
+    }
+
+    fn complete(&mut self, _: Option<&Tag>) {}
+
+    fn notice(&mut self, severity: Severity, notice: &Error) {
+        self.notices.push((severity, notice.clone()));
+    }
+
+    fn start_copy_in(&mut self, _: bool, _: usize) -> Result<()> {
+        Err(no_copy())
+    }
+
+    fn copy_in(&mut self, _: &mut Vec<u8>) -> Result<bool> {
+        Err(no_copy())
+    }
+
+    fn start_copy_out(&mut self, _: bool, _: usize) {}
+
+    fn copy_out(&mut self, _: &[u8]) -> Result<()> {
+        Err(no_copy())
+    }
+
+    fn end_copy_out(&mut self) {}
+}
+
+/// Runs a statement that has no plan. Returns its columns if it has any, with its rows in `rows`.
+pub(crate) fn run_utility(
+    cx: &mut Context,
+    statement: &Statement,
+    arguments: Arguments,
+    rows: &mut RowStore,
+) -> Result<Option<Arc<[Column]>>> {
+    match statement {
+        Statement::Transaction(_) => return Err(Error::unsupported("transaction control in a function or procedure")),
+        Statement::Copy(_) => return Err(no_copy()),
+        _ => {}
+    }
+    let mut client = Absent::default();
+    let outcome = run::statement(cx, statement, "", arguments, &mut Output::simple(&mut client));
+    cx.notices.splice(..0, client.notices);
+    outcome?;
+    client.rows.iter().try_for_each(|row| rows.push(cx, row)).map(|()| client.columns)
+}

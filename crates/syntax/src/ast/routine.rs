@@ -1,0 +1,55 @@
+//! Statements about functions and procedures.
+
+use super::{Expr, NamedOption, QualifiedName, Set, TypeName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateFunction {
+    pub name: QualifiedName,
+    pub or_replace: bool,
+    pub is_procedure: bool,
+    pub parameters: Vec<FunctionParameter>,
+    pub returns: Option<TypeName>,
+    pub returns_set: bool,
+    /// `as`, `language`, `volatility`, `strict` and so on. `RETURN value` arrives as the SQL body `SELECT value`.
+    pub options: Vec<NamedOption>,
+    pub settings: Vec<Set>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionParameter {
+    /// Empty if it has none.
+    pub name: String,
+    pub mode: ParameterMode,
+    pub ty: TypeName,
+    pub default: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterMode {
+    In,
+    Out,
+    InOut,
+    Variadic,
+    /// A column of `RETURNS TABLE`.
+    Table,
+}
+
+impl ParameterMode {
+    pub fn is_input(self) -> bool {
+        !matches!(self, ParameterMode::Out | ParameterMode::Table)
+    }
+
+    pub fn is_output(self) -> bool {
+        !matches!(self, ParameterMode::In | ParameterMode::Variadic)
+    }
+}
+
+/// A function as DROP, ALTER and COMMENT name it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionName {
+    /// "function", "procedure" or "routine".
+    pub noun: &'static str,
+    pub name: QualifiedName,
+    /// The types of its inputs, unless the parentheses are left out.
+    pub arguments: Option<Vec<TypeName>>,
+}

@@ -1,0 +1,98 @@
+//! Functions, procedures, `CALL` and `DO`.
+
+use rupg_sql::nodes::{self as raw, FunctionParameterMode as Mode, Node, ObjectType};
+use surety_types::Result;
+
+use super::expr::{call, expr, optional_expr, type_name};
+use super::statement::set;
+use super::{each, malformed, node_as, optional_text, options, qualified_name, required, syntax_error, unsupported};
+use crate::ast::{
+    CreateFunction, Ddl, Expr, ExprKind, FromFunction, FromItem, FunctionName, FunctionParameter, NamedOption,
+    OptionValue, ParameterMode, Pos, QueryBody, Statement,
+};
+
+fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
+    let mode = match written.mode {
+        Mode::FUNC_PARAM_OUT => ParameterMode::Out,
+        Mode::FUNC_PARAM_INOUT => ParameterMode::InOut,
+        Mode::FUNC_PARAM_VARIADIC => ParameterMode::Variadic,
+        Mode::FUNC_PARAM_TABLE => ParameterMode::Table,
+        _ => ParameterMode::In,
+    };
+    let (name, ty) = (optional_text(&written.name).unwrap_or_default(), type_name(required(&written.argType)?)?);
+    Ok(FunctionParameter { name, mode, ty, default: optional_expr(&written.defexpr)? })
+}
+
+pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
+    let (mut settings, mut given) = (Vec::new(), Vec::<NamedOption>::new());
+    for node in create.options.iter().flatten() {
+        match &node_as::<raw::DefElem>(node)?.arg {
+            Some(Node::VariableSetStmt(change)) => settings.push(set(change)?),
+            _ => given.extend(options(&[Some(node.clone())].into_iter().collect())?),
+        }
+    }
+    let option = |name: &str, text| NamedOption {
+        namespace: None,
+        name: name.to_owned(),
+        value: OptionValue::Text(text),
+        pos: Pos::NONE,
+    };
+    match &create.sql_body {
+        None => {}
+        Some(Node::ReturnStmt(body)) => {
+            given.push(option("as", format!("SELECT {}", expr(required(&body.returnval)?)?)));
+            if given.iter().all(|option| option.name != "language") {
+                given.push(option("language", "sql".to_owned()));
+            }
+        }
+        Some(_) => return Err(unsupported("BEGIN ATOMIC", -1)),
+    }
+    let returns =
+        create.returnType.as_deref().map(|written| type_name(&raw::TypeName { setof: false, ..written.clone() }));
+    Ok(Ddl::CreateFunction(CreateFunction {
+        name: qualified_name(&create.funcname, -1)?,
+        or_replace: create.replace,
+        is_procedure: create.is_procedure,
+        parameters: each(&create.parameters, |node| parameter(node_as(node)?))?,
+        returns: returns.transpose()?,
+        returns_set: create.returnType.as_ref().is_some_and(|written| written.setof),
+        options: given,
+        settings,
+    }))
+}
+
+/// What the statement calls its object, if that is a function or a procedure.
+pub(super) fn noun(kind: ObjectType) -> Option<&'static str> {
+    match kind {
+        ObjectType::OBJECT_FUNCTION => Some("function"),
+        ObjectType::OBJECT_PROCEDURE => Some("procedure"),
+        ObjectType::OBJECT_ROUTINE => Some("routine"),
+        _ => None,
+    }
+}
+
+pub(super) fn function_name(noun: &'static str, node: &Node) -> Result<FunctionName> {
+    let written: &raw::ObjectWithArgs = node_as(node)?;
+    let arguments = each(&written.objargs, |node| type_name(node_as(node)?))?;
+    let arguments = (!written.args_unspecified).then_some(arguments);
+    Ok(FunctionName { noun, name: qualified_name(&written.objname, -1)?, arguments })
+}
+
+pub(super) fn call_procedure(statement: &raw::CallStmt) -> Result<Statement> {
+    let Expr { kind: ExprKind::Call(procedure), pos } = call(required(&statement.funccall)?)? else {
+        return Err(malformed());
+    };
+    let calls = vec![FromFunction { call: Expr { kind: ExprKind::Procedure(procedure), pos }, columns: Vec::new() }];
+    let mut query = crate::parse_query("TABLE t")?;
+    if let QueryBody::Select(select) = &mut query.body {
+        select.from = vec![FromItem::Functions { calls, with_ordinality: false, alias: None }];
+    }
+    Ok(Statement::Call(Box::new(query)))
+}
+
+pub(super) fn anonymous_block(statement: &raw::DoStmt) -> Result<Statement> {
+    let given = options(&statement.args)?;
+    let find = |name| given.iter().find(|option| option.name == name).and_then(|option| option.value.as_text());
+    let body = find("as").ok_or_else(|| syntax_error("no inline code specified", -1))?;
+    Ok(Statement::Do { language: find("language").unwrap_or_else(|| "plpgsql".to_owned()), body })
+}
