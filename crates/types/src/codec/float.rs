@@ -32,16 +32,24 @@ pub(crate) fn parse(text: &str, ty: Type) -> Result<f64> {
     Ok(if number.is_nan() { f64::NAN } else { number })
 }
 
-/// The digits of `1.5e3` without the point, and the exponent.
+/// The significant digits of `1.5e3` or `0.015`, and the power of ten of the first.
 fn split_scientific(text: &str) -> (String, i32) {
-    let (mantissa, exponent) = text.split_once('e').expect("the format has an exponent");
-    (mantissa.replace('.', ""), exponent.parse().expect("the exponent is a number"))
+    let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
+    let (whole, digits) = (mantissa.find('.').unwrap_or(mantissa.len()), mantissa.replace('.', ""));
+    let Some(zeros) = digits.find(|digit| digit != '0') else { return ("0".into(), 0) };
+    let exponent: i32 = exponent.parse().expect("the exponent is a number");
+    (digits.trim_matches('0').into(), exponent + whole as i32 - 1 - zeros as i32)
 }
 
-/// The fewest digits that are strictly nearer to this float than to any other. Rust also takes digits that lie halfway
+/// Like PostgreSQL, and unlike the standard library, Ryu settles a tie in the last digit to even.
+fn print_shortest(size: f64, single: bool, buffer: &mut ryu::Buffer) -> &str {
+    if single { buffer.format_finite(size as f32) } else { buffer.format_finite(size) }
+}
+
+/// The fewest digits that are strictly nearer to this float than to any other. Ryu also takes digits that lie halfway
 /// and round the right way, which can happen only to large whole numbers; PostgreSQL does not.
 fn shortest(size: f64, single: bool) -> (String, i32) {
-    let mut text = if single { format!("{:e}", size as f32) } else { format!("{size:e}") };
+    let mut text = print_shortest(size, single, &mut ryu::Buffer::new()).to_owned();
     let mantissa_bits = if single { 24 } else { 53 };
     let power = (size.to_bits() >> 52) as i32 - 1023;
     if (mantissa_bits..140).contains(&power) {
@@ -65,9 +73,9 @@ pub(crate) fn write(number: f64, single: bool, extra_digits: i32, out: &mut Vec<
         out.text(if number.is_nan() { "NaN" } else { "Infinity" });
         return;
     }
-    // In this range Rust's shortest form is PostgreSQL's.
+    // In this range Ryu's layout is PostgreSQL's too.
     if extra_digits > 0 && (1e-4..if single { 1e6 } else { 1e15 }).contains(&number.abs()) {
-        _ = if single { out.display(&(number.abs() as f32)) } else { out.display(&number.abs()) };
+        out.text(print_shortest(number.abs(), single, &mut ryu::Buffer::new()).trim_end_matches(".0"));
         return;
     }
     let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
@@ -75,13 +83,12 @@ pub(crate) fn write(number: f64, single: bool, extra_digits: i32, out: &mut Vec<
         1.. => shortest(number.abs(), single),
         _ => split_scientific(&format!("{:.*e}", precision as usize - 1, number.abs())),
     };
-    let digits = &digits[..digits.trim_end_matches('0').len().max(1)];
     let whole = exponent.max(0) as usize + 1;
     if !(-4..precision).contains(&exponent) {
         out.text(&digits[..1]).text(if digits.len() > 1 { "." } else { "" }).text(&digits[1..]);
         out.text(if exponent < 0 { "e-" } else { "e+" }).padded(exponent.abs().into(), 2);
     } else if exponent < 0 {
-        out.text(&"0.000"[..(1 - exponent) as usize]).text(digits);
+        out.text(&"0.000"[..(1 - exponent) as usize]).text(&digits);
     } else if digits.len() > whole {
         out.text(&digits[..whole]).text(".").text(&digits[whole..]);
     } else {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::number::{parse_int, parse_unsigned};
+use super::number::{parse_int, parse_unsigned, split_sign};
 use super::{
     Append, array_text, bytea, element_of, float, into_string, invalid_syntax, is_space, record_text, trim_space,
 };
@@ -74,10 +74,7 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
             _ if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) => parse_text(text, Type::OID, cx)?,
             _ => cx.reg_oid(kind, text)?.into(),
         },
-        Kind::Int2Vector | Kind::OidVector => {
-            let (element, words) = (element_of(ty)?, text.split(is_space).filter(|word| !word.is_empty()));
-            Array::vector(words.map(|word| parse_text(word, element, cx)).collect::<Result<_>>()?).into()
-        }
+        Kind::Int2Vector | Kind::OidVector => parse_vector(text, element_of(ty)?, cx)?,
         Kind::Enum => match enum_labels(ty, cx)?.iter().find(|label| label.name == text) {
             Some(label) => Value::Enum(label.rank),
             None => bail!(INVALID_TEXT_REPRESENTATION, "invalid input value for enum {}: \"{text}\"", ty.name(cx)),
@@ -88,6 +85,22 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
         _ => bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", ty.catalog_name()),
     };
     apply_modifier(value, ty, CastContext::Assignment)
+}
+
+/// Numbers between blanks. An error shows the text from where the reading stopped.
+fn parse_vector(text: &str, element: Type, cx: &dyn Context) -> Result<Value> {
+    let (mut items, mut rest) = (Vec::new(), text.trim_start_matches(is_space));
+    while !rest.is_empty() {
+        let digits = split_sign(rest).1;
+        let after = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+        let runs_on = element == Type::INT2 && after.starts_with(|c| !is_space(c));
+        if runs_on || after.len() == digits.len() {
+            return Err(invalid_syntax(element, rest));
+        }
+        items.push(parse_text(&rest[..rest.len() - after.len()], element, cx)?);
+        rest = after.trim_start_matches(is_space);
+    }
+    Ok(Array::vector(items).into())
 }
 
 /// Braces are optional, and a hyphen may follow any group of four digits.

@@ -6,7 +6,7 @@ use super::{math::random_below, ok, rows, ty::*};
 use crate::cast::int_out_of_range;
 use crate::codec::{self, Append};
 use crate::registry::Registry;
-use crate::{Array, Call, Dimension, Error, Result, Rows, Value, bail, error};
+use crate::{Array, Call, Dimension, Error, Result, Rows, SqlState, Value, bail, error};
 
 /// The dimension that `args[1]` numbers.
 fn dimension(args: &[Value]) -> Option<Dimension> {
@@ -201,7 +201,9 @@ fn reverse(_: &Call, args: &[Value]) -> Result<Value> {
 fn sort(call: &Call, args: &[Value]) -> Result<Value> {
     let (mut parts, element) = (outer_parts(args[0].array()), codec::element_of(call.arg_types[0])?);
     if parts.len() > 1 && !element.has_ordering() {
-        bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {element}");
+        let flat = args[0].array().dimensions().len() == 1;
+        let state = if flat { SqlState::FEATURE_NOT_SUPPORTED } else { SqlState::UNDEFINED_FUNCTION };
+        return Err(Error::new(state, format!("could not identify a comparison function for type {element}")));
     }
     let descending = args.get(1).is_some_and(Value::bool);
     let nulls_first = args.get(2).map_or(descending, Value::bool);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{lasting, ok, ty::*};
 use crate::registry::{Registry, ScalarFn};
-use crate::{Call, Comparison, Kind, Result, Type, Value, bail, datetime};
+use crate::{Call, Comparison, Kind, Result, Type, Value, bail, codec, datetime};
 
 const TESTS: [(Comparison, &str); 6] = [
     (Comparison::Equal, "eq"),
@@ -71,7 +71,7 @@ pub(super) fn register(r: &mut Registry) {
             }
         }
     };
-    others(RECORD, RECORD, bodies!(|call, a| order_rows(call, &a[0], &a[1])?));
+    others(RECORD, RECORD, bodies!(|call, a| order_rows(call, &a[0], &a[1], order_fields)?));
     for left in [DATE, TIMESTAMP, TIMESTAMPTZ] {
         for right in [DATE, TIMESTAMP, TIMESTAMPTZ].into_iter().filter(|&right| right != left) {
             others(left, right, bodies!(|call, a| moment(call, a, 0).cmp(&moment(call, a, 1))));
@@ -79,12 +79,10 @@ pub(super) fn register(r: &mut Registry) {
     }
     r.scalar("=", &[XID, INT4], BOOL, |_, a| ok(a[0].oid() == a[1].oid()));
     r.scalar("<>", &[XID, INT4], BOOL, |_, a| ok(a[0].oid() != a[1].oid()));
-    r.scalar("*=", &[RECORD, RECORD], BOOL, |call, a| {
-        ok(order_rows(call, &a[0], &a[1])?.is_eq() && a[0].is_identical(&a[1]))
-    });
-    r.scalar("*<>", &[RECORD, RECORD], BOOL, |call, a| {
-        ok(order_rows(call, &a[0], &a[1])?.is_ne() || !a[0].is_identical(&a[1]))
-    });
+    let by_image: [ScalarFn; 6] = bodies!(|call, a| order_rows(call, &a[0], &a[1], order_images)?);
+    for ((test, _), body) in TESTS.into_iter().zip(by_image) {
+        r.scalar(lasting(format!("*{}", test.symbol())), &[RECORD, RECORD], BOOL, body);
+    }
     for ty in [TEXT, BPCHAR] {
         for (name, body) in ["~<~", "~<=~", "~>~", "~>=~"].into_iter().zip(&BY_VALUE[2..]) {
             r.scalar(name, &[ty, ty], BOOL, *body);
@@ -129,18 +127,37 @@ fn moment(call: &Call, args: &[Value], at: usize) -> i128 {
     }
 }
 
+type FieldOrder = fn(&Value, &Value, Type) -> Result<Ordering>;
+
+fn order_fields(a: &Value, b: &Value, ty: Type) -> Result<Ordering> {
+    if !ty.has_equality() {
+        bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}");
+    }
+    Ok(a.cmp(b))
+}
+
+/// By the bits, so that `1.0` differs from `1.00`.
+fn order_images(a: &Value, b: &Value, ty: Type) -> Result<Ordering> {
+    let image = |value: &Value| {
+        let mut bytes = Vec::new();
+        codec::write_stored(value, ty, &mut bytes);
+        if (1..=8).contains(&ty.length()) {
+            bytes.reverse();
+        }
+        (value.is_null(), bytes)
+    };
+    Ok(image(a).cmp(&image(b)))
+}
+
 /// Anonymous rows carry their field types, so these can be checked only now.
-fn order_rows(call: &Call, left: &Value, right: &Value) -> Result<Ordering> {
+fn order_rows(call: &Call, left: &Value, right: &Value, order: FieldOrder) -> Result<Ordering> {
     let (left, right) = (left.row(), right.row());
     for (at, (a, b)) in left.shape.fields.iter().zip(&right.shape.fields).enumerate() {
         if !a.ty.is(b.ty) {
             let (a, b) = (a.ty.name(call.cx), b.ty.name(call.cx));
             bail!(DATATYPE_MISMATCH, "cannot compare dissimilar column types {a} and {b} at record column {}", at + 1);
         }
-        if !a.ty.has_equality() {
-            bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {}", a.ty);
-        }
-        match left.values[at].cmp(&right.values[at]) {
+        match order(&left.values[at], &right.values[at], a.ty)? {
             Ordering::Equal => {}
             order => return Ok(order),
         }

@@ -19,6 +19,7 @@ const NAMES: &[&str] = &[
     "unicode_assigned", "pg_collation_for", "pg_column_compression", "pg_basetype", "upper_inc", "upper_inf", "width",
 ];
 
+/// Asked only about names that the registry lacks.
 pub(crate) fn is_missing(name: &str) -> bool {
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

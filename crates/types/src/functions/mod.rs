@@ -3,6 +3,7 @@
 mod aggregate;
 mod array;
 mod compare;
+mod hash;
 mod identifiers;
 mod inspect;
 mod json;
@@ -29,6 +30,7 @@ pub(crate) fn register(r: &mut Registry) {
     json::register(r);
     template::register(r);
     array::register(r);
+    hash::register(r);
     identifiers::register(r);
     network::register(r);
     inspect::register(r);

@@ -221,6 +221,12 @@ impl<'a> Node<'a> {
         Ok(if plain.is_empty() { rest.into() } else { (plain + rest).into() })
     }
 
+    /// Fails if a string anywhere within has an escape that is no character.
+    pub fn check_escapes(&self) -> Result<()> {
+        self.unquoted()?;
+        self.children.iter().try_for_each(Node::check_escapes)
+    }
+
     pub fn to_jsonb(&self) -> Result<Json> {
         let mut converted = Vec::with_capacity(self.children.len());
         for child in &self.children {

@@ -1,6 +1,7 @@
 //! The four operations, rounding and their kin.
 
-use num_integer::Integer;
+use num_bigint::BigInt;
+use num_traits::{Signed, Zero};
 
 use super::{Decimal, MAX_INEXACT_SCALE, MAX_SCALE, MAX_WHOLE_DIGITS, MIN_SIGNIFICANT_DIGITS};
 use super::{Numeric, Repr, Rounding, division_by_zero};
@@ -159,12 +160,22 @@ impl Numeric {
     pub(crate) fn gcd(&self, other: &Numeric) -> Result<Numeric> {
         let (Some(a), Some(b)) = (self.decimal(), other.decimal()) else { return Ok(Numeric::NAN) };
         let (a, b, scale) = a.align(b);
-        Numeric::from_decimal(Decimal::new(a.gcd(&b), scale))
+        Numeric::from_decimal(Decimal::new(gcd(a, b), scale))
     }
 
     pub(crate) fn lcm(&self, other: &Numeric) -> Result<Numeric> {
         let (Some(a), Some(b)) = (self.decimal(), other.decimal()) else { return Ok(Numeric::NAN) };
         let (a, b, scale) = a.align(b);
-        Numeric::from_decimal(Decimal::new(a.lcm(&b), scale))
+        let product = (&a * &b).abs();
+        Numeric::from_decimal(Decimal::new(if product.is_zero() { product } else { product / gcd(a, b) }, scale))
     }
+}
+
+/// By Euclid's method. The library's removes one bit at a time, which is slow when the sizes differ much.
+fn gcd(mut a: BigInt, mut b: BigInt) -> BigInt {
+    while !b.is_zero() {
+        a %= &b;
+        std::mem::swap(&mut a, &mut b);
+    }
+    a.abs()
 }

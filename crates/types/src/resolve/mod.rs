@@ -5,7 +5,7 @@ mod ranking;
 
 use ranking::{Candidate, Unresolved};
 
-use crate::{Cast, CastContext, Context, Error, Function, Kind, Result, Signature, Type, error, registry};
+use crate::{Cast, CastContext, Comparison, Context, Error, Function, Kind, Result, Signature, Type, error, registry};
 
 /// The arguments of a call as written. An untyped literal or parameter has [`Type::UNKNOWN`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -135,10 +135,12 @@ pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'
     })?;
     let overload = &overloads[chosen.index];
     let (arg_types, result) = polymorphic::instantiate(&chosen.types, overload.signature.result, operands, cx)?;
-    if let (Some(_), Some(item)) = (overload.comparison, arg_types[0].element())
+    if let (Some(comparison), Some(item)) = (overload.comparison, arg_types[0].element())
         && !item.has_equality()
     {
-        return Err(error!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {item}"));
+        let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        let needed = if is_equality { "an equality operator" } else { "a comparison function" };
+        return Err(error!(UNDEFINED_FUNCTION, "could not identify {needed} for type {item}"));
     }
     Ok((
         overload,

@@ -5,6 +5,7 @@
 mod abbreviations;
 mod listing;
 
+use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::tz::{self, AmbiguousOffset};
@@ -108,6 +109,17 @@ impl TimeZone {
 
     /// An IANA name or a POSIX rule.
     pub(crate) fn named(name: &str) -> Option<TimeZone> {
+        thread_local! {
+            /// A statement tends to ask for the same zone in every row.
+            static LAST: RefCell<Option<TimeZone>> = const { RefCell::new(None) };
+        }
+        LAST.with_borrow_mut(|last| match last {
+            Some(zone) if zone.name().eq_ignore_ascii_case(name) => Some(zone.clone()),
+            _ => Some(last.insert(TimeZone::load(name)?).clone()),
+        })
+    }
+
+    fn load(name: &str) -> Option<TimeZone> {
         let Some(zone) = DATABASE.get(name).ok().filter(|zone| !zone.is_unknown()) else {
             return TimeZone::posix(&name.to_ascii_uppercase());
         };
@@ -143,7 +155,8 @@ impl TimeZone {
 
     /// The operand of AT TIME ZONE, where an abbreviation comes before a name.
     pub(crate) fn lookup(&self, name: &str) -> Result<TimeZone> {
-        let abbreviated = self.abbreviated(&name.to_ascii_lowercase()).map(|found| found.zone);
+        let abbreviated = if name.contains('/') { None } else { self.abbreviated(&name.to_ascii_lowercase()) };
+        let abbreviated = abbreviated.map(|found| found.zone);
         abbreviated
             .or_else(|| TimeZone::named(name))
             .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))

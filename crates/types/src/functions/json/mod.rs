@@ -40,6 +40,14 @@ fn with_document<T>(document: &Value, read: impl FnOnce(Part) -> Result<T>) -> R
     }
 }
 
+/// For the functions that look into strings, which in PostgreSQL means into all of them.
+fn with_contents<T>(document: &Value, read: impl FnOnce(Part) -> Result<T>) -> Result<T> {
+    with_document(document, |part| match part {
+        Part::Json(node) if node.text.contains("\\u") => node.check_escapes().and_then(|()| read(part)),
+        _ => read(part),
+    })
+}
+
 impl<'a> Part<'a> {
     fn ty(self) -> Type {
         if matches!(self, Part::Json(_)) { JSON } else { JSONB }

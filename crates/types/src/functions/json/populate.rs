@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Namer, Part, with_document};
+use super::{Namer, Part, with_contents};
 use crate::functions::{ok, rows, ty::*};
 use crate::registry::Registry;
 use crate::{Array, Call, Context, Dimension, Error, Kind, Result, RowShape, Rows, Type, Value, bail, codec, error};
@@ -104,7 +104,7 @@ fn function_name(call: &Call, suffix: &str) -> String {
 fn record(call: &Call, args: &[Value]) -> Result<Value> {
     match operands(call, args, &function_name(call, "record"))? {
         (_, base, Value::Null) => Ok(base.clone()),
-        (shape, base, document) => with_document(document, |object| row(object, shape, base, call.cx)),
+        (shape, base, document) => with_contents(document, |object| row(object, shape, base, call.cx)),
     }
 }
 
@@ -119,7 +119,7 @@ fn record_set(call: &Call, args: &[Value]) -> Result<Rows> {
     let function = function_name(call, "recordset");
     let (shape, base, document) = operands(call, args, &function)?;
     let Some(document) = document.non_null() else { return rows(Vec::new()) };
-    with_document(document, |document| {
+    with_contents(document, |document| {
         let Some(objects) = document.items() else {
             let shape = if document.ty() == JSONB { "a non-array" } else { document.shape() };
             bail!(INVALID_PARAMETER_VALUE, "cannot call {function} on {shape}");

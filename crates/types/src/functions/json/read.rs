@@ -1,6 +1,6 @@
 //! Taking documents apart.
 
-use super::{Namer, Part, with_document};
+use super::{Namer, Part, with_contents, with_document};
 use crate::codec::{Append, into_string};
 use crate::functions::{ok, rows, ty::*};
 use crate::json::parse::{self, Node};
@@ -13,11 +13,11 @@ fn output(call: &Call, part: Option<Part>) -> Result<Value> {
 }
 
 fn field(call: &Call, args: &[Value]) -> Result<Value> {
-    with_document(&args[0], |document| output(call, document.member(args[1].str())?))
+    with_contents(&args[0], |document| output(call, document.member(args[1].str())?))
 }
 
 fn element(call: &Call, args: &[Value]) -> Result<Value> {
-    with_document(&args[0], |document| match document {
+    with_contents(&args[0], |document| match document {
         // PostgreSQL keeps a scalar document as an array of one.
         Part::Jsonb(json) if json.is_scalar() => output(call, matches!(args[1].int(), -1 | 0).then_some(document)),
         _ => output(call, document.item(args[1].int())),
@@ -25,7 +25,7 @@ fn element(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 fn follow(call: &Call, document: &Value, path: &[Value]) -> Result<Value> {
-    with_document(document, |document| {
+    with_contents(document, |document| {
         let mut part = Some(document);
         for step in path {
             part = part.zip(step.non_null()).map_or(Ok(None), |(part, step)| part.step(step.str()))?;
@@ -46,14 +46,14 @@ fn array_length(_: &Call, args: &[Value]) -> Result<Value> {
 }
 
 fn object_keys(_: &Call, args: &[Value]) -> Result<Rows> {
-    with_document(&args[0], |document| match document.shape() {
+    with_contents(&args[0], |document| match document.shape() {
         "an object" => rows(document.members()?.into_iter().map(|(key, _)| key.into()).collect()),
         other => bail!(INVALID_PARAMETER_VALUE, "cannot call {}_object_keys on {other}", document.ty()),
     })
 }
 
 fn each<const AS_TEXT: bool>(_: &Call, args: &[Value]) -> Result<Rows> {
-    with_document(&args[0], |document| {
+    with_contents(&args[0], |document| {
         match (document, document.shape()) {
             (_, "an object") => {}
             (Part::Jsonb(_), _) => bail!(

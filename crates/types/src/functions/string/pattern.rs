@@ -15,6 +15,10 @@ fn test<const IGNORE_CASE: bool, const WANTED: bool>(call: &Call, args: &[Value]
     ok(Regex::cached(args[1].str(), options)?.is_match(args[0].str(), call.cx)? == WANTED)
 }
 
+fn unknown_flag(letter: char) -> crate::Error {
+    error!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{letter}\"")
+}
+
 /// A search of `args[0]` for the pattern in `args[1]`.
 struct Search<'a> {
     text: &'a str,
@@ -29,7 +33,7 @@ impl<'a> Search<'a> {
         let (mut options, flags) = (Options::default(), flags.map_or("", Value::str));
         for letter in flags.chars().filter(|&letter| letter != 'g') {
             if !options.set(letter)? {
-                bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{letter}\"");
+                return Err(unknown_flag(letter));
             }
         }
         Ok(Search {
@@ -142,6 +146,11 @@ fn expand(search: &Search, groups: &Groups, mut replacement: &str, out: &mut Str
 
 fn replace(call: &Call, args: &[Value]) -> Result<Value> {
     let (flags, start, number) = match &args[3..] {
+        [Value::Text(flags)] if let Some(digit) = flags.chars().next().filter(char::is_ascii_digit) => {
+            return Err(unknown_flag(digit).with_hint(
+                "If you meant to use regexp_replace() with a start parameter, cast the fourth argument to integer explicitly.",
+            ));
+        }
         [flags @ Value::Text(_)] => (Some(flags), None, None),
         rest => (rest.get(2), rest.first(), rest.get(1)),
     };
