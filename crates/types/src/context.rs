@@ -42,11 +42,13 @@ pub struct EnumLabel {
 }
 
 impl EnumLabel {
+    /// The distance between the ranks of labels that are added at the end.
+    pub const STEP: u64 = 1 << 48;
+
     /// A rank for a new label between two neighbours, unless 48 labels in a row were put into the same gap.
     pub fn rank_between(before: Option<u64>, after: Option<u64>) -> Option<u64> {
-        const STEP: u64 = 1 << 48;
         let (low, high) = (before.unwrap_or(0), after.unwrap_or(u64::MAX));
-        let step = if after.is_some() { (high - low) / 2 } else { STEP.min((high - low) / 1024) };
+        let step = if after.is_some() { (high - low) / 2 } else { Self::STEP.min((high - low) / 1024) };
         (step > 0).then_some(low + step)
     }
 }

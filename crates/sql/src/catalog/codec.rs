@@ -158,7 +158,7 @@ structures! {
     RoleDef { oid, name }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file; indexes, constraints, referenced_by, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, statistics }
     ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
@@ -171,6 +171,7 @@ structures! {
     DomainDef { oid, schema, name, owner, value }
     FunctionDef { oid, schema, name, owner, is_procedure, parameters, result, returns_set, language, body, volatility, strict, security_definer, settings }
     Parameter { name, mode, ty, default }
+    Materialized { query, is_populated }
     EnumLabel { rank, name }
     TableStatistics { rows, pages, columns }
     StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }

@@ -263,6 +263,15 @@ impl Object {
         columns.iter().enumerate().filter(|(_, column)| !column.dropped)
     }
 
+    /// The query of a view, materialized or not.
+    pub fn query(&self) -> Option<&StoredExpr> {
+        match self {
+            Object::View(view) => Some(&view.query),
+            Object::Table(table) => table.materialized.as_ref().map(|view| &view.query),
+            _ => None,
+        }
+    }
+
     pub(super) fn name_key(&self) -> Option<NameKey> {
         let (oid, class, namespace, name) = self.identity()?;
         Some(NameKey {
@@ -284,7 +293,9 @@ impl Object {
                 found
                     .extend(function.parameters.iter().flat_map(|each| &each.default).flat_map(StoredExpr::references));
             }
-            Object::View(view) => found.extend(view.query.references()),
+            Object::View(_) | Object::Table(_) => {
+                found.extend(self.query().into_iter().flat_map(StoredExpr::references))
+            }
             Object::Domain(domain) => found.extend(domain.value.references()),
             Object::Index(index) => {
                 found.push(index.table);
@@ -402,9 +413,10 @@ impl Relation {
         }
     }
 
-    /// "table", "view", "sequence" or "index".
+    /// What messages call it.
     pub fn kind_name(&self) -> &'static str {
         match self {
+            Relation::Table(table) if table.materialized.is_some() => "materialized view",
             Relation::Table(_) => "table",
             Relation::View(_) => "view",
             Relation::Sequence(_) => "sequence",

@@ -78,7 +78,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 self.oids([oid, database]);
             }
             Object::Table(table) => {
-                let TableDef { oid, schema, columns, .. } = Arc::make_mut(table);
+                let TableDef { oid, schema, columns, materialized, .. } = Arc::make_mut(table);
+                materialized.iter_mut().for_each(|view| self.expr(&mut view.query));
                 self.oids([oid, schema]);
                 self.columns(columns);
             }

@@ -321,7 +321,7 @@ pub fn column_default(cx: &mut Context, table: &TableDef, column: usize) -> Resu
     match &table.columns[column].default {
         ColumnDefault::None => match table.columns[column].domain.filter(|_| cx.catalog.domain(table.oid).is_none()) {
             Some(domain) => {
-                let domain = cx.catalog.table_or_domain(domain).ok_or_else(|| vanished(domain))?;
+                let domain = cx.catalog.as_table(domain).ok_or_else(|| vanished(domain))?;
                 column_default(cx, &domain, 0)
             }
             None => Ok(None),

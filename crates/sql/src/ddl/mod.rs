@@ -16,6 +16,7 @@ mod foreign_key;
 mod function;
 mod index;
 mod like;
+mod materialized;
 mod names;
 mod options;
 mod removal;
@@ -51,11 +52,11 @@ pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Val
 }
 
 fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String) -> Result<String> {
+    let selected = |rows: u64| format!("SELECT {rows}");
     match statement {
-        Ddl::CreateTableAs(create) => {
-            let rows = create_table::create_as(cx, create, arguments)?;
-            return Ok(rows.map_or(tag, |rows| format!("SELECT {rows}")));
-        }
+        Ddl::CreateTableAs(create) => return Ok(create_table::create_as(cx, create, arguments)?.map_or(tag, selected)),
+        Ddl::CreateMaterializedView(create) => return Ok(materialized::create(cx, create)?.map_or(tag, selected)),
+        Ddl::Refresh { name, concurrently, with_data } => materialized::refresh(cx, name, *concurrently, *with_data),
         Ddl::CreateDatabase { name, options } => database::create(cx, name, options),
         Ddl::DropDatabase { name, if_exists, force } => database::remove(cx, name, *if_exists, *force),
         Ddl::AlterDatabase { name, options } => database::alter(cx, name, options),
@@ -103,6 +104,8 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
         Ddl::CreateSchema { .. } => ("CREATE", ObjectKind::Schema),
         Ddl::CreateTable(_) => ("CREATE", ObjectKind::Table),
+        Ddl::CreateMaterializedView(_) => ("CREATE", ObjectKind::MaterializedView),
+        Ddl::Refresh { .. } => ("REFRESH", ObjectKind::MaterializedView),
         Ddl::CreateIndex(_) => ("CREATE", ObjectKind::Index),
         Ddl::CreateView(_) => ("CREATE", ObjectKind::View),
         Ddl::CreateSequence { .. } => ("CREATE", ObjectKind::Sequence),

@@ -32,6 +32,12 @@ pub enum Ddl {
     CreateTable(CreateTable),
     /// `CREATE TABLE ... AS` and `SELECT ... INTO`.
     CreateTableAs(CreateTableAs),
+    CreateMaterializedView(CreateTableAs),
+    Refresh {
+        name: QualifiedName,
+        concurrently: bool,
+        with_data: bool,
+    },
     CreateIndex(CreateIndex),
     CreateView(CreateView),
     CreateFunction(CreateFunction),
@@ -131,6 +137,7 @@ pub enum ObjectKind {
     Table,
     Index,
     View,
+    MaterializedView,
     Sequence,
     Type,
     Domain,

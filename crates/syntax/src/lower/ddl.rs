@@ -23,13 +23,19 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
         Node::CreateStmt(create) => table::create_table(create),
         Node::IndexStmt(create) => table::create_index(create),
         Node::CreateTableAsStmt(create) => {
-            refuse_if(create.objtype != ObjectType::OBJECT_TABLE, "CREATE MATERIALIZED VIEW", -1)?;
             let query = match required(&create.query)? {
                 execute @ Node::ExecuteStmt(_) => statement(execute)?,
                 query => dml::row_statement(query)?,
             };
-            table::create_table_as(required(&create.into)?, query, create.if_not_exists)
+            let is_table = create.objtype == ObjectType::OBJECT_TABLE;
+            let kind = if is_table { Ddl::CreateTableAs } else { Ddl::CreateMaterializedView };
+            table::create_table_as(required(&create.into)?, query, create.if_not_exists).map(kind)
         }
+        Node::RefreshMatViewStmt(refresh) => Ok(Ddl::Refresh {
+            name: relation(&refresh.relation)?,
+            concurrently: refresh.concurrent,
+            with_data: !refresh.skipData,
+        }),
         Node::ViewStmt(create) => create_view(create),
         Node::CreatedbStmt(create) => {
             Ok(Ddl::CreateDatabase { name: text(&create.dbname)?, options: options(&create.options)? })
@@ -235,7 +241,7 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_DOMCONSTRAINT => "a domain's constraint",
         ObjectType::OBJECT_EXTENSION => "EXTENSION",
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
-        ObjectType::OBJECT_MATVIEW => "MATERIALIZED VIEW",
+        ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
         ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
         ObjectType::OBJECT_POLICY => "POLICY",
         ObjectType::OBJECT_ROLE => "ROLE",
@@ -277,7 +283,6 @@ fn refused_statement(node: &Node) -> &'static str {
         Node::DropRoleStmt(_) => "DROP ROLE",
         Node::GrantStmt(_) | Node::GrantRoleStmt(_) => "GRANT or REVOKE",
         Node::LoadStmt(_) => "LOAD",
-        Node::RefreshMatViewStmt(_) => "REFRESH MATERIALIZED VIEW",
         Node::RepackStmt(_) => "CLUSTER",
         Node::RuleStmt(_) => "CREATE RULE",
         _ => "this kind of statement",

@@ -72,7 +72,7 @@ fn including(flags: u32) -> Including {
     }
 }
 
-pub(super) fn create_table_as(into: &raw::IntoClause, query: Statement, if_not_exists: bool) -> Result<Ddl> {
+pub(super) fn create_table_as(into: &raw::IntoClause, query: Statement, if_not_exists: bool) -> Result<CreateTableAs> {
     default_tablespace(&into.tableSpaceName)?;
     only_default(&into.accessMethod, "heap", "table access method")?;
     let table = NewTable {
@@ -82,7 +82,7 @@ pub(super) fn create_table_as(into: &raw::IntoClause, query: Statement, if_not_e
         options: options(&into.options)?,
         on_commit: on_commit(into.onCommit),
     };
-    Ok(Ddl::CreateTableAs(CreateTableAs { table, columns: strings(&into.colNames)?, query, with_data: !into.skipData }))
+    Ok(CreateTableAs { table, columns: strings(&into.colNames)?, query, with_data: !into.skipData })
 }
 
 pub(super) const DOMAIN_VALUE: &str = "value";

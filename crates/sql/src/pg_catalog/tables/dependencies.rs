@@ -102,14 +102,14 @@ impl Graph<'_> {
 
     fn object(&mut self, object: &Object) {
         let oid = object.oid();
+        if let Some(query) = object.query() {
+            let rule = Address(PG_REWRITE, part_oid(oid, 0), 0);
+            self.add(rule, [class(oid)], INTERNAL);
+            self.expression(rule, query);
+        }
         match object {
             Object::Table(table) => self.table(table),
-            Object::View(view) => {
-                let rule = Address(PG_REWRITE, part_oid(oid, 0), 0);
-                self.row_type(oid, &view.columns);
-                self.add(rule, [class(oid)], INTERNAL);
-                self.expression(rule, &view.query);
-            }
+            Object::View(view) => self.row_type(oid, &view.columns),
             Object::Sequence(sequence) => {
                 let owner = sequence.owned_by.and_then(|(table, i)| Some((self.cx.catalog.table(table)?, i)));
                 if let Some((table, i)) = owner {
