@@ -50,7 +50,9 @@ fn not_a_table(relation: &Relation, name: &str, is_from: bool) -> Error {
     match relation {
         Relation::View(_) if !is_from => error!(WRONG_OBJECT_TYPE, "cannot copy from view \"{name}\"")
             .with_hint("Try the COPY (SELECT ...) TO variant."),
-        Relation::View(_) | Relation::Table(_) => error!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{name}\"", relation.kind_name()),
+        Relation::View(_) | Relation::Table(_) => {
+            error!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{name}\"", relation.kind_name())
+        }
         Relation::Sequence(_) => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} sequence \"{name}\""),
         _ => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} non-table relation \"{name}\""),
     }
