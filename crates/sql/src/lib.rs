@@ -11,7 +11,7 @@ mod exec;
 mod ir;
 mod pg_catalog;
 mod plan;
-mod routine;
+pub mod replication;
 mod serializable;
 pub mod session;
 pub mod settings;

@@ -60,10 +60,7 @@ impl Planner<'_> {
                 put_parameters(&mut expr, self.parameter_values);
                 // A system function may need the snapshot, which is taken after planning.
                 let is_early = |part: &Expr| {
-                    matches!(
-                        part.kind,
-                        ExprKind::Param(_) | ExprKind::Call(Call { callee: Callee::System(_) | Callee::User(_), .. })
-                    )
+                    matches!(part.kind, ExprKind::Param(_) | ExprKind::Call(Call { callee: Callee::System(_), .. }))
                 };
                 if any_part(&expr, &mut |part| is_early(part)) {
                     return Operand::Unknown;
