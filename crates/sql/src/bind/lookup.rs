@@ -18,7 +18,7 @@ const MAX_EDITS: usize = 3;
 
 impl Binder<'_> {
     /// `a`, `t.a` or `s.t.a`, where `a` may also be a whole row, or a function of one.
-    pub(super) fn column_reference(&mut self, names: &[String], pos: Pos) -> Result<ItemColumn> {
+    pub(super) fn table_column(&mut self, names: &[String], pos: Pos) -> Result<ItemColumn> {
         if self.clause() == Clause::Standalone(ExprUse::Default) {
             fail!(pos, FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression");
         }

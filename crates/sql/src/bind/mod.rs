@@ -24,12 +24,14 @@ mod parameters;
 mod query;
 mod scope;
 mod types;
+mod variables;
 
 pub use clause::ExprUse;
 pub use expr::{ORDERED_SET_AGGREGATES, output_shape};
 pub use modify::is_updatable;
 pub use parameters::{HiddenLiteral, Parameters};
 pub use types::{check_collation, check_database, domain, type_name};
+pub use variables::Variables;
 
 use surety_syntax::ast::{self, Pos};
 use surety_types::{CastContext, Error, Oid, Result, Type, error};
@@ -67,7 +69,11 @@ pub fn statement(cx: &mut Context, statement: &ast::Statement, parameters: &mut 
     if let (ir::Body::Query(query), Some(_)) = (&mut body, &binder.parameters.cursor_tables) {
         binder.parameters.cursor_tables = Some(binder.add_row_ids(query));
     }
-    binder.finish(body, headings)
+    let mut bound = binder.finish(body, headings)?;
+    if matches!((statement, &bound.outputs[..]), (ast::Statement::Call(_), [Output { ty: Type::VOID, .. }])) {
+        (bound.outputs, bound.returns_rows) = (Vec::new(), false);
+    }
+    Ok(bound)
 }
 
 pub fn query(cx: &mut Context, query: &ast::Query, parameters: &mut Parameters) -> Result<Bound> {
@@ -160,6 +166,8 @@ struct Binder<'a> {
     leftmost: Pos,
     /// Whether literals may become hidden parameters here.
     hiding: bool,
+    /// Where CALL names its procedure, until that is found.
+    procedure_at: Option<Pos>,
     /// The statement reads a table whose indexes need the values of its literals.
     keeps_literals: bool,
     /// The constructs around this point in which a recursive query cannot refer to itself, innermost last.
@@ -214,6 +222,7 @@ impl<'a> Binder<'a> {
             mentions: Vec::new(),
             leftmost: Pos::NONE,
             hiding: true,
+            procedure_at: None,
             keeps_literals: false,
             recursion_barriers: Vec::new(),
         }
@@ -221,7 +230,7 @@ impl<'a> Binder<'a> {
 
     fn body(&mut self, statement: &ast::Statement) -> Result<(ir::Body, Vec<Heading>)> {
         let (modify, headings) = match statement {
-            ast::Statement::Query(query) => {
+            ast::Statement::Query(query) | ast::Statement::Call(query) => {
                 let bound = self.query(query, Unknowns::AsText)?;
                 return Ok((ir::Body::Query(bound.query), bound.headings));
             }

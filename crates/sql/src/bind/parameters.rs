@@ -22,6 +22,8 @@ pub struct Parameters {
     /// If set before binding a query, its rows end with the row ids that WHERE CURRENT OF needs, and this lists their
     /// tables.
     pub cursor_tables: Option<Vec<Oid>>,
+    /// For a statement of a function.
+    pub variables: Option<super::Variables>,
     infer: bool,
     /// The byte offsets of the stripped literals, rising.
     starts: Vec<u32>,
@@ -77,7 +79,17 @@ impl Parameters {
     /// Exactly these parameters.
     pub fn fixed(types: Vec<Type>) -> Parameters {
         let (hidden, pinned, starts, constant_uses) = Default::default();
-        Parameters { types, hidden, pinned, reusable: true, cursor_tables: None, infer: false, starts, constant_uses }
+        Parameters {
+            types,
+            hidden,
+            pinned,
+            reusable: true,
+            cursor_tables: None,
+            variables: None,
+            infer: false,
+            starts,
+            constant_uses,
+        }
     }
 
     /// The statement decides the types that are unknown here, and may use more parameters.

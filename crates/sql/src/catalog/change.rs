@@ -104,6 +104,7 @@ pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
             NameClass::Database => error!(DUPLICATE_DATABASE, "database \"{name}\" already exists"),
             NameClass::Schema => error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists"),
             NameClass::Relation => error!(DUPLICATE_TABLE, "relation \"{name}\" already exists"),
+            NameClass::Function => error!(DUPLICATE_FUNCTION, "function \"{name}\" already exists"),
             NameClass::Type => error!(DUPLICATE_OBJECT, "type \"{name}\" already exists"),
             NameClass::Constraint => error!(DUPLICATE_OBJECT, "constraint \"{name}\" already exists"),
         });

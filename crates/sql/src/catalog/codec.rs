@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use surety_engine::FileId;
 use surety_types::codec::{read_stored, write_stored};
-use surety_types::{EnumLabel, Oid, Type, Value};
+use surety_types::{EnumLabel, Oid, Type, Value, Volatility};
 
 use super::stored::{Literal, Meanings, Name, Shape, Source};
 use super::*;
@@ -158,7 +158,7 @@ structures! {
     RoleDef { oid, name }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file; indexes, constraints, referenced_by, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, statistics }
     ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
@@ -169,6 +169,9 @@ structures! {
     EnumDef { oid, schema, name, owner, labels }
     CompositeDef { oid, schema, name, owner, columns }
     DomainDef { oid, schema, name, owner, value }
+    FunctionDef { oid, schema, name, owner, is_procedure, parameters, result, returns_set, language, body, volatility, strict, security_definer, settings }
+    Parameter { name, mode, ty, default }
+    Materialized { query, is_populated }
     EnumLabel { rank, name }
     TableStatistics { rows, pages, columns }
     StoredStatistics { ty, null_fraction, distinct, most_common, histogram, correlation, average_width }
@@ -211,9 +214,12 @@ choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
-        11 Composite(composite), 12 Domain(domain)
+        11 Composite(composite), 20 Function(function), 12 Domain(domain)
     }
-    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint }
+    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 10 Function }
+    Language { 0 Sql, 1 PlPgSql }
+    ParameterMode { 0 In, 1 Out, 2 InOut, 3 Variadic, 4 Table }
+    Volatility { 0 Immutable, 1 Stable, 2 Volatile }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }
     OnCommit { 0 PreserveRows, 1 DeleteRows, 2 Drop }
     ColumnDefault { 0 None, 1 Expr(expr), 2 Identity { always, sequence }, 3 Generated { expr, stored } }

@@ -77,6 +77,7 @@ impl Dependencies {
         self.names.iter().all(|Name { class, schema, name, oid }| {
             let found = match class {
                 NameClass::Type => resolve_type(cx, schema.as_deref(), name),
+                NameClass::Function => Some(super::function::mark_of(&super::overloads(cx, schema.as_deref(), name))),
                 _ => resolve(cx, *class, schema.as_deref(), name),
             };
             found == Some(*oid)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surety_types::Oid;
 
-use super::{Catalog, ColumnDef, Object, Persistence, TableDef};
+use super::{Catalog, ColumnDef, Object, TableDef};
 
 /// Its checks are constraint rows, whose table is the domain.
 #[derive(Clone, Debug)]
@@ -33,24 +33,22 @@ impl Catalog {
             Object::Constraint(constraint) if constraint.table == domain.oid => Some(constraint),
             _ => None,
         };
+        let constraints = self.referrers(domain.oid).into_iter().filter_map(own).collect();
         TableDef {
-            oid: domain.oid,
-            schema: domain.schema,
-            name: domain.name.clone(),
-            owner: domain.owner,
-            persistence: Persistence::Permanent,
-            columns: vec![domain.value.clone()],
-            options: Default::default(),
-            file: Default::default(),
-            indexes: vec![],
-            constraints: self.referrers(domain.oid).into_iter().filter_map(own).collect(),
-            referenced_by: vec![],
-            statistics: None,
+            constraints,
+            ..TableDef::new(domain.oid, domain.schema, &domain.name, domain.owner, vec![domain.value.clone()])
         }
     }
 
-    /// Whatever can have constraints.
-    pub fn table_or_domain(&self, oid: Oid) -> Option<Arc<TableDef>> {
-        self.table(oid).or_else(|| Some(Arc::new(self.domain_as_table(&*self.domain(oid)?))))
+    /// A table, or a domain or view in the shape of one, so that its defaults and checks can be bound.
+    pub fn as_table(&self, oid: Oid) -> Option<Arc<TableDef>> {
+        match self.object(oid)? {
+            Object::Table(table) => Some(table),
+            Object::Domain(domain) => Some(Arc::new(self.domain_as_table(&domain))),
+            Object::View(view) => {
+                Some(Arc::new(TableDef::new(oid, view.schema, &view.name, view.owner, view.columns.clone())))
+            }
+            _ => None,
+        }
     }
 }

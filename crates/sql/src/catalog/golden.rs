@@ -103,6 +103,7 @@ fn samples() -> Vec<Object> {
             ],
             options: options.clone(),
             file: FileId(7),
+            materialized: Some(Materialized { query: expression(), is_populated: true }),
             indexes: vec![],
             constraints: vec![],
             referenced_by: vec![],

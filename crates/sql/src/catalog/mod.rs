@@ -15,6 +15,7 @@ mod change;
 mod codec;
 mod dependencies;
 mod domain;
+mod function;
 #[cfg(test)]
 mod golden;
 mod layer;
@@ -36,6 +37,7 @@ use surety_types::Oid;
 pub use change::*;
 pub use dependencies::{Dependencies, finish_recording, start_recording};
 pub use domain::DomainDef;
+pub use function::*;
 use layer::{Layer, Layers, Slot};
 pub use lookup::*;
 pub use names::*;

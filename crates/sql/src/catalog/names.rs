@@ -92,7 +92,13 @@ fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
         None if with_args => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
         _ => (text, None),
     };
-    match relation_name(cx, &split_name(name)?)? {
+    let parts = split_name(name)?;
+    let (schema, name) = relation_name(cx, &parts)?;
+    let mut users = overloads(cx, schema, name);
+    users.retain(|function| args.as_ref().is_none_or(|args| *args == function.input_types()));
+    match (schema, name) {
+        _ if users.len() == 1 => Ok(users[0].oid),
+        _ if users.len() > 1 => bail!(AMBIGUOUS_FUNCTION, "more than one function named \"{text}\""),
         (None | Some("pg_catalog"), name) => pg_catalog::find_function(text, name, args.as_deref()),
         _ => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
     }

@@ -135,6 +135,7 @@ pub enum Object {
     Enum(Arc<EnumDef>),
     Composite(Arc<CompositeDef>),
     Domain(Arc<DomainDef>),
+    Function(Arc<super::FunctionDef>),
     Statistics(Arc<TableStatistics>),
     Comment(Arc<String>),
 }
@@ -157,6 +158,8 @@ pub enum NameClass {
     Type = 4,
     /// Its namespace is a table.
     Constraint = 5,
+    /// Overloads share a name, so the namespace of each is itself.
+    Function = 10,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -230,6 +233,7 @@ impl Object {
             Object::Enum(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Composite(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Domain(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
+            Object::Function(function) => (function.oid, NameClass::Function, function.schema, &function.name),
             Object::Statistics(_) | Object::Comment(_) => return None,
         })
     }
@@ -259,8 +263,22 @@ impl Object {
         columns.iter().enumerate().filter(|(_, column)| !column.dropped)
     }
 
+    /// The query of a view, materialized or not.
+    pub fn query(&self) -> Option<&StoredExpr> {
+        match self {
+            Object::View(view) => Some(&view.query),
+            Object::Table(table) => table.materialized.as_ref().map(|view| &view.query),
+            _ => None,
+        }
+    }
+
     pub(super) fn name_key(&self) -> Option<NameKey> {
-        self.identity().map(|(_, class, namespace, name)| NameKey { class, name: name.to_owned(), namespace })
+        let (oid, class, namespace, name) = self.identity()?;
+        Some(NameKey {
+            class,
+            name: name.to_owned(),
+            namespace: if class == NameClass::Function { oid } else { namespace },
+        })
     }
 
     /// The stored objects that must exist for as long as this one does, in order of OID.
@@ -268,7 +286,16 @@ impl Object {
         let mut found = vec![self.namespace()];
         found.extend(self.live_columns().flat_map(|(_, column)| column.references()));
         match self {
-            Object::View(view) => found.extend(view.query.references()),
+            Object::Function(function) => {
+                found.extend(
+                    function.parameters.iter().map(|each| each.ty).chain([function.result]).filter_map(type_owner),
+                );
+                found
+                    .extend(function.parameters.iter().flat_map(|each| &each.default).flat_map(StoredExpr::references));
+            }
+            Object::View(_) | Object::Table(_) => {
+                found.extend(self.query().into_iter().flat_map(StoredExpr::references))
+            }
             Object::Domain(domain) => found.extend(domain.value.references()),
             Object::Index(index) => {
                 found.push(index.table);
@@ -308,6 +335,7 @@ impl Object {
             (Object::Sequence(a), Object::Sequence(b)) => Arc::ptr_eq(a, b),
             (Object::Composite(a), Object::Composite(b)) => Arc::ptr_eq(a, b),
             (Object::Domain(a), Object::Domain(b)) => Arc::ptr_eq(a, b),
+            (Object::Function(a), Object::Function(b)) => Arc::ptr_eq(a, b),
             (Object::Enum(a), Object::Enum(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
@@ -385,9 +413,10 @@ impl Relation {
         }
     }
 
-    /// "table", "view", "sequence" or "index".
+    /// What messages call it.
     pub fn kind_name(&self) -> &'static str {
         match self {
+            Relation::Table(table) if table.materialized.is_some() => "materialized view",
             Relation::Table(_) => "table",
             Relation::View(_) => "view",
             Relation::Sequence(_) => "sequence",

@@ -78,7 +78,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 self.oids([oid, database]);
             }
             Object::Table(table) => {
-                let TableDef { oid, schema, columns, .. } = Arc::make_mut(table);
+                let TableDef { oid, schema, columns, materialized, .. } = Arc::make_mut(table);
+                materialized.iter_mut().for_each(|view| self.expr(&mut view.query));
                 self.oids([oid, schema]);
                 self.columns(columns);
             }
@@ -106,6 +107,15 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
             Object::Enum(definition) => {
                 let EnumDef { oid, schema, .. } = Arc::make_mut(definition);
                 self.oids([oid, schema]);
+            }
+            Object::Function(function) => {
+                let FunctionDef { oid, schema, parameters, result, .. } = Arc::make_mut(function);
+                self.oids([oid, schema]);
+                self.ty(result);
+                for parameter in parameters {
+                    self.ty(&mut parameter.ty);
+                    parameter.default.iter_mut().for_each(|expr| self.expr(expr));
+                }
             }
             Object::Index(index) => self.index(Arc::make_mut(index)),
             Object::Constraint(constraint) => self.constraint(Arc::make_mut(constraint)),

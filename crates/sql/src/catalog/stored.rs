@@ -157,8 +157,13 @@ impl Catalog {
 
     /// What the name meant when the text being bound was stored.
     pub(super) fn remembered(&self, class: NameClass, schema: Option<&str>, name: &str) -> Option<Oid> {
-        let mut names = self.replay()?.0.meanings.names.iter();
-        Some(names.find(|seen| seen.class == class && seen.schema.as_deref() == schema && seen.name == name)?.oid)
+        self.all_remembered(class, schema, name)?.first().copied()
+    }
+
+    /// All that the name meant. `None` unless a stored text is being bound.
+    pub(super) fn all_remembered(&self, class: NameClass, schema: Option<&str>, name: &str) -> Option<Vec<Oid>> {
+        let is_it = |seen: &&Name| seen.class == class && seen.schema.as_deref() == schema && seen.name == name;
+        Some(self.replay()?.0.meanings.names.iter().filter(is_it).map(|seen| seen.oid).collect())
     }
 
     pub(super) fn remember_name(&mut self, class: NameClass, schema: Option<&str>, name: &str, oid: Oid) {
@@ -316,7 +321,7 @@ pub fn column_default(cx: &mut Context, table: &TableDef, column: usize) -> Resu
     match &table.columns[column].default {
         ColumnDefault::None => match table.columns[column].domain.filter(|_| cx.catalog.domain(table.oid).is_none()) {
             Some(domain) => {
-                let domain = cx.catalog.table_or_domain(domain).ok_or_else(|| vanished(domain))?;
+                let domain = cx.catalog.as_table(domain).ok_or_else(|| vanished(domain))?;
                 column_default(cx, &domain, 0)
             }
             None => Ok(None),
@@ -327,6 +332,16 @@ pub fn column_default(cx: &mut Context, table: &TableDef, column: usize) -> Resu
             bind_as(cx, table, &next_value_of(*sequence), ExprUse::Default, Some(column)).map(Some)
         }
     }
+}
+
+/// The value of a function's parameter that a call leaves out.
+pub fn parameter_default(cx: &mut Context, parameter: &Parameter) -> Result<ir::TableExpr> {
+    let stored =
+        parameter.default.as_ref().ok_or_else(|| surety_types::Error::internal("the parameter has no default"))?;
+    replaying(cx, stored, |cx| {
+        let expr = surety_syntax::parse_expr(stored.text())?;
+        bind::column_expr(cx, &expr, None, ExprUse::Default, &parameter.name, parameter.ty)
+    })
 }
 
 /// The default of a `serial` column.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use surety_engine::FileId;
 use surety_types::codec::SortOrder;
-use surety_types::{Oid, Type, Value};
+use surety_types::{Oid, Result, Type, Value, error};
 
-use super::StoredExpr;
+use super::{StoredExpr, ViewDef};
 
 /// The most columns that a table may have, dropped ones included.
 pub const MAX_COLUMNS: usize = 1600;
@@ -26,6 +26,8 @@ pub struct TableDef {
     pub options: TableOptions,
     /// The engine's table. TRUNCATE and rewrites replace it.
     pub file: FileId,
+    /// Present if it is a materialized view.
+    pub materialized: Option<Materialized>,
     /// In order of creation.
     pub indexes: Vec<Arc<IndexDef>>,
     /// In order of creation.
@@ -34,6 +36,13 @@ pub struct TableDef {
     pub referenced_by: Vec<Reference>,
     /// `None` until the first ANALYZE.
     pub statistics: Option<Arc<TableStatistics>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Materialized {
+    pub query: StoredExpr,
+    /// False after WITH NO DATA, which makes it an error to read the view.
+    pub is_populated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -215,6 +224,27 @@ pub struct ColumnStatistics {
 }
 
 impl TableDef {
+    /// A permanent table with no parts, and no file yet.
+    pub fn new(oid: Oid, schema: Oid, name: &str, owner: Oid, columns: Vec<ColumnDef>) -> TableDef {
+        let (options, file, materialized, indexes, constraints, referenced_by, statistics) = Default::default();
+        let (name, persistence) = (name.to_owned(), Persistence::Permanent);
+        TableDef {
+            oid,
+            schema,
+            name,
+            owner,
+            persistence,
+            columns,
+            options,
+            file,
+            materialized,
+            indexes,
+            constraints,
+            referenced_by,
+            statistics,
+        }
+    }
+
     /// The position of the column with this name.
     pub fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| !column.dropped && column.name == name)
@@ -223,6 +253,25 @@ impl TableDef {
     /// The columns that `*` stands for, with their positions.
     pub fn live_columns(&self) -> impl Iterator<Item = (usize, &ColumnDef)> {
         self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
+    }
+
+    /// A materialized view as a plain one.
+    pub fn as_view(&self) -> Option<ViewDef> {
+        let query = self.materialized.as_ref()?.query.clone();
+        let TableDef { oid, schema, name, owner, columns, options, .. } = self.clone();
+        Some(ViewDef { oid, schema, name, owner, temporary: false, columns, options, query })
+    }
+
+    /// Fails for a materialized view that has not been filled.
+    pub fn check_readable(&self) -> Result<()> {
+        if self.materialized.as_ref().is_some_and(|view| !view.is_populated) {
+            return Err(error!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "materialized view \"{}\" has not been populated", self.name
+            )
+            .with_hint("Use the REFRESH MATERIALIZED VIEW command."));
+        }
+        Ok(())
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -33,7 +33,7 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
     };
     let mode = if copy.is_from { LockMode::RowExclusive } else { LockMode::AccessShare };
     let table = match catalog::relation(cx, name.schema.as_deref(), &name.name, mode)? {
-        Relation::Table(table) => table,
+        Relation::Table(table) if table.materialized.is_none() || !copy.is_from => table,
         other => return Err(not_a_table(&other, &name.name, copy.is_from)),
     };
     let options = Options::new(&copy.options, copy.is_from)?;
@@ -50,7 +50,9 @@ fn not_a_table(relation: &Relation, name: &str, is_from: bool) -> Error {
     match relation {
         Relation::View(_) if !is_from => error!(WRONG_OBJECT_TYPE, "cannot copy from view \"{name}\"")
             .with_hint("Try the COPY (SELECT ...) TO variant."),
-        Relation::View(_) => error!(WRONG_OBJECT_TYPE, "cannot copy to view \"{name}\""),
+        Relation::View(_) | Relation::Table(_) => {
+            error!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{name}\"", relation.kind_name())
+        }
         Relation::Sequence(_) => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} sequence \"{name}\""),
         _ => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} non-table relation \"{name}\""),
     }

@@ -13,7 +13,7 @@ use crate::session::Context;
 const MAX_STATISTICS_TARGET: i32 = 10_000;
 
 pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange) -> Result<()> {
-    let table = catalog::table(cx, oid)?;
+    let table = cx.catalog.as_table(oid).ok_or_else(|| catalog::vanished(oid))?;
     let position = names::column_to("alter", &table, name)?;
     let old = &table.columns[position];
     let fault =

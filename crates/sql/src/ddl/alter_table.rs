@@ -93,14 +93,19 @@ fn action_name(action: &AlterAction) -> &'static str {
 
 fn check_applies(relation: &Relation, action: &AlterAction) -> Result<()> {
     match (relation, action) {
-        (Relation::Table(_), _) | (_, AlterAction::Owner(_)) | (Relation::Sequence(_), AlterAction::SetLogged(_)) => {
-            Ok(())
-        }
+        (Relation::Table(table), _) if table.materialized.is_none() => Ok(()),
+        (
+            Relation::Table(_),
+            AlterAction::AlterColumn { change: ColumnChange::SetStatistics(_) | ColumnChange::SetStorage(_), .. },
+        )
+        | (Relation::Table(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_))
+        | (_, AlterAction::Owner(_))
+        | (Relation::Sequence(_), AlterAction::SetLogged(_)) => Ok(()),
         (Relation::View(_) | Relation::Index(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_)) => Ok(()),
         (
             Relation::View(_),
             AlterAction::AlterColumn { change: ColumnChange::SetDefault(_) | ColumnChange::DropDefault, .. },
-        ) => Err(Error::unsupported("a default for a view's column")),
+        ) => Ok(()),
         _ => {
             let (action, name) = (action_name(action), relation.name());
             let error = error!(WRONG_OBJECT_TYPE, "ALTER action {action} cannot be performed on relation \"{name}\"");

@@ -206,11 +206,12 @@ pub(super) fn check_identity_type(ty: Type) -> Result<()> {
     Ok(())
 }
 
-/// Stores a change to one column of a table, a composite type or a domain.
+/// Stores a change to one column of a table, a view, a composite type or a domain.
 pub(super) fn change(cx: &mut Context, owner: Oid, column: usize, change: impl FnOnce(&mut ColumnDef)) -> Result<()> {
     let mut object = cx.catalog.row(owner).ok_or_else(|| catalog::vanished(owner))?;
     match &mut object {
         Object::Table(table) => change(&mut Arc::make_mut(table).columns[column]),
+        Object::View(view) => change(&mut Arc::make_mut(view).columns[column]),
         Object::Domain(domain) => change(&mut Arc::make_mut(domain).value),
         Object::Composite(composite) => change(&mut Arc::make_mut(composite).columns[column]),
         _ => return Err(Error::internal("this kind of object has no columns to change")),

@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, ConstraintKind as Written, ObjectKind, TableElement};
-use surety_types::{Oid, Result, Value, bail, error};
+use surety_types::{Oid, Result, Type, Value, bail, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, foreign_key, like, names, options};
 use crate::catalog::{self, ColumnDef, LockMode, OnCommit, Persistence, TableDef, TableOptions};
 use crate::exec::TableWriter;
-use crate::session::{Arguments, Context};
+use crate::session::{Arguments, Compiled, Context};
 use crate::store;
 
 /// The schema and persistence of a new table. `None` if IF NOT EXISTS found one.
@@ -46,45 +46,48 @@ fn create_bare(
     column::check_all(cx, oid, &columns, true)?;
     names::claim_relation_name(cx, schema, &new.name.name, false)?;
     names::check_row_type_name(cx, schema, &new.name.name)?;
-    let table = TableDef {
-        oid,
-        schema,
-        name: new.name.name.clone(),
-        owner: names::current_role(cx)?,
-        persistence,
-        columns,
-        options,
-        file: store::files::create_heap(cx)?,
-        indexes: vec![],
-        constraints: vec![],
-        referenced_by: vec![],
-        statistics: None,
-    };
+    let (owner, file) = (names::current_role(cx)?, store::files::create_heap(cx)?);
+    let table = TableDef { persistence, options, file, ..TableDef::new(oid, schema, &new.name.name, owner, columns) };
     catalog::put(cx, table.clone())?;
     catalog::open(cx, oid, LockMode::AccessExclusive)?;
     Ok(table)
 }
 
-/// CREATE TABLE AS. Returns the number of rows stored, if the query was run.
-pub(super) fn create_as(cx: &mut Context, statement: &ast::CreateTableAs, arguments: Arguments) -> Result<Option<u64>> {
-    let (mut query, values) = crate::session::compile_source(cx, &statement.query, arguments)?;
+/// The table for a query with these outputs. `None` if IF NOT EXISTS found one.
+pub(super) fn create_for(
+    cx: &mut Context,
+    statement: &ast::CreateTableAs,
+    outputs: Vec<(String, Type)>,
+) -> Result<Option<TableDef>> {
     let Some(place) = place(cx, &statement.table)? else { return Ok(None) };
-    let outputs = query.columns.clone().unwrap_or_default();
     if statement.columns.len() > outputs.len() {
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    let name = |i: usize| statement.columns.get(i).unwrap_or(&outputs[i].name);
-    let columns = outputs.iter().enumerate().map(|(i, output)| ColumnDef::new(name(i), output.ty)).collect();
-    let table = create_bare(cx, &statement.table, place, columns)?;
-    if !statement.with_data {
-        return Ok(None);
-    }
-    let (mut writer, mut row) = (TableWriter::new(cx, Arc::new(table))?, Vec::new());
-    let store = |cx: &mut Context, values: &[Value]| {
+    let column = |(i, (name, ty))| ColumnDef::new(statement.columns.get(i).unwrap_or(&name), ty);
+    create_bare(cx, &statement.table, place, outputs.into_iter().enumerate().map(column).collect()).map(Some)
+}
+
+/// Runs a query into a table, and returns the number of rows.
+pub(super) fn store_rows(
+    cx: &mut Context,
+    table: Arc<TableDef>,
+    query: &mut Compiled,
+    values: &[Value],
+) -> Result<u64> {
+    let (mut writer, mut row) = (TableWriter::new(cx, table)?, Vec::new());
+    query.run_with(cx, values, |cx, values| {
         values.clone_into(&mut row);
         writer.insert(cx, &mut row)
-    };
-    query.run_with(cx, &values, store).map(Some)
+    })
+}
+
+/// CREATE TABLE AS. Returns the number of rows stored, if the query was run.
+pub(super) fn create_as(cx: &mut Context, statement: &ast::CreateTableAs, arguments: Arguments) -> Result<Option<u64>> {
+    let (mut query, values) = crate::session::compile_source(cx, &statement.query, arguments)?;
+    let outputs =
+        query.columns.iter().flat_map(|columns| columns.iter()).map(|output| (output.name.clone(), output.ty));
+    let table = create_for(cx, statement, outputs.collect())?.filter(|_| statement.with_data);
+    table.map(|table| store_rows(cx, Arc::new(table), &mut query, &values)).transpose()
 }
 
 pub(super) fn create(cx: &mut Context, statement: &ast::CreateTable) -> Result<()> {

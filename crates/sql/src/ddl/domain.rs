@@ -88,7 +88,7 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction
 }
 
 fn as_table(cx: &Context, oid: Oid) -> Result<Arc<TableDef>> {
-    cx.catalog.table_or_domain(oid).ok_or_else(|| catalog::vanished(oid))
+    cx.catalog.as_table(oid).ok_or_else(|| catalog::vanished(oid))
 }
 
 fn set_default(cx: &mut Context, oid: Oid, expr: Option<&ast::Expr>) -> Result<()> {

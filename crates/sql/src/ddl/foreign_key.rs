@@ -123,8 +123,9 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
     if let Some(name) = &constraint.name {
         constraint::check_name_is_free(cx, oid, name)?;
     }
-    let Relation::Table(parent) = names::relation(cx, &written.table, LockMode::ShareRowExclusive)? else {
-        bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", written.table.name);
+    let parent = match names::relation(cx, &written.table, LockMode::ShareRowExclusive)? {
+        Relation::Table(parent) if parent.materialized.is_none() => parent,
+        _ => bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", written.table.name),
     };
     let table = catalog::table(cx, oid)?;
     check_persistence(&table, &parent)?;

@@ -13,8 +13,10 @@ mod domain;
 mod drop;
 mod expressions;
 mod foreign_key;
+mod function;
 mod index;
 mod like;
+mod materialized;
 mod names;
 mod options;
 mod removal;
@@ -50,11 +52,11 @@ pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Val
 }
 
 fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String) -> Result<String> {
+    let selected = |rows: u64| format!("SELECT {rows}");
     match statement {
-        Ddl::CreateTableAs(create) => {
-            let rows = create_table::create_as(cx, create, arguments)?;
-            return Ok(rows.map_or(tag, |rows| format!("SELECT {rows}")));
-        }
+        Ddl::CreateTableAs(create) => return Ok(create_table::create_as(cx, create, arguments)?.map_or(tag, selected)),
+        Ddl::CreateMaterializedView(create) => return Ok(materialized::create(cx, create)?.map_or(tag, selected)),
+        Ddl::Refresh { name, concurrently, with_data } => materialized::refresh(cx, name, *concurrently, *with_data),
         Ddl::CreateDatabase { name, options } => database::create(cx, name, options),
         Ddl::DropDatabase { name, if_exists, force } => database::remove(cx, name, *if_exists, *force),
         Ddl::AlterDatabase { name, options } => database::alter(cx, name, options),
@@ -64,6 +66,8 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         }
         Ddl::CreateTable(create) => create_table::create(cx, create),
         Ddl::CreateIndex(create) => index::create(cx, create),
+        Ddl::CreateFunction(create) => function::create(cx, create),
+        Ddl::DropFunctions { names, if_exists, cascade } => function::remove(cx, names, *if_exists, *cascade),
         Ddl::CreateView(create) => view::create(cx, create),
         Ddl::CreateSequence { name, persistence, if_not_exists, options } => {
             sequence::create(cx, name, *persistence, *if_not_exists, options)
@@ -91,11 +95,17 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
 fn tag(statement: &Ddl) -> String {
     let (verb, kind) = match statement {
         Ddl::CreateTableAs(_) => return "CREATE TABLE AS".into(),
+        Ddl::CreateFunction(create) => {
+            return format!("CREATE {}", if create.is_procedure { "PROCEDURE" } else { "FUNCTION" });
+        }
+        Ddl::DropFunctions { names, .. } => return format!("DROP {}", names[0].noun.to_uppercase()),
         Ddl::Comment { .. } => return "COMMENT".into(),
         Ddl::Reindex { .. } => return "REINDEX".into(),
         Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
         Ddl::CreateSchema { .. } => ("CREATE", ObjectKind::Schema),
         Ddl::CreateTable(_) => ("CREATE", ObjectKind::Table),
+        Ddl::CreateMaterializedView(_) => ("CREATE", ObjectKind::MaterializedView),
+        Ddl::Refresh { .. } => ("REFRESH", ObjectKind::MaterializedView),
         Ddl::CreateIndex(_) => ("CREATE", ObjectKind::Index),
         Ddl::CreateView(_) => ("CREATE", ObjectKind::View),
         Ddl::CreateSequence { .. } => ("CREATE", ObjectKind::Sequence),
@@ -107,6 +117,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
         Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
+            ast::Object::Function(name) => return format!("ALTER {}", name.noun.to_uppercase()),
             ast::Object::Named(kind, _) => ("ALTER", *kind),
             ast::Object::Column { .. } | ast::Object::Constraint { .. } => ("ALTER", ObjectKind::Table),
         },

@@ -146,13 +146,14 @@ pub(super) fn relation_to_alter(
 
 pub(super) fn table(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Arc<TableDef>> {
     match relation(cx, name, mode)? {
-        Relation::Table(table) => Ok(table),
+        Relation::Table(table) if table.materialized.is_none() => Ok(table),
         other => Err(wrong_kind(&other, ObjectKind::Table)),
     }
 }
 
 pub(super) fn kind_of(relation: &Relation) -> ObjectKind {
     match relation {
+        Relation::Table(table) if table.materialized.is_some() => ObjectKind::MaterializedView,
         Relation::Table(_) => ObjectKind::Table,
         Relation::View(_) => ObjectKind::View,
         Relation::Sequence(_) => ObjectKind::Sequence,
@@ -167,6 +168,7 @@ pub(super) fn kind_name(kind: ObjectKind) -> &'static str {
         ObjectKind::Table => "table",
         ObjectKind::Index => "index",
         ObjectKind::View => "view",
+        ObjectKind::MaterializedView => "materialized view",
         ObjectKind::Sequence => "sequence",
         ObjectKind::Type => "type",
         ObjectKind::Domain => "domain",

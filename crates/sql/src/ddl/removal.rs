@@ -59,6 +59,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
         Some(Object::Constraint(rule)) => {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
+        Some(Object::Function(function)) => format!("function {}", function.describe(cx)),
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
         Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => format!("type {name}"),
         other => {
@@ -86,7 +87,9 @@ fn dependents_of_column(cx: &Context, table: &TableDef, column: usize) -> Vec<(T
     let mut found: Vec<_> = generated.map(|(i, _)| (Target::Column(table.oid, i), Bond::Use)).collect();
     for referrer in cx.catalog.referrers(table.oid) {
         let bond = match &referrer {
-            Object::View(view) if view.query.columns_of(table.oid).any(|used| used == column) => Bond::Use,
+            view if view.query().is_some_and(|query| query.columns_of(table.oid).any(|used| used == column)) => {
+                Bond::Use
+            }
             Object::Sequence(sequence) if sequence.owned_by == Some((table.oid, column)) => Bond::Part,
             Object::Index(index) if index.table == table.oid && table.constraint_of_index(index.oid).is_none() => {
                 if !index.include.contains(&column) && index.columns_read().all(|used| used != column) {
@@ -114,6 +117,7 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
     for referrer in cx.catalog.referrers(oid) {
         let whole = Target::Object(referrer.oid());
         match &referrer {
+            Object::Table(table) if table.materialized.is_some() => found.push((whole, Bond::Use)),
             Object::Table(_) | Object::Composite(_) if referrer.namespace() != oid => {
                 for (i, column) in referrer.live_columns() {
                     let in_default = column.default.expression().is_some_and(|expr| expr.references().contains(&oid));

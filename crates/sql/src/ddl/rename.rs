@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_syntax::ast::{self, ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
-use super::{constraint, database, names, schema, sequence, types};
+use super::{constraint, database, function, names, schema, sequence, types};
 use crate::catalog::{self, ConstraintDef, Key, LockMode, NameClass, Object, Relation, TableDef};
 use crate::session::Context;
 
@@ -33,6 +33,7 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
         Object::Enum(definition) => fields!(definition: name, schema, owner),
         Object::Composite(composite) => fields!(composite: name, schema, owner),
         Object::Domain(domain) => fields!(domain: name, schema, owner),
+        Object::Function(function) => fields!(function: name, schema, owner),
         Object::Index(index) => fields!(index: name, schema),
         Object::Constraint(constraint) => fields!(constraint: name),
         Object::Role(_) | Object::Statistics(_) | Object::Comment(_) => {}
@@ -59,6 +60,11 @@ pub(super) fn relation_of_kind(
 pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exists: bool) -> Result<()> {
     const MODE: LockMode = LockMode::AccessExclusive;
     let renamed = match object {
+        ast::Object::Function(name) => {
+            let found = function::open(cx, name, MODE)?;
+            function::check_name_is_free(cx, &found, found.schema, new)?;
+            Object::Function(found)
+        }
         ast::Object::Named(ObjectKind::Database, name) => {
             Object::Database(database::open_to_rename(cx, &name.name, new)?)
         }
@@ -161,6 +167,14 @@ fn owned_sequences(cx: &mut Context, table: &TableDef) -> Result<Vec<Object>> {
 }
 
 pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, if_exists: bool) -> Result<()> {
+    if let ast::Object::Function(name) = object {
+        let (found, to) = (function::open(cx, name, LockMode::AccessExclusive)?, catalog::schema(cx, schema)?);
+        names::check_user_schema(cx, to, &found.name)?;
+        if to != found.schema {
+            function::check_name_is_free(cx, &found, to, &found.name)?;
+        }
+        return relabel(cx, Object::Function(found), &Labels { schema: Some(to), ..Labels::default() });
+    }
     let ast::Object::Named(kind, name) = object else { return Err(Error::unsupported("SET SCHEMA of this object")) };
     let moved = match kind {
         ObjectKind::Type | ObjectKind::Domain => vec![types::open(cx, name)?],
@@ -218,6 +232,7 @@ pub(super) fn set_relation_owner(cx: &mut Context, oid: Oid, role: &ast::Role) -
 fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>)> {
     const MODE: LockMode = LockMode::ShareUpdateExclusive;
     let object = match object {
+        ast::Object::Function(name) => Object::Function(function::open(cx, name, MODE)?),
         ast::Object::Named(ObjectKind::Database, name) => Object::Database(database::open(cx, &name.name, MODE)?),
         ast::Object::Named(ObjectKind::Schema, name) => Object::Schema(schema::open(cx, &name.name, MODE)?),
         ast::Object::Named(ObjectKind::Type | ObjectKind::Domain, name) => types::open(cx, name)?,

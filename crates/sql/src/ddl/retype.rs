@@ -55,7 +55,7 @@ fn check_unused(cx: &Context, table: &TableDef, position: usize) -> Result<()> {
         }
     }
     for referrer in cx.catalog.referrers(table.oid) {
-        if matches!(&referrer, Object::View(view) if uses(&view.query, table.oid, &[position])) {
+        if referrer.query().is_some_and(|query| uses(query, table.oid, &[position])) {
             let view = removal::describe(cx, Target::Object(referrer.oid()));
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by a view or rule")
                 .with_detail(format!("rule _RETURN on {view} depends on column \"{name}\"")));

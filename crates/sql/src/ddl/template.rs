@@ -16,7 +16,7 @@ fn objects(cx: &Context, database: Oid) -> Vec<Object> {
     found.retain(|schema| !cx.catalog.is_temporary_schema(schema.oid()));
     let contents: Vec<Object> = found.iter().flat_map(|schema| cx.catalog.referrers(schema.oid())).collect();
     for object in &contents {
-        if let Some(table) = cx.catalog.table_or_domain(object.oid()) {
+        if let Some(table) = cx.catalog.as_table(object.oid()) {
             found.extend(table.constraints.iter().cloned().map(Object::Constraint));
         }
     }

@@ -105,6 +105,18 @@ pub enum Callee {
     /// A variadic function called as `f(a, VARIADIC array)`.
     Spread(&'static Function),
     System(&'static SystemFunction),
+    User(UserFunction),
+}
+
+/// What planning needs to know of a function in the catalog.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct UserFunction {
+    pub oid: surety_types::Oid,
+    pub volatility: Volatility,
+    pub strict: bool,
+    pub returns_set: bool,
+    /// How many of the last arguments are defaults that the call left out.
+    pub omitted: usize,
 }
 
 impl PartialEq for Callee {
@@ -112,16 +124,19 @@ impl PartialEq for Callee {
         match (self, other) {
             (Self::Builtin(a), Self::Builtin(b)) | (Self::Spread(a), Self::Spread(b)) => a == b,
             (Self::System(a), Self::System(b)) => std::ptr::eq(*a, *b),
+            (Self::User(a), Self::User(b)) => a == b,
             _ => false,
         }
     }
 }
 
 impl Callee {
+    /// Only the catalog knows the name of a user's function.
     pub fn name(self) -> &'static str {
         match self {
             Self::Builtin(function) | Self::Spread(function) => function.name,
             Self::System(function) => function.name,
+            Self::User(_) => "function",
         }
     }
 
@@ -131,6 +146,7 @@ impl Callee {
             Self::Builtin(function) => function.strict,
             Self::Spread(_) => false,
             Self::System(function) => function.strict,
+            Self::User(function) => function.strict,
         }
     }
 
@@ -138,6 +154,7 @@ impl Callee {
         match self {
             Self::Builtin(function) | Self::Spread(function) => function.volatility,
             Self::System(function) => function.volatility,
+            Self::User(function) => function.volatility,
         }
     }
 
@@ -145,6 +162,7 @@ impl Callee {
         match self {
             Self::Builtin(function) | Self::Spread(function) => matches!(function.body, surety_types::Body::Set(_)),
             Self::System(function) => matches!(function.body, super::SystemBody::Set(_)),
+            Self::User(function) => function.returns_set,
         }
     }
 

@@ -11,6 +11,7 @@ use crate::session::Context;
 use crate::system;
 
 pub(super) const PG_TYPE: Oid = Oid(1247);
+pub(super) const PG_PROC: Oid = Oid(1255);
 pub(super) const PG_CLASS: Oid = Oid(1259);
 pub(super) const PG_DATABASE: Oid = Oid(1262);
 pub(super) const PG_ATTRDEF: Oid = Oid(2604);
@@ -107,10 +108,11 @@ pub fn relation_name(cx: &Context, oid: Oid) -> Option<String> {
 }
 
 /// A function of either registry, as `pg_proc` lists it.
+#[derive(Clone)]
 pub(super) struct Routine {
     pub oid: Oid,
-    pub name: &'static str,
-    pub args: &'static [Type],
+    pub name: String,
+    pub args: Vec<Type>,
     pub result: Type,
     pub strict: bool,
     pub variadic: bool,
@@ -122,8 +124,8 @@ pub(super) struct Routine {
 pub(super) static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     let builtin = |function: &'static Function| Routine {
         oid: function.oid,
-        name: function.name,
-        args: &function.signature.args,
+        name: function.name.to_owned(),
+        args: function.signature.args.clone(),
         result: function.signature.result,
         strict: function.strict,
         variadic: function.signature.variadic,
@@ -133,8 +135,8 @@ pub(super) static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     };
     let system = system::all_functions().zip(FIRST_SYSTEM_FUNCTION_OID..).map(|(function, oid)| Routine {
         oid: Oid(oid),
-        name: function.name,
-        args: function.args,
+        name: function.name.to_owned(),
+        args: function.args.to_vec(),
         result: function.result,
         strict: function.strict,
         variadic: false,
@@ -144,6 +146,19 @@ pub(super) static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     });
     registry::all().filter(|function| !function.is_operator).map(builtin).chain(system).collect()
 });
+
+/// The built-in functions, then the user's, each of those with its definition.
+pub(super) fn all_routines(cx: &Context) -> Vec<(Routine, Option<std::sync::Arc<catalog::FunctionDef>>)> {
+    let users =
+        cx.catalog.contents().into_iter().filter_map(|object| catalog::function(cx, object.oid())).map(|function| {
+            let catalog::FunctionDef { oid, result, strict, returns_set, volatility, .. } = *function;
+            let (name, args, variadic) = (function.name.clone(), function.input_types(), function.signature().variadic);
+            let listed =
+                Routine { oid, name, args, result, strict, variadic, returns_set, is_aggregate: false, volatility };
+            (listed, Some(function))
+        });
+    ROUTINES.iter().map(|routine| (routine.clone(), None)).chain(users).collect()
+}
 
 pub(super) fn routine(oid: Oid) -> Option<&'static Routine> {
     ROUTINES.iter().find(|routine| routine.oid == oid)
@@ -166,6 +181,9 @@ pub fn function_name(cx: &Context, oid: Oid, with_args: bool) -> Option<String> 
     if let Some((name, _)) = TYPE_SUPPORT.iter().find(|(_, known)| *known == oid.0) {
         return Some((*name).to_owned());
     }
+    if let Some(function) = catalog::function(cx, oid) {
+        return Some(if with_args { function.describe(cx) } else { catalog::function_name(cx, oid) });
+    }
     let Routine { name, args, .. } = routine(oid)?;
     let is_overloaded = ROUTINES.iter().any(|other| other.name == *name && other.oid != oid);
     let name = quote_identifier(name);
@@ -182,6 +200,7 @@ pub(super) fn catalog_of(object: &catalog::Object) -> Oid {
         catalog::Object::Database(_) => PG_DATABASE,
         catalog::Object::Schema(_) => PG_NAMESPACE,
         catalog::Object::Enum(_) | catalog::Object::Composite(_) | catalog::Object::Domain(_) => PG_TYPE,
+        catalog::Object::Function(_) => PG_PROC,
         catalog::Object::Constraint(_) => PG_CONSTRAINT,
         _ => PG_CLASS,
     }

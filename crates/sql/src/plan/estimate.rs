@@ -60,7 +60,10 @@ impl Planner<'_> {
                 put_parameters(&mut expr, self.parameter_values);
                 // A system function may need the snapshot, which is taken after planning.
                 let is_early = |part: &Expr| {
-                    matches!(part.kind, ExprKind::Param(_) | ExprKind::Call(Call { callee: Callee::System(_), .. }))
+                    matches!(
+                        part.kind,
+                        ExprKind::Param(_) | ExprKind::Call(Call { callee: Callee::System(_) | Callee::User(_), .. })
+                    )
                 };
                 if any_part(&expr, &mut |part| is_early(part)) {
                     return Operand::Unknown;

@@ -25,12 +25,13 @@ pub(crate) struct Compiled {
 }
 
 /// The start of the statement's command tag, if it is of a kind that has a plan.
-pub(super) fn planned_command(statement: &Statement) -> Option<&'static str> {
+pub(crate) fn planned_command(statement: &Statement) -> Option<&'static str> {
     match statement {
         Statement::Query(_) => Some("SELECT"),
         Statement::Insert(_) => Some("INSERT 0"),
         Statement::Update(_) => Some("UPDATE"),
         Statement::Delete(_) => Some("DELETE"),
+        Statement::Call(_) => Some("CALL"),
         _ => None,
     }
 }
@@ -100,6 +101,12 @@ impl Compiled {
     pub fn start(&mut self, cx: &mut Context, values: &[Value]) -> Result<()> {
         self.check_writable(cx)?;
         cx.take_snapshot()?;
+        self.start_under_snapshot(cx, values)
+    }
+
+    /// Begins a run that only reads, under the snapshot that the connection has.
+    #[inline]
+    pub fn start_under_snapshot(&mut self, cx: &mut Context, values: &[Value]) -> Result<()> {
         self.execution.start(cx, values).inspect_err(|_| self.execution.stop(cx))
     }
 
@@ -143,7 +150,7 @@ impl Compiled {
             }
             None => self.run_with(cx, values, |_, _| Ok(()))?,
         };
-        Ok(Tag::counted(self.command, rows))
+        Ok(if self.command == "CALL" { Tag::plain("CALL") } else { Tag::counted(self.command, rows) })
     }
 }
 

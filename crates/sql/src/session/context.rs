@@ -14,7 +14,6 @@ use super::prepared::Statements;
 use super::transaction::{self, Block, Transaction};
 use super::{Backend, Client, Server, Severity, TransactionModes};
 use crate::catalog::{self, Catalog};
-use crate::replication::HeldSlot;
 use crate::settings::{SettingStack, Settings};
 use crate::{exec, serializable, store};
 
@@ -22,8 +21,8 @@ use crate::{exec, serializable, store};
 pub(crate) struct Context {
     pub portals: Portals,
     pub statements: Statements,
+    pub routines: crate::routine::Routines,
     pub store: store::State,
-    pub temporary_slots: Vec<HeldSlot>,
     pub pending: exec::Pending,
     pub engine: Session,
     pub catalog: Catalog,
@@ -40,14 +39,14 @@ pub(crate) struct Context {
     pub(super) statement_time: i64,
     /// Plans made under another value are not used.
     pub(super) plan_epoch: u64,
-    snapshot: Option<Snapshot>,
-    notices: Vec<(Severity, Error)>,
+    pub(super) snapshot: Option<Snapshot>,
+    pub(super) notices: Vec<(Severity, Error)>,
     random: Random,
 }
 
 /// The present, as a timestamp.
 #[inline]
-pub fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     datetime::from_unix_micros(surety_os::clock::unix_micros())
 }
 
@@ -56,8 +55,8 @@ impl Context {
         Context {
             portals: Portals::default(),
             statements: Statements::default(),
+            routines: Default::default(),
             store: store::State::default(),
-            temporary_slots: Vec::new(),
             pending: exec::Pending::default(),
             engine,
             catalog: Catalog::new(server.catalog.clone()),
@@ -201,7 +200,7 @@ impl Context {
     pub fn in_own_transaction(&mut self, work: impl FnOnce(&mut Context) -> Result<()>) -> Result<()> {
         transaction::ensure_started(self);
         work(self).inspect_err(|_| transaction::roll_back(self))?;
-        transaction::commit_locally(self)
+        transaction::commit(self)
     }
 
     /// Commits the work so far and frees its locks, if the statement is alone in its transaction.

@@ -22,9 +22,12 @@ pub(super) fn statement(
     transaction::check_usable(cx, statement)?;
     catalog::refresh(cx)?;
     match statement {
-        Statement::Query(_) | Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) => {
-            Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output)
-        }
+        Statement::Query(_)
+        | Statement::Insert(_)
+        | Statement::Update(_)
+        | Statement::Delete(_)
+        | Statement::Call(_) => Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output),
+        Statement::Do { language, body } => crate::routine::run_block(cx, language, body).map(|()| Tag::plain("DO")),
         Statement::Transaction(command) => transaction::run(cx, command),
         Statement::Ddl(definition) => define(cx, definition, arguments),
         Statement::Copy(command) => Ok(Tag::counted("COPY", copy::run(cx, command, output.client)?)),
@@ -50,7 +53,6 @@ pub(super) fn statement(
         Statement::Deallocate(name) => cx.statements.deallocate(name.as_deref()),
         Statement::Lock { tables, mode, nowait } => lock_tables(cx, tables, *mode, *nowait),
         Statement::Vacuum(command) => {
-            cx.server.require_primary(if command.is_vacuum { "VACUUM" } else { "ANALYZE" })?;
             if command.is_vacuum {
                 cx.require_no_block("VACUUM")?;
             }
@@ -60,7 +62,6 @@ pub(super) fn statement(
         Statement::Explain { statement, options } => explain(cx, statement, options, arguments, output),
         Statement::Discard(what) => discard(cx, *what),
         Statement::Listen(channel) => {
-            cx.server.require_primary("LISTEN")?;
             cx.notifications.listen(channel);
             Ok(Tag::plain("LISTEN"))
         }
@@ -69,7 +70,6 @@ pub(super) fn statement(
             Ok(Tag::plain("UNLISTEN"))
         }
         Statement::Notify { channel, payload } => {
-            cx.server.require_primary("NOTIFY")?;
             cx.notify(channel, payload.as_deref().unwrap_or_default()).map(|()| Tag::plain("NOTIFY"))
         }
         Statement::Refused(error) => Err((**error).clone()),
@@ -122,9 +122,6 @@ fn lock_tables(cx: &mut Context, names: &[QualifiedName], mode: TableLockMode, n
         TableLockMode::Exclusive => LockMode::Exclusive,
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
-    if !matches!(mode, LockMode::AccessShare | LockMode::RowShare | LockMode::RowExclusive) {
-        cx.server.require_primary("LOCK TABLE")?;
-    }
     for name in names {
         bind::check_database(cx, name)?;
         let schema = name.schema.as_deref();

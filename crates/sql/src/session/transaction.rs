@@ -17,7 +17,7 @@ use surety_types::{Result, bail, error};
 use super::two_phase::{self, Phase};
 use super::{Context, EngineResult, Tag, notify, portal};
 use crate::settings::SettingsMark;
-use crate::{catalog, ddl, exec, replication, serializable};
+use crate::{catalog, ddl, exec, serializable};
 
 /// What ReadyForQuery tells the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,6 @@ pub(crate) struct Transaction {
     pub(super) ends_with_statement: bool,
     /// The first snapshot, at the levels that keep it.
     pub(super) snapshot: Option<Snapshot>,
-    began_in_recovery: bool,
     moment: Moment,
     savepoints: Vec<Savepoint>,
 }
@@ -141,9 +140,6 @@ impl Transaction {
             TransactionMode::Isolation(_) if nested => {
                 "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction"
             }
-            TransactionMode::ReadOnly(false) if self.began_in_recovery => {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot set transaction read-write mode during recovery")
-            }
             TransactionMode::ReadOnly(false) if self.modes.read_only && nested => {
                 "cannot set transaction read-write mode inside a read-only transaction"
             }
@@ -176,8 +172,6 @@ pub(super) fn ensure_started(cx: &mut Context) {
     if cx.transaction.block == Block::Idle {
         cx.transaction.block = Block::Single;
         cx.transaction.modes = cx.settings().default_modes;
-        cx.transaction.began_in_recovery = cx.server.is_in_recovery();
-        cx.transaction.modes.read_only |= cx.transaction.began_in_recovery;
         cx.transaction.started_at = cx.statement_time;
     }
 }
@@ -201,13 +195,6 @@ pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
 }
 
 pub(super) fn commit(cx: &mut Context) -> Result<()> {
-    let (level, before) = (cx.settings().standby_confirmation, cx.engine.last_commit_lsn());
-    commit_locally(cx)?;
-    replication::await_standbys(cx, level, || cx.engine.last_commit_lsn().filter(|&end| Some(end) != before))
-}
-
-/// Commits without waiting for any standby.
-pub(super) fn commit_locally(cx: &mut Context) -> Result<()> {
     let outcome = finish_work(cx).and_then(|()| notify::around_commit(cx, commit_in_engine));
     conclude(cx, outcome)
 }
@@ -272,6 +259,40 @@ pub(super) fn fail(cx: &mut Context) {
     }
 }
 
+fn set_savepoint(cx: &mut Context, name: &str) {
+    cx.transaction.moment.0 += 1;
+    let savepoint = Savepoint {
+        name: name.to_owned(),
+        moment: cx.transaction.moment,
+        engine: cx.engine.savepoint(),
+        catalog: catalog::savepoint(cx),
+        settings: cx.settings.mark(),
+        notifications: cx.notifications.mark(),
+        checks: cx.pending.mark(),
+        modes: cx.transaction.modes,
+    };
+    cx.transaction.savepoints.push(savepoint);
+}
+
+fn release(cx: &mut Context, index: usize) {
+    let savepoint = &cx.transaction.savepoints[index];
+    cx.engine.release(savepoint.engine);
+    cx.transaction.modes = savepoint.modes;
+    cx.transaction.savepoints.truncate(index);
+}
+
+/// Runs `work` as a subtransaction, which an error undoes.
+pub(crate) fn attempt<T>(cx: &mut Context, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    let index = cx.transaction.savepoints.len();
+    set_savepoint(cx, "");
+    let outcome = exec::nested(cx, work);
+    if outcome.is_err() {
+        roll_back_to(cx, index);
+    }
+    release(cx, index);
+    outcome
+}
+
 /// The savepoint itself stays.
 fn roll_back_to(cx: &mut Context, index: usize) {
     cx.transaction.savepoints.truncate(index + 1);
@@ -303,27 +324,13 @@ pub(super) fn run(cx: &mut Context, command: &Command) -> Result<Tag> {
         Command::Rollback { chain } => end_block(cx, "ROLLBACK", *chain),
         Command::Savepoint(name) => {
             cx.transaction.require_explicit("SAVEPOINT")?;
-            cx.transaction.moment.0 += 1;
-            let savepoint = Savepoint {
-                name: name.clone(),
-                moment: cx.transaction.moment,
-                engine: cx.engine.savepoint(),
-                catalog: catalog::savepoint(cx),
-                settings: cx.settings.mark(),
-                notifications: cx.notifications.mark(),
-                checks: cx.pending.mark(),
-                modes: cx.transaction.modes,
-            };
-            cx.transaction.savepoints.push(savepoint);
+            set_savepoint(cx, name);
             Ok(Tag::plain("SAVEPOINT"))
         }
         Command::Release(name) => {
             cx.transaction.require_explicit("RELEASE SAVEPOINT")?;
             let index = cx.transaction.find_savepoint(name)?;
-            let savepoint = &cx.transaction.savepoints[index];
-            cx.engine.release(savepoint.engine);
-            cx.transaction.modes = savepoint.modes;
-            cx.transaction.savepoints.truncate(index);
+            release(cx, index);
             Ok(Tag::plain("RELEASE"))
         }
         Command::RollbackTo(name) => {

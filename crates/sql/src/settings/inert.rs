@@ -103,8 +103,6 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("lc_monetary", Kind::Text, "C"),
     pinned("lc_numeric", Kind::Text, "C"),
     pinned("lc_time", Kind::Text, "C"),
-    pinned("wal_level", Kind::Choice(&["minimal", "replica", "logical"]), "replica").scope(Scope::Server),
-    pinned("hot_standby_feedback", Kind::Bool, "off").scope(Scope::Server),
     pinned("role", Kind::Text, "none"),
     pinned("session_authorization", Kind::Text, "postgres").reported(),
 ];

@@ -10,7 +10,10 @@ const COLUMNS: &[(&str, Type)] =
     &[("name", Type::TEXT), ("abbrev", Type::TEXT), ("utc_offset", Type::INTERVAL), ("is_dst", Type::BOOL)];
 
 fn row(name: Option<String>, state: ZoneState) -> Vec<Value> {
-    name.map(Value::from).into_iter().chain([state.abbreviation.into(), state.offset.into(), state.summer.into()]).collect()
+    name.map(Value::from)
+        .into_iter()
+        .chain([state.abbreviation.into(), state.offset.into(), state.summer.into()])
+        .collect()
 }
 
 pub(super) static VIEWS: &[SystemView] = &[
@@ -24,6 +27,8 @@ pub(super) static VIEWS: &[SystemView] = &[
         schema: SCHEMA,
         name: "pg_timezone_abbrevs",
         columns: COLUMNS.split_at(1).1,
-        rows: |cx| Ok(cx.formats().time_zone.abbreviations_at(cx.transaction_time()).map(|state| row(None, state)).collect()),
+        rows: |cx| {
+            Ok(cx.formats().time_zone.abbreviations_at(cx.transaction_time()).map(|state| row(None, state)).collect())
+        },
     },
 ];

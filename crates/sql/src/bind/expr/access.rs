@@ -65,15 +65,18 @@ impl Binder<'_> {
 
     /// The columns of `t.*` or `(row).*`, if that is what is written.
     pub(in crate::bind) fn star_columns(&mut self, written: &ast::Expr) -> Result<Option<Vec<ItemColumn>>> {
-        match &written.kind {
-            Written::Star(qualifiers) => self.star(qualifiers, written.pos).map(Some),
+        let record = match &written.kind {
+            Written::Star(qualifiers) => match self.starred_variable(qualifiers, written.pos)? {
+                Some(variable) => variable,
+                None => return self.star(qualifiers, written.pos).map(Some),
+            },
             Written::Access { operand, path } if matches!(path.last(), Some(Accessor::AllFields)) => {
-                let record = self.access(operand, &path[..path.len() - 1])?;
-                let fields = self.fields_of(record, written.pos)?;
-                Ok(Some(fields.into_iter().map(|(name, expr)| ItemColumn::new(&name, expr)).collect()))
+                self.access(operand, &path[..path.len() - 1])?
             }
-            _ => Ok(None),
-        }
+            _ => return Ok(None),
+        };
+        let fields = self.fields_of(record, written.pos)?;
+        Ok(Some(fields.into_iter().map(|(name, expr)| ItemColumn::new(&name, expr)).collect()))
     }
 
     /// Binds a list in which a star stands for several values.
@@ -113,7 +116,11 @@ impl Binder<'_> {
             expr = match &expr.kind {
                 ExprKind::Row { shape, .. } => return Some(shape.clone()),
                 ExprKind::Column(id) => return self.ids.facts(*id).shape.clone(),
-                ExprKind::Call(call) => return output_shape(call.callee),
+                ExprKind::Call(call) => return output_shape(self.cx, call.callee),
+                ExprKind::Param(index) => {
+                    let variables = self.parameters.variables.as_ref()?;
+                    return variables.types[variables.used[*index]].1.clone();
+                }
                 ExprKind::Subquery(subquery) if subquery.kind == SubqueryKind::Row => {
                     return Some(row_shape(&subquery.query));
                 }
@@ -141,7 +148,7 @@ impl Binder<'_> {
     }
 
     /// The field of this name, if the value is a row that has one.
-    pub(super) fn find_field(&self, record: &Expr, name: &str) -> Option<Expr> {
+    pub(in crate::bind) fn find_field(&self, record: &Expr, name: &str) -> Option<Expr> {
         let shape = self.shape_of(record)?;
         let index = shape.fields.iter().position(|field| field.name == name)?;
         Some(field(record, index, shape.fields[index].ty))

@@ -43,8 +43,9 @@ pub(super) struct Chosen {
 }
 
 /// The output parameters of a function, if it has any.
-pub fn output_shape(callee: Callee) -> Option<Arc<RowShape>> {
+pub fn output_shape(cx: &crate::session::Context, callee: Callee) -> Option<Arc<RowShape>> {
     match callee {
+        Callee::User(function) => catalog::function(cx, function.oid)?.outputs(),
         Callee::Builtin(function) | Callee::Spread(function) => function.columns.clone(),
         Callee::System(function) => (!function.columns.is_empty()).then(|| RowShape::named(function.columns)),
     }
@@ -112,6 +113,9 @@ impl Binder<'_> {
     pub(in crate::bind) fn is_function_of_rows(&self, name: &str) -> bool {
         let takes_row = |ty: &Type| [Type::RECORD, Type::ANY, Type::ANYELEMENT, Type::ANYNONARRAY].contains(ty);
         candidates(name).iter().any(|(signature, _)| matches!(signature.args.as_slice(), [only] if takes_row(only)))
+            || catalog::callable(self.cx, None, name)
+                .iter()
+                .any(|user| user.input_types().first().is_some_and(|ty| ty.is_row()))
     }
 
     fn apply(&mut self, call: &ast::Call, mut arguments: Vec<Typed>, since: usize, pos: Pos) -> Result<Expr> {
@@ -119,13 +123,17 @@ impl Binder<'_> {
             fail!(pos, TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function");
         }
         let candidates = self.visible_candidates(&call.name)?;
+        let users = catalog::callable(self.cx, call.name.schema.as_deref(), &call.name.name);
+        let user_signatures: Vec<Signature> = users.iter().map(|function| function.signature()).collect();
+        let signatures: Vec<&Signature> =
+            candidates.iter().map(|(signature, _)| signature).chain(&user_signatures).collect();
         let names = argument_names(call)?;
         let is_bare = names.is_empty() && !call.variadic && call.over.is_none() && aggregate_syntax(call).is_none();
         if let [only] = arguments.as_slice()
             && is_bare
-            && !candidates.iter().any(|(signature, _)| signature.args == [only.ty().base()])
+            && !signatures.iter().any(|signature| signature.args == [only.ty().base()])
         {
-            if let Some(field) = self.find_field(&only.expr, &call.name.name).filter(|_| candidates.is_empty()) {
+            if let Some(field) = self.find_field(&only.expr, &call.name.name).filter(|_| signatures.is_empty()) {
                 return Ok(field);
             }
             if let Some(ty) = self.conversion(&call.name, only.ty()) {
@@ -136,7 +144,6 @@ impl Binder<'_> {
             return self.hypothetical(call, arguments, since, pos);
         }
         let types: Vec<Type> = arguments.iter().map(Typed::ty).collect();
-        let signatures: Vec<&Signature> = candidates.iter().map(|(signature, _)| signature).collect();
         let written = Arguments { types: &types, names: &names, spread: call.variadic };
         let shown = if may_be_builtin(&call.name) { call.name.name.clone() } else { call.name.to_string() };
         let resolved = resolve::function(&shown, &signatures, written, &*self.cx).map_err(|error| pos.locate(error))?;
@@ -146,12 +153,20 @@ impl Binder<'_> {
             let is_reported = call.name.name == "pg_typeof" && matches!(argument.expr.kind, ExprKind::Const(_));
             converted.push(Some(if is_reported { argument.expr } else { self.implicitly(argument, ty)? }));
         }
+        let user = resolved.index.checked_sub(candidates.len()).map(|position| &users[position]);
         let mut args = Vec::with_capacity(resolved.passed.len());
         for passed in &resolved.passed {
             match passed {
                 Passed::Written(index) => args.extend(converted[*index].take()),
+                Passed::Default(position, _) if let Some(user) = user => {
+                    args.push(self.default_argument(user, position)?)
+                }
                 Passed::Default(text, ty) => args.push(Expr::constant(codec::parse_text(text, *ty, &*self.cx)?, *ty)),
             }
+        }
+        if let Some(user) = user {
+            let choice = Choice::Plain(self.user_callee(user, call, &mut args, pos)?);
+            return self.finish_call(call, Chosen { choice, args, ty: resolved.result, pos, since });
         }
         let choice = match &candidates[resolved.index] {
             (signature, Choice::Plain(Callee::Builtin(function))) if call.variadic && signature.variadic => {
@@ -234,7 +249,7 @@ impl Binder<'_> {
         let known = self.level().set_calls.iter().find(|(_, known)| may_share && *known == call).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| {
             let id = self.new_id(Role::SetCall, call.callee.name(), ty);
-            self.set_shape(id, output_shape(call.callee).filter(|_| ty.is_row()));
+            self.set_shape(id, output_shape(self.cx, call.callee).filter(|_| ty.is_row()));
             self.level().set_calls.push((id, call));
             id
         });

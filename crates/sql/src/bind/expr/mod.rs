@@ -7,6 +7,7 @@ mod hypothetical;
 mod name;
 mod operator;
 mod subquery;
+mod user;
 mod window;
 
 pub(super) use access::MAX_FIELDS;
@@ -103,6 +104,7 @@ impl Binder<'_> {
             Written::Array(elements) => self.array(elements, None, pos),
             Written::Row(fields) => self.row(fields, pos),
             Written::Access { operand, path } => self.access(operand, path),
+            Written::Procedure(call) => self.procedure_call(call, pos),
             Written::Grouping(arguments) => self.grouping_call(arguments, pos),
             Written::Current(value, precision) => self.current(*value, *precision, pos),
             _ => self.simple(written),
@@ -113,9 +115,22 @@ impl Binder<'_> {
         let pos = written.pos;
         Ok(match &written.kind {
             Written::Column(names) => self.column_reference(names, pos)?.expr,
-            Written::Star(names) if !names.is_empty() => {
-                let visible = self.qualifier(names, "*", pos)?;
-                self.whole_row(&visible, pos)
+            Written::Star(names) if !names.is_empty() => match self.starred_variable(names, pos)? {
+                Some(variable) => variable,
+                None => {
+                    let visible = self.qualifier(names, "*", pos)?;
+                    self.whole_row(&visible, pos)
+                }
+            },
+            Written::Replace { whole, path, value } => {
+                let (whole, value) = (self.expr(whole)?, self.expr(value)?);
+                self.assign_part(whole.expr, "variable", path, value, pos)?
+            }
+            &Written::Parameter(number)
+                if let Some(variables) = &mut self.parameters.variables
+                    && (1..=variables.numbered).contains(&(number as usize)) =>
+            {
+                variables.parameter(number as usize - 1)
             }
             Written::Parameter(number) => {
                 let ty = self.parameters.mention(*number, pos)?;

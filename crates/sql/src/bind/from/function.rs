@@ -29,8 +29,8 @@ fn split_unnest(written: &ast::FromFunction) -> Option<Vec<ast::FromFunction>> {
     })
 }
 
-fn output_parameters(expr: &Expr) -> Option<Arc<RowShape>> {
-    if let ExprKind::Call(call) = &expr.kind { output_shape(call.callee) } else { None }
+fn output_parameters(cx: &crate::session::Context, expr: &Expr) -> Option<Arc<RowShape>> {
+    if let ExprKind::Call(call) = &expr.kind { output_shape(cx, call.callee) } else { None }
 }
 
 impl Binder<'_> {
@@ -52,7 +52,7 @@ impl Binder<'_> {
         }
         let mut fields = Vec::new();
         for (function, name) in functions.iter().zip(&names) {
-            match function.fields.clone().or_else(|| output_parameters(&function.expr)) {
+            match function.fields.clone().or_else(|| output_parameters(self.cx, &function.expr)) {
                 Some(shape) if function.fields.is_some() => fields.extend(shape.fields.iter().cloned()),
                 Some(shape) => fields.push(Field { name: shape.fields[0].name.clone(), ty: function.expr.ty }),
                 None => {
@@ -91,7 +91,7 @@ impl Binder<'_> {
     /// The columns that the function's result is spread over, if it is a row.
     fn result_fields(&mut self, written: &ast::FromFunction, expr: &Expr) -> Result<Option<Arc<RowShape>>> {
         let is_record = expr.ty.is(Type::RECORD);
-        let known = if is_record { output_parameters(expr) } else { self.shape_of(expr) };
+        let known = if is_record { output_parameters(self.cx, expr) } else { self.shape_of(expr) };
         let Some(pos) = written.columns.first().map(|column| column.pos) else {
             if is_record && known.is_none() {
                 let pos = written.call.pos;

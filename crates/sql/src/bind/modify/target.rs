@@ -171,6 +171,9 @@ impl Binder<'_> {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot {} system catalog \"{}\"", command.verb(), view.name)
             }
         };
+        if target.source.table.materialized.is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", target.source.table.name);
+        }
         if let Some(alias) = &written.alias {
             target.item.name.clone_from(alias);
         }

@@ -24,7 +24,7 @@ fn is_run_constant(expr: &Expr, levels: usize) -> bool {
     let mut constant = match &expr.kind {
         ExprKind::Column(_) | ExprKind::Subplan(_) => false,
         // These read the connection's state, which another call in the same statement may change.
-        ExprKind::Call(Call { callee: Callee::System(_), .. }) => false,
+        ExprKind::Call(Call { callee: Callee::System(_) | Callee::User(_), .. }) => false,
         _ => levels > 0 && own_volatility(expr) != Volatility::Volatile,
     };
     expr.each_operand(&mut |operand| constant = constant && is_run_constant(operand, levels - 1));

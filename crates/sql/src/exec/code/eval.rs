@@ -237,12 +237,18 @@ impl Invocation {
             callee if callee.is_strict() && args.iter().any(Value::is_null) => Ok(Box::new(std::iter::empty())),
             Callee::Builtin(surety_types::Function { body: Body::Set(body), .. }) => body(&routine.call(run.cx), &args),
             Callee::System(crate::ir::SystemFunction { body: SystemBody::Set(body), .. }) => body(run.cx, &args),
+            Callee::User(function) => crate::routine::call_for_set(run.cx, routine.site(function), &args),
             callee => Err(Error::unsupported(format_args!("VARIADIC in a call of {}", callee.name()))),
         }
     }
 }
 
 impl Routine {
+    fn site(&self, function: crate::ir::UserFunction) -> crate::routine::CallSite<'_> {
+        let (arg_types, result, columns) = (&self.arg_types, self.result, self.columns.as_ref());
+        crate::routine::CallSite { function: function.oid, arg_types, result, columns }
+    }
+
     #[inline]
     fn call<'a>(&'a self, cx: &'a Context) -> Call<'a> {
         Call { cx, arg_types: &self.arg_types, result: self.result, columns: self.columns.as_ref() }
@@ -252,6 +258,8 @@ impl Routine {
     fn apply(&self, cx: &mut Context, args: &[Value]) -> Result<Value> {
         match self.callee {
             Callee::Builtin(function) => function.call(&self.call(cx), args),
+            Callee::User(function) if function.strict && args.iter().any(Value::is_null) => Ok(Value::Null),
+            Callee::User(function) => crate::routine::call(cx, self.site(function), args),
             Callee::Spread(function) => function.call_spread(&self.call(cx), args),
             Callee::System(function) => match function.body {
                 SystemBody::Scalar(_) if function.strict && args.iter().any(Value::is_null) => Ok(Value::Null),

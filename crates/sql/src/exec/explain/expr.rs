@@ -179,6 +179,7 @@ impl<'a> Names<'a> {
             (Callee::Builtin(function), [left, right]) if function.is_operator => {
                 format!("({} {name} {})", self.expr(left), self.expr(right))
             }
+            (Callee::User(function), args) => format!("{}({})", self.cx.catalog.name(function.oid), self.list(args)),
             (_, args) => format!("{name}({})", self.list(args)),
         }
     }

@@ -233,6 +233,18 @@ impl<'a> Printer<'a> {
     }
 
     fn call(&mut self, call: &'a Call) -> Result<()> {
+        if let Callee::User(function) = call.callee {
+            let is_variadic =
+                crate::catalog::function(self.cx, function.oid).is_some_and(|found| found.signature().variadic);
+            self.push(&crate::catalog::function_name(self.cx, function.oid)).push("(");
+            for (position, argument) in call.args[..call.args.len() - function.omitted].iter().enumerate() {
+                self.push(if position > 0 { ", " } else { "" });
+                self.push(if is_variadic && position + 1 == call.args.len() { "VARIADIC " } else { "" })
+                    .expr(argument)?;
+            }
+            self.push(")");
+            return Ok(());
+        }
         let name = call.callee.name();
         match (operator(call), name, call.args.as_slice()) {
             (Some(symbol), _, [only]) => self.guarded(|p| p.push(symbol).push(" ").operand(only, Parent::Other)),
@@ -338,7 +350,7 @@ impl<'a> Printer<'a> {
             _ => None,
         };
         let shape = crate::catalog::row_shape(self.cx, record.ty.oid());
-        let shape = shape.or_else(|| crate::bind::output_shape(call?.callee));
+        let shape = shape.or_else(|| crate::bind::output_shape(self.cx, call?.callee));
         let name = shape.and_then(|shape| Some(shape.fields.get(index)?.name.clone()));
         self.enclosed("(", ").", |p| p.expr(record))?;
         self.identifier(&name.unwrap_or_else(|| format!("f{}", index + 1)));

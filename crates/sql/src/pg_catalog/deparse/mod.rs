@@ -95,7 +95,7 @@ pub(super) fn with_table(cx: &Context, oid: Oid) -> Option<(std::sync::Arc<Table
         Object::Constraint(rule) => rule.table,
         _ => oid,
     };
-    Some((cx.catalog.table_or_domain(table)?, object))
+    Some((cx.catalog.as_table(table)?, object))
 }
 
 fn table_expr(cx: &Context, table: &TableDef, bound: &ir::TableExpr, pretty: bool) -> Result<String> {
@@ -128,6 +128,13 @@ pub(super) fn default(cx: &mut Context, table: &TableDef, column: usize, pretty:
         !bound.expr.ty.is(definition.ty) || (definition.ty.modifier() >= 0 && bound.expr.ty != definition.ty);
     if is_converted { printer.converted(&bound.expr) } else { printer.expr(&bound.expr) }?;
     Ok(Some(printer.out))
+}
+
+pub(super) fn parameter_default(cx: &mut Context, parameter: &catalog::Parameter) -> Result<String> {
+    let bound = catalog::parameter_default(cx, parameter)?;
+    let mut printer = Printer::new(cx, &bound.columns, false);
+    printer.expr(&bound.expr)?;
+    Ok(printer.out)
 }
 
 pub(super) fn column_list(table: &TableDef, columns: &[usize]) -> String {
@@ -262,7 +269,11 @@ pub(super) fn constraint(cx: &mut Context, table: &TableDef, rule: &ConstraintDe
 
 /// A view's query, with a semicolon. `None` if the OID is not that of a stored view.
 pub(super) fn view(cx: &mut Context, oid: Oid, pretty: bool) -> Result<Option<String>> {
-    let Some(Relation::View(view)) = catalog::open(cx, oid, LockMode::AccessShare)? else { return Ok(None) };
+    let view = match catalog::open(cx, oid, LockMode::AccessShare)? {
+        Some(Relation::View(view)) => view,
+        Some(Relation::Table(table)) if let Some(view) = table.as_view() => view.into(),
+        _ => return Ok(None),
+    };
     let bound = catalog::with_view_query(cx, &view, |cx, query| bind::query(cx, query, &mut Parameters::none()))?;
     let ir::Body::Query(query) = &bound.statement.body else { return Ok(None) };
     let names: Vec<String> = view.columns.iter().map(|column| column.name.clone()).collect();

@@ -154,6 +154,8 @@ impl<'a> Printer<'a> {
             };
             self.target(target, names.map(|names| names[i].as_str()))?;
         }
+        // The binder drops the select list of EXISTS.
+        self.push(if query.width == 0 && names.is_none() { " 1" } else { "" });
         if let Some(from) = &query.from {
             self.from_clause(from)?;
         }

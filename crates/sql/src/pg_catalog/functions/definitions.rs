@@ -45,14 +45,6 @@ pub(super) static FUNCTIONS: &[F] = &[
     text("pg_get_viewdef", &[OID, INT4], view),
     text("pg_get_viewdef", &[TEXT], view),
     text("pg_get_viewdef", &[TEXT, BOOL], view),
-    text("pg_get_function_arguments", &[OID], arguments),
-    text("pg_get_function_identity_arguments", &[OID], arguments),
-    text("pg_get_function_result", &[OID], |cx, args| {
-        let result = |found: &identity::Routine| {
-            format!("{}{}", if found.returns_set { "SETOF " } else { "" }, found.result.name(cx))
-        };
-        Ok(identity::routine(args[0].oid()).map(result).into())
-    }),
     absent("pg_get_triggerdef", &[OID]),
     absent("pg_get_triggerdef", &[OID, BOOL]),
     absent("pg_get_ruledef", &[OID]),
@@ -127,11 +119,6 @@ fn view(cx: &mut Context, args: &[Value]) -> Result<Value> {
         other => other.oid(),
     };
     deparse::view(cx, oid, is_pretty(args, 1)).map(Value::from)
-}
-
-fn arguments(cx: &mut Context, args: &[Value]) -> Result<Value> {
-    let list = |found: &identity::Routine| found.args.iter().map(|ty| ty.name(cx)).collect::<Vec<_>>().join(", ");
-    Ok(identity::routine(args[0].oid()).map(list).into())
 }
 
 /// The second argument, if any, names the catalog that lists the object.

@@ -3,6 +3,7 @@
 mod definitions;
 mod names;
 mod privileges;
+mod routines;
 mod sequences;
 mod sizes;
 
@@ -14,8 +15,14 @@ use crate::ir::SystemFunction;
 pub(super) const UTF8: i32 = 6;
 
 pub fn functions() -> impl Iterator<Item = &'static SystemFunction> {
-    let groups =
-        [definitions::FUNCTIONS, names::FUNCTIONS, privileges::FUNCTIONS, sequences::FUNCTIONS, sizes::FUNCTIONS];
+    let groups = [
+        definitions::FUNCTIONS,
+        names::FUNCTIONS,
+        privileges::FUNCTIONS,
+        routines::FUNCTIONS,
+        sequences::FUNCTIONS,
+        sizes::FUNCTIONS,
+    ];
     groups.into_iter().flatten()
 }
 

@@ -56,10 +56,6 @@ empty_relations! {
     pg_catalog.pg_inherits { inhrelid OID, inhparent OID, inhseqno INT4, inhdetachpending BOOL }
     pg_catalog.pg_largeobject { loid OID, pageno INT4, data BYTEA }
     pg_catalog.pg_largeobject_metadata { oid OID, lomowner OID, lomacl ACLS }
-    pg_catalog.pg_matviews {
-        schemaname NAME, matviewname NAME, matviewowner NAME, tablespace NAME, hasindexes BOOL, ispopulated BOOL,
-        definition TEXT
-    }
     pg_catalog.pg_opfamily { oid OID, opfmethod OID, opfname NAME, opfnamespace OID, opfowner OID }
     pg_catalog.pg_parameter_acl { oid OID, parname TEXT, paracl ACLS }
     pg_catalog.pg_partitioned_table {

@@ -4,12 +4,20 @@ use surety_types::{Kind, Type, Volatility, registry};
 
 use super::types::{C_COLLATION, DEFAULT_COLLATION};
 use super::*;
-use crate::catalog::{BOOTSTRAP_ROLE, INFORMATION_SCHEMA, IndexColumn, PG_CATALOG};
-use crate::pg_catalog::identity::ROUTINES;
+use crate::catalog::{
+    BOOTSTRAP_ROLE, FunctionDef, INFORMATION_SCHEMA, IndexColumn, Language, PG_CATALOG, ParameterMode,
+};
+use crate::pg_catalog::identity::all_routines;
 
 pub(super) const HEAP: Oid = Oid(2);
 pub(super) const BTREE: Oid = Oid(403);
-const INTERNAL_LANGUAGE: Oid = Oid(12);
+const LANGUAGES: [(Oid, &str); 3] = [(Oid(12), "internal"), (Oid(14), "sql"), (Oid(13_001), "plpgsql")];
+
+/// Something of each parameter, unless all of them are plain inputs.
+fn unless_plain<T: Cell>(function: &FunctionDef, part: impl Fn(&crate::catalog::Parameter) -> T) -> Value {
+    let is_plain = function.parameters.iter().all(|parameter| parameter.mode == ParameterMode::In);
+    list(function.parameters.iter().filter(|_| !is_plain).map(part))
+}
 
 /// Name, OID, family, type, and whether it is the type's default.
 const OPERATOR_CLASSES: &[(&str, u32, u32, Type, bool)] = &[
@@ -117,30 +125,38 @@ relations! { "pg_catalog";
         collversion: TEXT,
     }
 
-    pg_language(_) for (oid, name) in [(INTERNAL_LANGUAGE, "internal")] => {
+    pg_language(_) for (oid, name) in LANGUAGES => {
         oid: OID = oid,
         lanname: NAME = name,
         lanowner: OID = BOOTSTRAP_ROLE,
         lanispl: BOOL = false,
-        lanpltrusted: BOOL = false,
+        lanpltrusted: BOOL = name != "internal",
         lanplcallfoid: OID = 0,
         laninline: OID = 0,
         lanvalidator: OID = 0,
         lanacl: ACLS,
     }
 
-    pg_proc(_) for routine in ROUTINES.iter() => {
+    pg_proc(cx) for (routine, user) in all_routines(cx) => {
         oid: OID = routine.oid,
-        proname: NAME = routine.name,
-        pronamespace: OID = if routine.name.starts_with("_pg_") { INFORMATION_SCHEMA } else { PG_CATALOG },
-        proowner: OID = BOOTSTRAP_ROLE,
-        prolang: OID = INTERNAL_LANGUAGE,
-        procost: FLOAT4 = 1.0,
+        proname: NAME = &routine.name,
+        pronamespace: OID = match &user {
+            Some(function) => function.schema,
+            None if routine.name.starts_with("_pg_") => INFORMATION_SCHEMA,
+            None => PG_CATALOG,
+        },
+        proowner: OID = user.as_ref().map_or(BOOTSTRAP_ROLE, |function| function.owner),
+        prolang: OID = LANGUAGES[user.as_ref().map_or(0, |function| 1 + usize::from(function.language == Language::PlPgSql))].0,
+        procost: FLOAT4 = if user.is_some() { 100.0 } else { 1.0 },
         prorows: FLOAT4 = if routine.returns_set { 1000.0 } else { 0.0 },
-        provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.oid()),
+        provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.element().unwrap_or(*ty).oid()),
         prosupport: REGPROC = 0,
-        prokind: CHAR = if routine.is_aggregate { 'a' } else { 'f' },
-        prosecdef: BOOL = false,
+        prokind: CHAR = match &user {
+            Some(function) if function.is_procedure => 'p',
+            _ if routine.is_aggregate => 'a',
+            _ => 'f',
+        },
+        prosecdef: BOOL = user.as_ref().is_some_and(|function| function.security_definer),
         proleakproof: BOOL = false,
         proisstrict: BOOL = routine.strict,
         proretset: BOOL = routine.returns_set,
@@ -151,18 +167,22 @@ relations! { "pg_catalog";
         },
         proparallel: CHAR = 'u',
         pronargs: INT2 = routine.args.len(),
-        pronargdefaults: INT2 = 0,
+        pronargdefaults: INT2 = user.as_ref().map_or(0, |function| function.signature().defaults.len()),
         prorettype: OID = routine.result.oid(),
         proargtypes: OIDVECTOR = vector(routine.args.iter().map(|ty| ty.oid())),
-        proallargtypes: OIDS,
-        proargmodes: CHARS,
-        proargnames: TEXTS,
+        proallargtypes: OIDS = user.as_ref().map(|function| unless_plain(function, |parameter| parameter.ty.oid())),
+        proargmodes: CHARS = user.as_ref().map(|function| {
+            unless_plain(function, |parameter| ['i', 'o', 'b', 'v', 't'][parameter.mode as usize])
+        }),
+        proargnames: TEXTS = user.as_ref().map(|function| &function.parameters)
+            .filter(|parameters| parameters.iter().any(|parameter| !parameter.name.is_empty()))
+            .map(|parameters| list(parameters.iter().map(|parameter| &parameter.name))),
         proargdefaults: NODE_TREE,
         protrftypes: OIDS,
-        prosrc: TEXT = routine.name,
+        prosrc: TEXT = user.as_ref().map_or(&routine.name, |function| &function.body),
         probin: TEXT,
         prosqlbody: NODE_TREE,
-        proconfig: TEXTS,
+        proconfig: TEXTS = user.as_ref().map(|function| assignments(&function.settings)),
         proacl: ACLS,
     }
 

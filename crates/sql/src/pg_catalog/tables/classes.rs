@@ -66,6 +66,7 @@ impl Class {
     pub fn kind(&self) -> char {
         match self {
             Class::System(relation) if relation.is_table() => 'r',
+            Class::Stored(Relation::Table(table)) if table.materialized.is_some() => 'm',
             Class::Stored(Relation::Table(_)) => 'r',
             Class::System(_) | Class::Stored(Relation::View(_)) => 'v',
             Class::Stored(Relation::Sequence(_)) => 'S',
@@ -192,7 +193,7 @@ relations! { "pg_catalog";
         reltype: OID = if catalog::type_of(cx, class.oid()).is_some() { class.oid() } else { Oid(0) },
         reloftype: OID = 0,
         relowner: OID = class.owner(cx),
-        relam: OID = match class.kind() { 'r' => HEAP, 'i' => BTREE, _ => Oid(0) },
+        relam: OID = match class.kind() { 'r' | 'm' => HEAP, 'i' => BTREE, _ => Oid(0) },
         relfilenode: OID = if let Class::Stored(relation) = &class { relation.file().map_or(0, |file| file.0 as u32) } else { 0 },
         reltablespace: OID = 0,
         relpages: INT4 = class.table().and_then(|table| table.statistics.as_ref()).map_or(0, |found| found.pages as i32),
@@ -208,13 +209,13 @@ relations! { "pg_catalog";
         relchecks: INT2 = class.table().map_or(0, |table| {
             table.constraints.iter().filter(|rule| matches!(rule.kind, ConstraintKind::Check(_))).count()
         }),
-        relhasrules: BOOL = class.kind() == 'v',
+        relhasrules: BOOL = matches!(class.kind(), 'v' | 'm'),
         // Clients look for foreign keys only where there are triggers, which is how PostgreSQL enforces them.
         relhastriggers: BOOL = class.table().is_some_and(TableDef::has_foreign_keys),
         relhassubclass: BOOL = false,
         relrowsecurity: BOOL = false,
         relforcerowsecurity: BOOL = false,
-        relispopulated: BOOL = true,
+        relispopulated: BOOL = class.table().is_none_or(|table| table.check_readable().is_ok()),
         relreplident: CHAR = if class.table().is_some() { 'd' } else { 'n' },
         relispartition: BOOL = false,
         relrewrite: OID = 0,
@@ -346,14 +347,14 @@ relations! { "pg_catalog";
         seqcycle: BOOL = sequence.cycle,
     }
 
-    pg_rewrite(cx, focus by ev_class) for view in stored_views(cx, focus) => {
-        oid: OID = part_oid(view.oid, 0),
+    pg_rewrite(cx, focus by ev_class) for view in focus.objects(cx).iter().filter(|object| object.query().is_some()) => {
+        oid: OID = part_oid(view.oid(), 0),
         rulename: NAME = "_RETURN",
-        ev_class: OID = view.oid,
+        ev_class: OID = view.oid(),
         ev_type: CHAR = '1',
         ev_enabled: CHAR = 'O',
         is_instead: BOOL = true,
         ev_qual: NODE_TREE = "<>",
-        ev_action: NODE_TREE = view.query.text(),
+        ev_action: NODE_TREE = view.query().map(|query| query.text()),
     }
 }

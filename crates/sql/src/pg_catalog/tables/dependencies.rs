@@ -47,6 +47,9 @@ impl Graph<'_> {
                 Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => {
                     self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL)
                 }
+                Some(Object::Function(_)) => {
+                    self.add(user, [Address(crate::pg_catalog::identity::PG_PROC, oid, 0)], NORMAL)
+                }
                 _ => self.on_columns(user, oid, expr.columns_of(oid), NORMAL),
             }
         }
@@ -99,14 +102,14 @@ impl Graph<'_> {
 
     fn object(&mut self, object: &Object) {
         let oid = object.oid();
+        if let Some(query) = object.query() {
+            let rule = Address(PG_REWRITE, part_oid(oid, 0), 0);
+            self.add(rule, [class(oid)], INTERNAL);
+            self.expression(rule, query);
+        }
         match object {
             Object::Table(table) => self.table(table),
-            Object::View(view) => {
-                let rule = Address(PG_REWRITE, part_oid(oid, 0), 0);
-                self.row_type(oid, &view.columns);
-                self.add(rule, [class(oid)], INTERNAL);
-                self.expression(rule, &view.query);
-            }
+            Object::View(view) => self.row_type(oid, &view.columns),
             Object::Sequence(sequence) => {
                 let owner = sequence.owned_by.and_then(|(table, i)| Some((self.cx.catalog.table(table)?, i)));
                 if let Some((table, i)) = owner {
@@ -123,6 +126,16 @@ impl Graph<'_> {
                 for rule in &self.cx.catalog.domain_as_table(domain).constraints {
                     self.add(Address(PG_CONSTRAINT, rule.oid, 0), [address], AUTOMATIC);
                 }
+            }
+            Object::Function(function) => {
+                let address = Address(catalog_of(object), oid, 0);
+                let types = function.parameters.iter().map(|parameter| parameter.ty).chain([function.result]);
+                self.add(address, types.map(|ty| Address(PG_TYPE, ty.oid(), 0)), NORMAL);
+                function
+                    .parameters
+                    .iter()
+                    .flat_map(|each| &each.default)
+                    .for_each(|expr| self.expression(address, expr));
             }
             Object::Enum(_) => self.array_type(oid),
             _ => return,

@@ -76,8 +76,12 @@ fn identity(cx: &Context, column: &ColumnDef) -> Option<Arc<SequenceDef>> {
 
 /// The text of a column's default, or of its `generated` expression.
 fn expression(cx: &mut Context, class: &Class, position: usize, generated: bool) -> Result<Option<String>> {
-    match class.table().filter(|table| table.columns[position].is_generated() == generated) {
-        Some(table) => deparse::default(cx, table, position, false),
+    match cx
+        .catalog
+        .as_table(class.oid())
+        .filter(|table| table.columns.get(position).is_some_and(|found| found.is_generated() == generated))
+    {
+        Some(table) => deparse::default(cx, &table, position, false),
         None => Ok(None),
     }
 }

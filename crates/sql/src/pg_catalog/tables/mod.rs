@@ -42,7 +42,7 @@ use std::sync::Arc;
 use surety_types::{Oid, Result, Value};
 
 pub(super) use self::builtin::special_operator_class;
-use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, NameClass, Object, SequenceDef, TableDef, ViewDef};
+use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, NameClass, Object, SequenceDef, TableDef};
 use crate::ir::SystemView;
 use crate::session::Context;
 
@@ -219,7 +219,6 @@ macro_rules! listings {
 
 listings! {
     tables: Table(TableDef);
-    stored_views: View(ViewDef);
     domains: Domain(crate::catalog::DomainDef);
     enums: Enum(crate::catalog::EnumDef);
     sequences: Sequence(SequenceDef);
@@ -264,5 +263,7 @@ fn constrained_columns(table: &TableDef, constraint: &ConstraintDef) -> Vec<usiz
 /// The columns that have a default or a generation expression.
 fn columns_with_defaults(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, usize)> + use<> {
     let has_default = |(i, column): (usize, &ColumnDef)| column.default.expression().map(|_| i);
-    with_parts(tables(cx, focus), move |table| table.live_columns().filter_map(has_default).collect::<Vec<_>>())
+    let relations = focus.objects(cx).into_iter().filter_map(Object::into_relation);
+    let tables: Vec<_> = relations.filter_map(|relation| cx.catalog.as_table(relation.oid())).collect();
+    with_parts(tables, move |table| table.live_columns().filter_map(has_default).collect::<Vec<_>>())
 }

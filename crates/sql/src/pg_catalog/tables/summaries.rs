@@ -54,6 +54,16 @@ relations! { "pg_catalog";
         definition: TEXT = deparse::view(cx, class.oid(), false)?,
     }
 
+    pg_matviews(cx, focus by matviewname) for class in of_kind(cx, focus, 'm') => {
+        schemaname: NAME = cx.catalog.name(class.schema()),
+        matviewname: NAME = class.name(),
+        matviewowner: NAME = cx.catalog.name(class.owner(cx)),
+        tablespace: NAME,
+        hasindexes: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
+        ispopulated: BOOL = class.table().is_some_and(|table| table.check_readable().is_ok()),
+        definition: TEXT = deparse::view(cx, class.oid(), false)?,
+    }
+
     pg_indexes(cx, focus by tablename) for (table, index) in indexes(cx, focus) => {
         schemaname: NAME = cx.catalog.name(table.schema),
         tablename: NAME = &table.name,

@@ -1,6 +1,6 @@
 //! Types and enum labels.
 
-use surety_types::{Cast, CastContext, Kind, Type};
+use surety_types::{Cast, CastContext, EnumLabel, Kind, Type};
 
 use super::*;
 use crate::catalog::{BOOTSTRAP_ROLE, DomainDef, PG_CATALOG};
@@ -107,6 +107,16 @@ fn reader(ty: Type, binary: bool) -> u32 {
     TYPE_SUPPORT[first + usize::from(binary)].1
 }
 
+/// PostgreSQL numbers the first labels from 1, and puts a later one half-way between its neighbours. The ranks do the
+/// same, on a finer scale than a `real` has; where that would make two labels equal, they are just counted.
+fn sort_order(labels: &[EnumLabel], position: usize) -> f32 {
+    const COUNTED_BEYOND: usize = 1000;
+    let scaled = |label: &EnumLabel| (label.rank as f64 / EnumLabel::STEP as f64) as f32;
+    let is_distinct =
+        labels.len() <= COUNTED_BEYOND && labels.windows(2).all(|pair| scaled(&pair[0]) < scaled(&pair[1]));
+    if is_distinct { scaled(&labels[position]) } else { (position + 1) as f32 }
+}
+
 /// The casts between different built-in scalar types, other than those that go through text.
 fn casts() -> impl Iterator<Item = Cast> {
     let scalars = || Type::builtins().filter(|ty| !ty.is_array() && !ty.is_pseudo());
@@ -160,7 +170,7 @@ relations! { "pg_catalog";
     pg_enum(cx, focus by enumtypid) for (definition, position) in with_parts(enums(cx, focus), |definition| 0..definition.labels.len()) => {
         oid: OID = part_oid(definition.oid, position),
         enumtypid: OID = definition.oid,
-        enumsortorder: FLOAT4 = (position + 1) as f32,
+        enumsortorder: FLOAT4 = sort_order(&definition.labels, position),
         enumlabel: NAME = &definition.labels[position].name,
     }
 

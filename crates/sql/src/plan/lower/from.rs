@@ -36,7 +36,10 @@ impl Planner<'_> {
         // A cloned subquery is lowered once for each copy, and must not see what the last one left.
         columns.iter().for_each(|id| self.aliases[id.index()] = None);
         let rows = match source {
-            Source::Table(table) => return self.lower_table(table, columns, alias, locks),
+            Source::Table(table) => {
+                table.table.check_readable()?;
+                return self.lower_table(table, columns, alias, locks);
+            }
             Source::SystemView(view) => return Ok(Node::leaf(Op::SystemScan { view, columns, alias, key: None })),
             Source::Functions { mut functions, ordinality } => {
                 self.simplify_all(functions.iter_mut().map(|function| &mut function.expr))?;
