@@ -16,7 +16,7 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use parking_lot::Mutex;
 use surety_os::task::{Fiber, FiberStack, Step};
-use surety_sql::session::{Peer, Server};
+use surety_sql::session::{Peer, PlanPool, Server};
 
 use crate::protocol::{Conversation, Turn};
 use crate::socket::{Bell, Socket};
@@ -73,9 +73,15 @@ impl Inbox {
     }
 }
 
+/// What the connections of one loop have in common.
+pub struct Home {
+    pub server: Arc<Server>,
+    pub plans: Arc<PlanPool>,
+}
+
 /// What a loop shares with the fiber of one connection.
 struct Client {
-    server: Arc<Server>,
+    home: Rc<Home>,
     socket: Socket,
     conversation: RefCell<Conversation>,
     buffers: Cell<Option<Box<Buffers>>>,
@@ -84,7 +90,7 @@ struct Client {
 
 impl Client {
     fn take_turn(&self, mut buffers: Box<Buffers>) {
-        let turn = || self.conversation.borrow_mut().take_turn(&self.server, &self.socket, &mut buffers);
+        let turn = || self.conversation.borrow_mut().take_turn(&self.home, &self.socket, &mut buffers);
         let outcome = panic::catch_unwind(AssertUnwindSafe(turn)).unwrap_or_else(|_| {
             // Closing may have to wait, so it belongs on this fiber. The hook has logged the panic.
             let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(self.conversation.take())));
@@ -102,7 +108,7 @@ struct Slot {
 }
 
 struct EventLoop {
-    server: Arc<Server>,
+    home: Rc<Home>,
     poll: Poll,
     inbox: Arc<Inbox>,
     slots: Vec<Option<Slot>>,
@@ -121,7 +127,8 @@ pub fn new(server: Arc<Server>) -> io::Result<(Arc<Inbox>, impl FnOnce() -> io::
     let inbox = Arc::new(Inbox { mail: Mutex::default(), waker, load: AtomicUsize::new(0) });
     Ok((inbox.clone(), move || {
         let (slots, free_slots, timers, yielded, spares) = Default::default();
-        EventLoop { server, poll, inbox, slots, free_slots, timers, yielded, spares, stopping: false }.run()
+        let home = Rc::new(Home { server, plans: Arc::default() });
+        EventLoop { home, poll, inbox, slots, free_slots, timers, yielded, spares, stopping: false }.run()
     }))
 }
 
@@ -194,7 +201,7 @@ impl EventLoop {
         stream.set_nodelay(true)?;
         self.poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)?;
         let client = Client {
-            server: self.server.clone(),
+            home: self.home.clone(),
             socket: Socket::new(stream, Bell::new(self.inbox.clone(), index)),
             conversation: RefCell::new(Conversation::awaiting_startup()),
             buffers: Cell::new(None),

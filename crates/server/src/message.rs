@@ -3,6 +3,7 @@
 //! After the startup packet each message is a type byte, a big-endian `u32` length that counts itself, and a body.
 
 use surety_sql::session::Binary;
+use surety_sql::settings::Encoding;
 use surety_types::{Oid, Result, bail, codec, error};
 
 /// The longest message that carries SQL or data, and the longest of any other kind.
@@ -16,6 +17,19 @@ pub fn size_limit(kind: u8) -> Option<usize> {
         b'E' | b'D' | b'C' | b'H' | b'S' | b'X' | b'c' | b'f' => Some(SMALL_MESSAGE_MAX_BYTES),
         _ => None,
     }
+}
+
+/// The body of a message, with the names and SQL at its start converted to UTF-8.
+pub fn to_utf8(kind: u8, body: &[u8], encoding: Encoding) -> Result<Vec<u8>> {
+    let strings = match kind {
+        b'P' | b'B' => 2,
+        b'Q' | b'E' | b'D' | b'C' => 1,
+        _ => 0,
+    };
+    let convert =
+        |(i, part)| Ok(if i < strings { encoding.decode(part)?.as_bytes().to_vec() } else { <[u8]>::to_vec(part) });
+    let parts = body.splitn(strings + 1, |&byte| byte == 0).enumerate().map(convert);
+    Ok(parts.collect::<Result<Vec<_>>>()?.join(&0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,13 +1,14 @@
 //! One client's conversation: its messages, in order, turned into calls on its SQL connection.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use surety_sql::session::{Binary, Column, Connection, Progress, Server, Severity};
+use surety_sql::session::{Binary, Column, Connection, Progress, Severity};
+use surety_sql::settings::Encoding;
 use surety_types::{Error, Result, SqlState, error};
 
-use crate::message::{Body, Subject};
+use crate::event_loop::Home;
+use crate::message::{self, Body, Subject};
 use crate::reply::Signal;
 use crate::socket::Socket;
 use crate::startup::{self, Greeting};
@@ -42,9 +43,9 @@ impl Conversation {
     }
 
     /// Answers messages until none is left, or the conversation is over.
-    pub fn take_turn(&mut self, server: &Arc<Server>, socket: &Socket, buffers: &mut Buffers) -> Turn {
+    pub fn take_turn(&mut self, home: &Home, socket: &Socket, buffers: &mut Buffers) -> Turn {
         let (mut wire, body) = Wire::new(socket, buffers);
-        let error = match self.answer(server, socket, &mut wire, body) {
+        let error = match self.answer(home, socket, &mut wire, body) {
             Ok(Turn::Closed) => None,
             Ok(idle) => return idle,
             Err(error) => {
@@ -65,14 +66,14 @@ impl Conversation {
         Turn::Closed
     }
 
-    fn answer(&mut self, server: &Arc<Server>, socket: &Socket, wire: &mut Wire, body: &mut Vec<u8>) -> Result<Turn> {
+    fn answer(&mut self, home: &Home, socket: &Socket, wire: &mut Wire, body: &mut Vec<u8>) -> Result<Turn> {
         let mut handled = 0;
         while wire.has_input()? {
             handled += 1;
             body.clear();
             let Some(connection) = &mut self.connection else {
                 socket.limit_waits(Some(STARTUP_TIMEOUT));
-                match startup::greet(wire, body, server, socket)? {
+                match startup::greet(wire, body, home, socket)? {
                     Greeting::Pending => {}
                     Greeting::Finished => return Ok(Turn::Closed),
                     Greeting::Connected(connection) => self.connection = Some(connection),
@@ -120,7 +121,6 @@ impl Conversation {
 fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<bool> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatch(connection, kind, body, wire)));
     let outcome = outcome.unwrap_or_else(|panic| {
-        connection.fail_after_panic();
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("internal error: {}", text.unwrap_or("a panic without a message"))))
     });
@@ -147,11 +147,16 @@ fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) ->
 /// Returns whether there were any.
 fn pass_notifications(connection: &Connection, wire: &mut Wire) -> bool {
     let notifications = connection.take_notifications();
+    wire.replies.encoding = connection.encoding();
     notifications.iter().for_each(|notification| wire.replies.notification(notification));
     !notifications.is_empty()
 }
 
 fn dispatch(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<()> {
+    let encoding = connection.encoding();
+    wire.replies.encoding = encoding;
+    let converted = (encoding != Encoding::Utf8).then(|| message::to_utf8(kind, body.0, encoding)).transpose()?;
+    let body = Body(converted.as_deref().unwrap_or(body.0));
     match kind {
         b'Q' => connection.simple_query(body.query()?, wire)?,
         b'P' => {

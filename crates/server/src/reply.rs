@@ -1,6 +1,9 @@
 //! The server's messages, appended to a buffer.
 
-use surety_sql::session::{Binary, Column, Connection, Notification, Row, Severity, Tag, TransactionStatus};
+use surety_sql::session::{
+    Binary, Column, Connection, Notification, RESULT_TYPE_CHANGED, Row, Severity, Tag, TransactionStatus,
+};
+use surety_sql::settings::Encoding;
 use surety_types::{Error, Result, Type, bail, codec};
 
 use crate::message::LARGE_MESSAGE_MAX_BYTES;
@@ -11,6 +14,7 @@ pub struct Replies {
     bytes: Vec<u8>,
     /// Where the last whole message ends. An error or a panic may leave part of another behind it.
     whole: usize,
+    pub encoding: Encoding,
 }
 
 /// The messages that have no body.
@@ -62,9 +66,16 @@ impl Replies {
         self.raw(&number.to_be_bytes())
     }
 
-    /// A NUL inside the text would end it early and turn the rest into other fields.
+    /// A NUL inside the text would end it early and turn the rest into other fields. A character that the client's
+    /// encoding lacks becomes a question mark.
     fn string(&mut self, text: &str) -> &mut Self {
-        self.bytes.extend(text.bytes().filter(|&byte| byte != 0));
+        if self.encoding == Encoding::Utf8 {
+            self.bytes.extend(text.bytes().filter(|&byte| byte != 0));
+        } else {
+            for character in text.split_inclusive(|_| true).filter(|&character| character != "\0") {
+                self.bytes.extend_from_slice(self.encoding.encode(character.as_bytes()).as_deref().unwrap_or(b"?"));
+            }
+        }
         self.raw(&[0])
     }
 
@@ -100,6 +111,7 @@ impl Replies {
 
     /// A ParameterStatus for each setting that has changed.
     pub fn settings(&mut self, connection: &mut Connection) {
+        self.encoding = connection.encoding();
         connection.report_settings(&mut |name, value| self.open(b'S').string(name).string(value).close());
     }
 
@@ -141,6 +153,10 @@ impl Replies {
             }
             let write = if row.binary.at(i) { codec::write_binary } else { codec::write_text };
             write(value, column.ty, row.context, &mut self.bytes)?;
+            if row.encoding.converts(column.ty, row.binary.at(i))? {
+                let utf8 = self.bytes.split_off(start);
+                self.bytes.extend_from_slice(&row.encoding.encode(&utf8)?);
+            }
             if self.bytes.len() - self.whole > LARGE_MESSAGE_MAX_BYTES {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "a result row is longer than {LARGE_MESSAGE_MAX_BYTES} bytes");
             }
@@ -188,6 +204,7 @@ impl Replies {
             (b'c', report.column.as_deref()),
             (b'd', report.data_type.as_deref()),
             (b'n', report.constraint.as_deref()),
+            (b'R', routine(report)),
         ];
         self.open(if matches!(severity, Severity::Error | Severity::Fatal) { b'E' } else { b'N' });
         for (letter, text) in fields {
@@ -197,4 +214,9 @@ impl Replies {
         }
         self.raw(&[0]).close();
     }
+}
+
+/// Drivers know by the name of the PostgreSQL function that raises this error that they should prepare again and retry.
+fn routine(report: &Error) -> Option<&'static str> {
+    (report.message == RESULT_TYPE_CHANGED).then_some("RevalidateCachedQuery")
 }

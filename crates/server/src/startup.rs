@@ -1,11 +1,10 @@
 //! The first exchange on a socket: encryption requests, the protocol's version, and who connects to what.
 
-use std::sync::Arc;
-
-use surety_sql::session::{Connection, Server, Startup};
+use surety_sql::session::{Connection, Startup};
 use surety_sql::settings;
 use surety_types::{Error, Result, bail, codec, error};
 
+use crate::event_loop::Home;
 use crate::message::{Body, SMALL_MESSAGE_MAX_BYTES};
 use crate::socket::Socket;
 use crate::wire::Wire;
@@ -25,7 +24,7 @@ pub enum Greeting {
 }
 
 /// Handles one startup packet. Any error ends the connection.
-pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: &Socket) -> Result<Greeting> {
+pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, home: &Home, socket: &Socket) -> Result<Greeting> {
     let length = u32::from_be_bytes(wire.take()?) as usize;
     if !(8..=SMALL_MESSAGE_MAX_BYTES).contains(&length) {
         bail!(PROTOCOL_VIOLATION, "invalid length of startup packet");
@@ -38,7 +37,7 @@ pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: 
             return Ok(Greeting::Pending);
         }
         CANCEL_REQUEST => {
-            server.cancel_with_key(body.u32()?.cast_signed(), body.0);
+            home.server.cancel_with_key(body.u32()?.cast_signed(), body.0);
             return Ok(Greeting::Finished);
         }
         version if version >> 16 == 3 => version,
@@ -53,9 +52,10 @@ pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, server: &Arc<Server>, socket: 
     }
     startup.secret_bytes = if version >= VERSION_3_2 { 32 } else { 4 };
     startup.peer = Some(socket.bell.clone());
+    startup.plans = home.plans.clone();
     startup.address = socket.stream().peer_addr().ok();
     wire.replies.authenticated();
-    let mut connection = Box::new(server.connect(startup)?);
+    let mut connection = Box::new(home.server.connect(startup)?);
     connection.send_notices(wire);
     wire.replies.settings(&mut connection);
     wire.replies.backend_key(connection.pid(), connection.secret());

@@ -39,6 +39,7 @@ impl<'a> Wire<'a> {
     pub fn new(socket: &'a Socket, buffers: &'a mut Buffers) -> (Wire<'a>, &'a mut Vec<u8>) {
         let Buffers { input, replies, body } = buffers;
         replies.clear(2 * BUFFER_BYTES);
+        replies.encoding = Default::default();
         if input.is_empty() {
             *input = vec![0; BUFFER_BYTES];
         }

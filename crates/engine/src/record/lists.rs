@@ -6,7 +6,9 @@
 //!        | 03 count file*      files to drop on abort
 //!        | 04 count key*       invalidations
 //!        | 05 count lock*
-//!        | 06 count rows*)*
+//!        | 06 count rows*
+//!        | 07 count (length bytes)*    notifications
+//!        )*
 //! lock  = (0x00 | mode) object | (0x10 | mode) database key | (0x20 | mode) database pair_of_keys
 //! rows  = owner strength:u8 file page length bitmap        the owner less the transaction's id
 //! ```
@@ -21,6 +23,7 @@ const DROP_ON_ABORT: u8 = 3;
 const INVALIDATIONS: u8 = 4;
 const LOCKS: u8 = 5;
 const ROW_LOCKS: u8 = 6;
+const NOTIFICATIONS: u8 = 7;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lists {
@@ -31,6 +34,7 @@ pub(crate) struct Lists {
     pub(crate) invalidations: Vec<u64>,
     pub(crate) locks: Vec<(LockTag, LockMode)>,
     pub(crate) row_locks: Vec<PageLocks>,
+    pub(crate) notifications: Vec<Vec<u8>>,
 }
 
 fn put_tagged<T>(out: &mut Vec<u8>, tag: u8, items: &[T], put: impl FnMut(&mut Vec<u8>, &T)) {
@@ -52,6 +56,7 @@ impl Lists {
         put_tagged(out, DROP_ON_ABORT, &self.drop_on_abort, |out, file| put_varint(out, file.0));
         put_tagged(out, INVALIDATIONS, &self.invalidations, |out, key| put_varint(out, *key));
         put_tagged(out, LOCKS, &self.locks, put_lock);
+        put_tagged(out, NOTIFICATIONS, &self.notifications, |out, bytes| put_bytes(out, bytes));
         Lists::encode_row_locks(out, txn, &self.row_locks);
     }
 
@@ -84,6 +89,7 @@ impl Lists {
                 INVALIDATIONS => lists.invalidations = input.list(Input::number)?,
                 LOCKS => lists.locks = input.list(take_lock)?,
                 ROW_LOCKS => lists.row_locks = input.list(rows)?,
+                NOTIFICATIONS => lists.notifications = input.list(|input| input.bytes().map(<[u8]>::to_vec))?,
                 _ => return None,
             }
         }

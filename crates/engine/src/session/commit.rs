@@ -156,9 +156,11 @@ impl Session {
 
     /// At most what the transaction's lists take in a record, row locks aside.
     pub(super) fn lists_bytes(&self) -> usize {
-        let Lists { subtransactions, drop_on_commit, drop_on_abort, invalidations, .. } = &self.txn.lists;
+        let Lists { subtransactions, drop_on_commit, drop_on_abort, invalidations, notifications, .. } =
+            &self.txn.lists;
         let files = drop_on_commit.len() + drop_on_abort.len();
-        16 * (subtransactions.len() + files + invalidations.len() + self.held.of_transaction().len())
+        let notified: usize = notifications.iter().map(|bytes| 16 + bytes.len()).sum();
+        notified + 16 * (subtransactions.len() + files + invalidations.len() + self.held.of_transaction().len())
     }
 
     /// Releases the transaction's locks and readies the session for the next.

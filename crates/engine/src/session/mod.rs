@@ -13,6 +13,7 @@ use surety_os::{clock, task};
 pub use commit::Durability;
 use savepoint::Level;
 pub use savepoint::Savepoint;
+pub use two_phase::Finished;
 
 use crate::files::{Extent, FileKind};
 use crate::heap::Inserted;

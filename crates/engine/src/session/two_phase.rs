@@ -10,7 +10,19 @@ use crate::record::{self, Lists, PrepareRecord};
 use crate::txn::{Ending, Phase, Status};
 use crate::{Error, GID_MAX_BYTES, Holder, Outcome, Result, TxnId};
 
+/// A prepared transaction that has been committed or rolled back.
+#[derive(Debug)]
+pub struct Finished {
+    pub txn: TxnId,
+    pub notifications: Vec<Vec<u8>>,
+}
+
 impl Session {
+    /// Saves bytes with the transaction, for whoever finishes it. Call it just before [`Session::prepare`].
+    pub fn keep_notification(&mut self, bytes: Vec<u8>) {
+        self.txn.lists.notifications.push(bytes);
+    }
+
     /// The transaction is over afterwards. [`Error::Stopped`] leaves it unknown whether it is prepared, and any other
     /// error means that it has been rolled back.
     pub fn prepare(&mut self, gid: &str, owner: u32, database: u32) -> Result<()> {
@@ -71,17 +83,17 @@ impl Session {
         Ok(core.wal.reserve(gid.len() + self.lists_bytes() + locked_pages * size_of::<PageLocks>())?)
     }
 
-    /// Gives the transaction's id. After any error but [`Error::Stopped`], nothing has changed.
-    pub fn commit_prepared(&mut self, gid: &str, database: u32) -> Result<TxnId> {
+    /// After any error but [`Error::Stopped`], nothing has changed.
+    pub fn commit_prepared(&mut self, gid: &str, database: u32) -> Result<Finished> {
         self.finish_prepared(gid, database, Outcome::Committed)
     }
 
     /// Like [`Session::commit_prepared`].
-    pub fn rollback_prepared(&mut self, gid: &str, database: u32) -> Result<TxnId> {
+    pub fn rollback_prepared(&mut self, gid: &str, database: u32) -> Result<Finished> {
         self.finish_prepared(gid, database, Outcome::RolledBack)
     }
 
-    fn finish_prepared(&mut self, gid: &str, database: u32, outcome: Outcome) -> Result<TxnId> {
+    fn finish_prepared(&mut self, gid: &str, database: u32, outcome: Outcome) -> Result<Finished> {
         let (core, unix_micros) = (&self.engine.0, clock::unix_micros());
         // An outcome fits the log's margin, so a full disk does not keep a coordinator from deciding.
         core.wal.check_writable()?;
@@ -118,6 +130,6 @@ impl Session {
         core.locks.dismiss(&locker, &record.lists.locks);
         self.last_commit_lsn = Some(lsn);
         dropped.remove(&core.pool);
-        Ok(record.txn)
+        Ok(Finished { txn: record.txn, notifications: record.lists.notifications.clone() })
     }
 }

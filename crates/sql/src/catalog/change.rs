@@ -122,6 +122,18 @@ pub fn savepoint(cx: &mut Context) -> Mark {
     Mark(cx.catalog.undo.len())
 }
 
+/// Whether a table was created, or given a new file, after a savepoint, or with `None` in this transaction.
+pub fn is_new_since(cx: &Context, table: &super::TableDef, mark: Option<&Mark>) -> bool {
+    let changes = &cx.catalog.undo[mark.map_or(0, |mark| mark.0)..];
+    changes.iter().find(|(key, _)| *key == Key::definition(table.oid)).is_some_and(|(_, before)| {
+        let before = before.clone().unwrap_or_else(|| {
+            let nothing = super::Layer::default();
+            cx.catalog.read(|layers| super::Layers { own: &nothing, ..layers }.row(Key::definition(table.oid)).cloned())
+        });
+        !matches!(before, Some(Object::Table(old)) if old.file == table.file)
+    })
+}
+
 pub fn rolled_back_to(cx: &mut Context, mark: &Mark) {
     let catalog = &mut cx.catalog;
     catalog.undoable.clear();

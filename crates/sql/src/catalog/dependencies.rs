@@ -57,7 +57,7 @@ impl Dependencies {
         cx.catalog.used_temporary |= self.temporary;
 
         let version = cx.catalog.shared.version();
-        let common_view = same_path && cx.catalog.own.is_empty() && cx.catalog.temporary_schema.is_none();
+        let common_view = same_path && cx.catalog.is_common_view();
         if common_view && self.checked.load(Relaxed) == version {
             return Ok(true);
         }

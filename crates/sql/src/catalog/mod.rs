@@ -228,6 +228,12 @@ impl Catalog {
         )
     }
 
+    /// Whether the connection sees just what any other does: it has no temporary schema and no uncommitted change.
+    #[inline]
+    pub fn is_common_view(&self) -> bool {
+        self.own.is_empty() && self.temporary_schema.is_none()
+    }
+
     pub fn used_temporary(&self) -> bool {
         self.used_temporary
     }

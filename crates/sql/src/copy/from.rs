@@ -52,6 +52,12 @@ pub(super) fn table(
     if !table.is_temporary() {
         cx.require_writable("COPY FROM")?;
     }
+    if options.freeze && !cx.is_new_table(&table) {
+        bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
+        );
+    }
     cx.take_snapshot()?;
     let mut loader = Loader::new(cx, table, columns, options, filter)?;
     client.start_copy_in(options.format == Format::Binary, columns.len())?;

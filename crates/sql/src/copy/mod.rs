@@ -2,7 +2,6 @@
 //!
 //! Both directions stream, holding one line at a time. COPY FROM is one statement, so an error undoes all of its rows.
 
-mod encoding;
 mod fields;
 mod from;
 mod input;
@@ -14,7 +13,8 @@ use surety_types::{Error, Result, bail, error};
 
 use crate::catalog::{self, LockMode, Relation, TableDef};
 use crate::session::{Client, Context};
-use options::Options;
+use crate::settings::Encoding;
+use options::{Format, Options};
 
 /// Opens the binary format, and is followed by 32 bits of flags and the 32-bit length of an extension.
 const BINARY_SIGNATURE: &[u8; 11] = b"PGCOPY\n\xff\r\n\0";
@@ -27,7 +27,7 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
     }
     let (name, names) = match &copy.subject {
         CopySubject::Query(statement) => {
-            return to::query(cx, statement, &Options::new(&copy.options, false)?, None, client);
+            return to::query(cx, statement, &options(cx, copy)?, None, client);
         }
         CopySubject::Table { name, columns } => (name, columns),
     };
@@ -36,13 +36,22 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
         Relation::Table(table) if table.materialized.is_none() || !copy.is_from => table,
         other => return Err(not_a_table(&other, &name.name, copy.is_from)),
     };
-    let options = Options::new(&copy.options, copy.is_from)?;
+    let options = options(cx, copy)?;
     let columns = listed_columns(&table, names)?;
     if copy.is_from {
         from::table(cx, table, &columns, &options, copy.filter.as_ref(), client)
     } else {
         to::table(cx, &table, &columns, &options, client)
     }
+}
+
+fn options(cx: &Context, copy: &Copy) -> Result<Options> {
+    let encoding = cx.settings().client_encoding;
+    let options = Options::new(&copy.options, copy.is_from, encoding)?;
+    if options.format == Format::Binary && encoding != Encoding::Utf8 {
+        return Err(Error::unsupported(format_args!("binary COPY in client encoding {}", encoding.name())));
+    }
+    Ok(options)
 }
 
 fn not_a_table(relation: &Relation, name: &str, is_from: bool) -> Error {

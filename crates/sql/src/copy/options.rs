@@ -3,7 +3,7 @@
 use surety_syntax::ast::{NamedOption, OptionValue};
 use surety_types::{Result, bail, error};
 
-use super::encoding::Encoding;
+use crate::settings::Encoding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -56,6 +56,7 @@ pub struct Options {
     pub encoding: Encoding,
     pub on_error: OnError,
     pub verbosity: Verbosity,
+    pub freeze: bool,
 }
 
 /// Each option's name, then whether it serves only CSV, and the one direction that it serves (true is FROM).
@@ -183,7 +184,7 @@ impl Given<'_> {
 }
 
 impl Options {
-    pub fn new(given: &[NamedOption], is_from: bool) -> Result<Options> {
+    pub fn new(given: &[NamedOption], is_from: bool, client: Encoding) -> Result<Options> {
         let given = Given(given);
         given.check_names()?;
         let formats = [("text", Format::Text), ("csv", Format::Csv), ("binary", Format::Binary)];
@@ -206,7 +207,8 @@ impl Options {
             force_quote: given.columns("force_quote")?,
             force_not_null: given.columns("force_not_null")?,
             force_null: given.columns("force_null")?,
-            encoding: given.text("encoding")?.map_or(Ok(Encoding::Utf8), |name| Encoding::named(&name))?,
+            encoding: given.text("encoding")?.map_or(Ok(client), |name| Encoding::named(&name))?,
+            freeze: given.get("freeze").and_then(OptionValue::as_bool).unwrap_or(false),
             on_error: given.on_error()?,
             verbosity: given.choice("log_verbosity", "LOG_VERBOSITY", &levels)?.unwrap_or(Verbosity::Default),
         };

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 /// Longer texts are not kept: they rarely come twice, and their plans are large.
 pub const TEXT_MAX_BYTES: usize = 16 << 10;
-const ENTRIES_MAX: usize = 256;
-const KEYS_MAX_BYTES: usize = 256 << 10;
+const ENTRIES_MAX: usize = 512;
+const KEYS_MAX_BYTES: usize = 512 << 10;
 
 pub struct Cache<T> {
     /// Each value with the time of its last use. No two times are equal, so eviction does not depend on hash order.

@@ -100,6 +100,7 @@ pub struct Row<'a> {
     pub values: &'a [Value],
     pub columns: &'a [Column],
     pub binary: &'a Binary,
+    pub encoding: crate::settings::Encoding,
     pub context: &'a dyn surety_types::Context,
 }
 

@@ -18,6 +18,8 @@ pub(crate) struct Compiled {
     pub plan: Arc<Plan>,
     /// Whether its text would bind to the same plan again, which `'today'::date` does not.
     pub reusable: bool,
+    /// The `plan_fingerprint` of the other connections that may use it, if any may.
+    pub(super) shared_under: Option<u64>,
     command: &'static str,
     dependencies: Dependencies,
     made_under: (u64, u64),
@@ -71,9 +73,10 @@ impl Compiled {
             execution: Execution::new(plan.clone()),
             plan,
             reusable: parameters.reusable,
+            shared_under: (parameters.reusable && cx.shares_plans()).then_some(cx.settings().plan_fingerprint),
             command: planned_command(statement).unwrap_or("SELECT"),
             dependencies,
-            made_under: (cx.settings().plan_fingerprint, cx.plan_epoch),
+            made_under: (cx.settings().plan_fingerprint, cx.pools.discards),
         }))
     }
 
@@ -85,7 +88,7 @@ impl Compiled {
     /// Locks the tables again, and says whether the plan still means what its text does.
     #[inline]
     pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
-        Ok(self.made_under == (cx.settings().plan_fingerprint, cx.plan_epoch) && self.dependencies.acquire(cx)?)
+        Ok(self.made_under == (cx.settings().plan_fingerprint, cx.pools.discards) && self.dependencies.acquire(cx)?)
     }
 
     pub fn uses(&self, relation: surety_types::Oid) -> bool {

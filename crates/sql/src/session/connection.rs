@@ -10,18 +10,18 @@ use surety_types::{Error, Oid, Result, error};
 
 use super::client::Collector;
 use super::prepared::{self, Prepared};
-use super::script::ScriptCache;
+use super::script::ScriptRunner;
 use super::transaction::{self, Block};
 use super::{
     Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal,
 };
 use crate::catalog::{self, NameClass};
 use crate::ddl;
-use crate::settings::{self, SettingStack, Settings, Source};
+use crate::settings::{self, Encoding, SettingStack, Settings, Source};
 
 pub struct Connection {
     cx: Context,
-    scripts: ScriptCache,
+    scripts: ScriptRunner,
     /// The settings as the client last heard of them.
     reported: Option<Arc<Settings>>,
 }
@@ -29,7 +29,7 @@ pub struct Connection {
 impl Connection {
     /// Checks the user and the database, and lays the database's settings and then the client's over the server's.
     pub(super) fn open(cx: Context, requested: &[(String, String)]) -> Result<Connection> {
-        let mut connection = Connection { cx, scripts: ScriptCache::default(), reported: None };
+        let mut connection = Connection { cx, scripts: ScriptRunner::default(), reported: None };
         let cx = &mut connection.cx;
         cx.start_statement()?;
         let database = catalog::connect(cx)?;
@@ -93,6 +93,7 @@ impl Connection {
         self.cx.statements.unnamed = None;
         portal::close(&mut self.cx, "");
         let outcome = self.scripts.run(&mut self.cx, text, client);
+        self.cx.log_if_slow(text);
         self.settle(outcome, text)
     }
 
@@ -140,11 +141,13 @@ impl Connection {
 
     pub fn execute_portal(&mut self, name: &str, row_limit: Option<u64>, client: &mut dyn Client) -> Result<Progress> {
         let outcome = self.start_message().and_then(|cx| {
+            let timed = cx.settings().slow_statement.and_then(|_| Some(cx.portals.get(name)?.statement.clone()));
             let finished = portal::execute(cx, name, row_limit, client)?;
             cx.end_statement();
             if cx.transaction.ends_with_statement {
                 transaction::end_implicit(cx)?;
             }
+            timed.inspect(|statement| cx.log_if_slow(&statement.text));
             cx.transaction.mark_implicit_block();
             cx.send_notices(client);
             let Some(tag) = finished else { return Ok(Progress::Suspended) };
@@ -176,12 +179,6 @@ impl Connection {
     pub fn fail(&mut self) {
         self.cx.end_statement();
         transaction::fail(&mut self.cx);
-    }
-
-    /// The same after a panic, which may have left a cached plan in mid-run.
-    pub fn fail_after_panic(&mut self) {
-        self.cx.plan_epoch += 1;
-        self.fail();
     }
 
     fn start_message(&mut self) -> Result<&mut Context> {
@@ -216,6 +213,11 @@ impl Connection {
     #[inline]
     pub fn take_notifications(&self) -> Vec<Arc<Notification>> {
         if self.cx.transaction.block == Block::Idle { self.cx.backend.mailbox.take() } else { Vec::new() }
+    }
+
+    #[inline]
+    pub fn encoding(&self) -> Encoding {
+        self.cx.settings().client_encoding
     }
 
     pub fn pid(&self) -> i32 {

@@ -9,6 +9,7 @@ use surety_types::{EnumLabel, Error, Formats, Kind, Oid, Random, Result, RowShap
 
 use super::interrupt::Pace;
 use super::notify::Notifications;
+use super::pool::{PlanPool, Pools};
 use super::portal::Portals;
 use super::prepared::Statements;
 use super::transaction::{self, Block, Transaction};
@@ -37,10 +38,9 @@ pub(crate) struct Context {
     pub(super) transaction: Transaction,
     pub(super) pace: Pace,
     pub(super) statement_time: i64,
-    /// Plans made under another value are not used.
-    pub(super) plan_epoch: u64,
     pub(super) snapshot: Option<Snapshot>,
     pub(super) notices: Vec<(Severity, Error)>,
+    pub(super) pools: Pools,
     random: Random,
 }
 
@@ -51,7 +51,7 @@ pub(crate) fn now() -> i64 {
 }
 
 impl Context {
-    pub(super) fn new(server: Arc<Server>, backend: Arc<Backend>, engine: Session) -> Context {
+    pub(super) fn new(server: Arc<Server>, backend: Arc<Backend>, engine: Session, plans: Arc<PlanPool>) -> Context {
         Context {
             portals: Portals::default(),
             statements: Statements::default(),
@@ -67,7 +67,7 @@ impl Context {
             transaction: Transaction::default(),
             pace: Pace::default(),
             statement_time: backend.started_at,
-            plan_epoch: 0,
+            pools: Pools { shared: plans, own: PlanPool::default(), discards: 0 },
             snapshot: None,
             notices: Vec::new(),
             random: Random::default(),
@@ -151,6 +151,11 @@ impl Context {
         Ok(())
     }
 
+    /// For a function that reads data, and may be called while a statement is planned or a cursor is fetched.
+    pub fn ensure_snapshot(&mut self) -> Result<()> {
+        if self.snapshot.is_none() { self.take_snapshot() } else { Ok(()) }
+    }
+
     #[inline]
     pub fn snapshot(&self) -> &Snapshot {
         self.snapshot.as_ref().expect("the statement has taken a snapshot")
@@ -170,6 +175,11 @@ impl Context {
     /// Frees the advisory locks that are not tied to a transaction.
     pub fn release_advisory_locks(&mut self) {
         self.engine.unlock_all(|tag| matches!(tag, LockTag::Advisory { .. }));
+    }
+
+    /// Whether a table was created or truncated since the innermost savepoint, or in the transaction if it has none.
+    pub fn is_new_table(&self, table: &catalog::TableDef) -> bool {
+        catalog::is_new_since(self, table, self.transaction.catalog_mark())
     }
 
     pub fn require_writable(&self, command: &str) -> Result<()> {

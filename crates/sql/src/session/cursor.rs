@@ -217,7 +217,7 @@ pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, argu
     let snapshot = (!tables.is_empty()).then(|| cx.snapshot().clone());
     let state = State::Open(Cursor { tables, snapshot, ..started });
     let binary = if cursor.binary { Binary::All } else { Binary::None };
-    let portal = Portal { hold: cursor.hold, scroll, ..Portal::new(cx, statement, binary, state) };
+    let portal = Portal { hold: cursor.hold, scroll, ..Portal::new(cx, statement.into(), binary, state) };
     cx.portals.insert(cursor.name.clone(), portal);
     Ok(Tag::plain("DECLARE CURSOR"))
 }
@@ -253,6 +253,7 @@ pub(crate) static CURRENT_OF: SystemFunction =
 
 fn current_of(cx: &mut Context, args: &[Value]) -> Result<Value> {
     let (name, table) = (args[0].str(), catalog::table(cx, args[1].oid())?);
+    cx.ensure_snapshot()?;
     let portal = portal::find(&mut cx.portals, "cursor", name)?;
     let fault = match &portal.state {
         _ if portal.created_in.is_none() => "is held from a previous transaction".to_owned(),

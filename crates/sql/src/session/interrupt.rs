@@ -149,6 +149,15 @@ impl Context {
         (self.pace.running, self.pace.statement_deadline, self.engine.limits.deadline) = (false, None, None);
     }
 
+    #[inline]
+    pub(super) fn log_if_slow(&self, text: &str) {
+        let Some(limit) = self.settings().slow_statement else { return };
+        let taken = Duration::from_micros(u64::try_from(now() - self.statement_time).unwrap_or(0));
+        if taken >= limit {
+            tracing::info!(pid = self.pid(), "duration: {:.3} ms  statement: {text:?}", taken.as_secs_f64() * 1e3);
+        }
+    }
+
     /// Notes that every request is answered.
     #[inline]
     pub(super) fn end_requests(&mut self) {

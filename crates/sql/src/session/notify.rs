@@ -1,7 +1,8 @@
 //! LISTEN and NOTIFY.
 //!
 //! Both take effect at commit. Transactions that use them commit one at a time, so every listener hears notifications
-//! in commit order, and hears all that commit after its LISTEN did. Nothing here outlives the process.
+//! in commit order, and hears all that commit after its LISTEN did. Nothing here outlives the process,
+//! except that a prepared transaction's notifications go into its record, and out once COMMIT PREPARED has finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -118,19 +119,9 @@ pub(super) fn around_commit(cx: &mut Context, commit: fn(&mut Context) -> Result
     }
     let (actions, server, database) =
         (std::mem::take(&mut cx.notifications.pending), cx.server.clone(), cx.catalog.database());
-    let mut seen = BTreeSet::new();
-    let outgoing = actions
-        .iter()
-        .filter_map(|action| if let Action::Notify(notification) = action { Some(notification) } else { None });
-    let outgoing: Vec<_> = outgoing.filter(|&notification| seen.insert(notification)).collect();
-
+    let outgoing = outgoing(&actions);
     let mut listeners = server.channels.lock();
-    let mut recipients = outgoing.iter().flat_map(|notification| audience(&listeners, database, notification));
-    if let Some(slow) = recipients.find(|backend| backend.mailbox.bytes.load(Relaxed) >= MAILBOX_MAX_BYTES) {
-        return Err(error!(PROGRAM_LIMIT_EXCEEDED, "too many notifications in the NOTIFY queue")
-            .with_detail(format!("The connection with PID {} is not reading its notifications.", slow.pid)));
-    }
-    drop(recipients);
+    check_room(&listeners, database, &outgoing)?;
     commit(cx)?;
     for action in &actions {
         match action {
@@ -143,13 +134,63 @@ pub(super) fn around_commit(cx: &mut Context, commit: fn(&mut Context) -> Result
             Action::Notify(_) => {}
         }
     }
-    for notification in outgoing {
-        for backend in audience(&listeners, database, notification) {
-            backend.mailbox.put(notification);
-            backend.peer.iter().for_each(|peer| peer.wake());
-        }
+    outgoing.iter().for_each(|notification| deliver(&listeners, database, notification));
+    Ok(())
+}
+
+/// Hands the transaction's notifications to the engine, each as its sender's pid (little-endian), its channel, a zero
+/// byte and its payload.
+pub(super) fn before_prepare(cx: &mut Context) -> Result<()> {
+    let actions = std::mem::take(&mut cx.notifications.pending);
+    if actions.is_empty() {
+        return Ok(());
+    }
+    if actions.iter().any(|action| !matches!(action, Action::Notify(_))) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has executed LISTEN or UNLISTEN");
+    }
+    let outgoing = outgoing(&actions);
+    check_room(&cx.server.channels.lock(), cx.catalog.database(), &outgoing)?;
+    for Notification { sender, channel, payload } in outgoing.iter().map(|notification| &**notification) {
+        cx.engine.keep_notification([&sender.to_le_bytes(), channel.as_bytes(), &[0], payload.as_bytes()].concat());
     }
     Ok(())
+}
+
+#[inline]
+pub(super) fn send_prepared(cx: &Context, stored: &[Vec<u8>]) {
+    if stored.is_empty() {
+        return;
+    }
+    let decode = |bytes: &Vec<u8>| {
+        let (sender, text) = bytes.split_first_chunk()?;
+        let (channel, payload) = str::from_utf8(text).ok()?.split_once('\0')?;
+        Some(Notification { sender: i32::from_le_bytes(*sender), channel: channel.into(), payload: payload.into() })
+    };
+    let listeners = cx.server.channels.lock();
+    stored.iter().filter_map(decode).for_each(|each| deliver(&listeners, cx.catalog.database(), &Arc::new(each)));
+}
+
+/// The notifications among the actions, each once.
+fn outgoing(actions: &[Action]) -> Vec<Arc<Notification>> {
+    let mut seen = BTreeSet::new();
+    let all = actions.iter().filter_map(|action| if let Action::Notify(each) = action { Some(each) } else { None });
+    all.filter(|&notification| seen.insert(notification)).cloned().collect()
+}
+
+fn check_room(listeners: &Listeners, database: Oid, outgoing: &[Arc<Notification>]) -> Result<()> {
+    let mut recipients = outgoing.iter().flat_map(|notification| audience(listeners, database, notification));
+    match recipients.find(|backend| backend.mailbox.bytes.load(Relaxed) >= MAILBOX_MAX_BYTES) {
+        Some(slow) => Err(error!(PROGRAM_LIMIT_EXCEEDED, "too many notifications in the NOTIFY queue")
+            .with_detail(format!("The connection with PID {} is not reading its notifications.", slow.pid))),
+        None => Ok(()),
+    }
+}
+
+fn deliver(listeners: &Listeners, database: Oid, notification: &Arc<Notification>) {
+    for backend in audience(listeners, database, notification) {
+        backend.mailbox.put(notification);
+        backend.peer.iter().for_each(|peer| peer.wake());
+    }
 }
 
 fn audience<'a>(

@@ -42,7 +42,13 @@ impl<'a> Output<'a> {
         cx.send_notices(self.client);
         match &mut self.store {
             Some(store) => store.push(cx, values),
-            None => self.client.row(Row { values, columns, binary: self.binary, context: cx }),
+            None => self.client.row(Row {
+                values,
+                columns,
+                binary: self.binary,
+                encoding: cx.settings().client_encoding,
+                context: cx,
+            }),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use surety_types::{Context as _, Oid, Result, Value, bail, codec, error};
+use surety_types::{Context as _, Oid, Result, Type, Value, bail, codec, error};
 
 use super::cursor::Cursor;
 use super::prepared::Prepared;
@@ -141,8 +141,7 @@ pub(super) fn bind(
     for (i, (bytes, &ty)) in parameters.iter().zip(&statement.parameters).enumerate() {
         let value = match bytes {
             None => Ok(Value::Null),
-            Some(bytes) if binary_parameters.at(i) => codec::parse_binary(bytes, ty, cx),
-            Some(bytes) => codec::check_utf8(bytes).and_then(|text| codec::parse_text(text, ty, cx)),
+            Some(bytes) => read_parameter(cx, bytes, ty, binary_parameters.at(i)),
         };
         values.push(value.map_err(|error| match name {
             "" => error.with_context(format!("unnamed portal parameter ${}", i + 1)),
@@ -152,6 +151,16 @@ pub(super) fn bind(
     let state = start(cx, &statement, values)?;
     cx.portals.insert(name.to_owned(), Portal::new(cx, statement, binary_results, state));
     Ok(())
+}
+
+#[inline]
+fn read_parameter(cx: &Context, bytes: &[u8], ty: Type, binary: bool) -> Result<Value> {
+    let encoding = cx.settings().client_encoding;
+    match binary {
+        false => codec::parse_text(&encoding.decode(bytes)?, ty, cx),
+        true if encoding.converts(ty, true)? => codec::parse_binary(encoding.decode(bytes)?.as_bytes(), ty, cx),
+        true => codec::parse_binary(bytes, ty, cx),
+    }
 }
 
 /// A query that only reads takes its snapshot now. Anything else waits for Execute.

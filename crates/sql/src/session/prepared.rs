@@ -10,9 +10,13 @@ use surety_types::{Context as _, Oid, Result, Type, Value, bail, error};
 
 use super::cache::{Cache, TEXT_MAX_BYTES};
 use super::compiled::{Arguments, Compiled, bind_statement, planned_command};
+use super::pool::Shelf;
 use super::{Column, Context, Output, Tag, run, transaction};
 use crate::bind::{self, Parameters};
 use crate::exec::RowExpr;
+
+/// The error of a statement whose columns DDL has changed since it was prepared.
+pub const RESULT_TYPE_CHANGED: &str = "cached plan must not change result type";
 
 /// A parsed statement whose parameters and columns have their types.
 pub struct Prepared {
@@ -21,7 +25,9 @@ pub struct Prepared {
     pub columns: Option<Arc<[Column]>>,
     /// `None` if the text holds no statement.
     pub(super) tree: Option<Statement>,
-    /// Its plan, between runs. Only its own connection locks this.
+    /// Where its plan lies between runs, with the `plan_fingerprint` of the connections that share that place.
+    shelf: Option<(u64, Arc<Shelf<Box<Compiled>>>)>,
+    /// Where it lies if it is not for others.
     resting: Mutex<Option<Box<Compiled>>>,
     plans_reused: AtomicU64,
     plans_made: AtomicU64,
@@ -70,9 +76,32 @@ impl Prepared {
         tree: Option<Statement>,
         parameters: Vec<Type>,
         columns: Option<Arc<[Column]>>,
-    ) -> Arc<Self> {
-        let (resting, plans_reused, plans_made) = Default::default();
-        Arc::new(Prepared { text: text.into(), parameters, columns, tree, resting, plans_reused, plans_made })
+    ) -> Prepared {
+        let (shelf, resting, plans_reused, plans_made) = Default::default();
+        Prepared { text: text.into(), parameters, columns, tree, shelf, resting, plans_reused, plans_made }
+    }
+
+    /// Finds the shelf of the statements that have this one's text and types.
+    fn join_shelf(&mut self, cx: &Context) {
+        let mut key = [self.text.as_bytes(), &[0], &self.parameters.len().to_le_bytes()].concat();
+        self.parameters.iter().for_each(|ty| key.extend(ty.to_bytes()));
+        for column in self.columns.as_deref().unwrap_or_default() {
+            key.extend(column.name.bytes().chain([0]).chain(column.ty.to_bytes()));
+        }
+        cx.write_plan_scope(&mut key);
+        let mut shelves = cx.pools.shared.statements.lock();
+        let shelf = shelves.get(&key).cloned().unwrap_or_default();
+        shelves.insert(&key, shelf.clone());
+        self.shelf = Some((cx.settings().plan_fingerprint, shelf));
+    }
+
+    /// A plan from an earlier run, not yet checked.
+    #[inline]
+    fn take_resting(&self, cx: &Context) -> Option<Box<Compiled>> {
+        let own = self.resting.lock().take();
+        let shelf =
+            self.shelf.as_ref().filter(|(under, _)| *under == cx.settings().plan_fingerprint && cx.shares_plans());
+        own.or_else(|| shelf?.1.lock().pop())
     }
 
     /// How often it ran with the plan of an earlier run, and how often with a new one.
@@ -93,7 +122,11 @@ impl Prepared {
                 columns = run::utility_columns(cx, tree)?;
             }
         }
-        Ok(Prepared::new(text, tree, parameters.types, columns))
+        let mut statement = Prepared::new(text, tree, parameters.types, columns);
+        if statement.tree.as_ref().and_then(planned_command).is_some() && text.len() <= TEXT_MAX_BYTES {
+            statement.join_shelf(cx);
+        }
+        Ok(Arc::new(statement))
     }
 
     /// In a failed transaction, only the statements that end the failure may be used.
@@ -107,8 +140,7 @@ impl Prepared {
 
     /// A plan that is right for the catalog as it is now, with its tables locked. Give it back with `rest`.
     pub(super) fn take_plan(&self, cx: &mut Context, tree: &Statement, values: &[Value]) -> Result<Box<Compiled>> {
-        let resting = self.resting.lock().take();
-        if let Some(compiled) = resting
+        if let Some(compiled) = self.take_resting(cx)
             && compiled.acquire(cx)?
             && !compiled.plan.is_stale(cx, values)
         {
@@ -125,13 +157,16 @@ impl Prepared {
                 .map(|columns| columns.iter().map(|column| (column.name.clone(), column.ty)).collect::<Vec<_>>())
         };
         if shape(&compiled.columns) != shape(&self.columns) {
-            bail!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
+            bail!(FEATURE_NOT_SUPPORTED, "{RESULT_TYPE_CHANGED}");
         }
         Ok(compiled)
     }
 
     pub(super) fn rest(&self, compiled: Box<Compiled>) {
-        *self.resting.lock() = Some(compiled);
+        match &self.shelf {
+            Some((under, shelf)) if compiled.shared_under == Some(*under) => shelf.lock().push(compiled),
+            _ => *self.resting.lock() = Some(compiled),
+        }
     }
 
     /// One whole run. There is no tag if there is no statement.
@@ -152,9 +187,11 @@ impl Prepared {
         if matches!(self.tree, Some(Statement::Transaction(_))) {
             return Ok(true);
         }
-        let Some(compiled) = self.resting.lock().take() else { return Ok(false) };
+        let Some(compiled) = self.take_resting(cx) else { return Ok(false) };
         let current = compiled.reusable && compiled.acquire(cx)?;
-        self.rest(compiled);
+        if current {
+            self.rest(compiled);
+        }
         Ok(current)
     }
 }

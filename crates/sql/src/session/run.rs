@@ -215,7 +215,7 @@ fn discard(cx: &mut Context, what: Discard) -> Result<Tag> {
         store::sequence::discard(cx);
     }
     // A pool discards between any two clients, and their plans are worth keeping: only PLANS itself drops them.
-    cx.plan_epoch += u64::from(what == Discard::Plans);
+    cx.pools.discards += u64::from(what == Discard::Plans);
     Ok(Tag::plain(match what {
         Discard::All => "DISCARD ALL",
         Discard::Plans => "DISCARD PLANS",

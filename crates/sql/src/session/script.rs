@@ -7,30 +7,31 @@
 //! Nothing in the cache can decide an answer: on any doubt the text at hand is parsed, so errors always describe it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use surety_syntax::ast::{Statement, Transaction};
 use surety_syntax::{Parsed, Script};
 use surety_types::{Result, Value};
 
-use super::cache::{Cache, TEXT_MAX_BYTES};
+use super::cache::TEXT_MAX_BYTES;
 use super::compiled::{Arguments, Compiled, planned_command};
+use super::pool::Shelf;
 use super::shape::{Literal, Shape};
 use super::two_phase::{self, Phase};
 use super::{Client, Context, Output, Tag, run, transaction};
 use crate::bind::{HiddenLiteral, Parameters};
 
 #[derive(Default)]
-pub(super) struct ScriptCache {
-    scripts: Cache<Box<[Step]>>,
+pub(super) struct ScriptRunner {
     shape: Shape,
     values: Vec<Value>,
 }
 
 /// What is kept of one statement of a text. Numbers are positions among the text's literals.
-enum Step {
+pub(super) enum Step {
     Planned {
         literals: Range<usize>,
-        plan: Option<SharedPlan>,
+        plans: Shelf<SharedPlan>,
     },
     /// BEGIN, COMMIT and their kin, which hold no literal.
     Control(Transaction),
@@ -41,7 +42,7 @@ enum Step {
     Other,
 }
 
-struct SharedPlan {
+pub(super) struct SharedPlan {
     compiled: Box<Compiled>,
     hidden: Vec<HiddenLiteral>,
     /// The literals that shaped the plan, by position in their statement.
@@ -53,6 +54,8 @@ struct Source<'a> {
     text: &'a str,
     literals: &'a [Literal],
     script: Option<Script>,
+    /// Its steps are from the pool that other connections use too.
+    is_shared: bool,
 }
 
 impl Source<'_> {
@@ -65,19 +68,23 @@ impl Source<'_> {
     }
 }
 
-impl ScriptCache {
+impl ScriptRunner {
     pub fn run(&mut self, cx: &mut Context, text: &str, client: &mut dyn Client) -> Result<()> {
+        self.shape.key.clear();
         let has_shape = cx.settings().share_plans && text.len() <= TEXT_MAX_BYTES && self.shape.scan(text);
-        if has_shape && let Some(steps) = self.scripts.get(&self.shape.key) {
-            let mut source = Source { text, literals: &self.shape.literals, script: None };
+        cx.write_plan_scope(&mut self.shape.key);
+        let known = has_shape.then(|| cx.pool().scripts.lock().get(&self.shape.key).cloned());
+        if let Some(steps) = known.flatten() {
+            let mut source =
+                Source { text, literals: &self.shape.literals, script: None, is_shared: cx.shares_plans() };
             let values = &mut self.values;
             return run_each(cx, steps.len(), client, |cx, i, output| steps[i].run(cx, i, &mut source, values, output));
         }
         let Script { statements, notices } = surety_syntax::parse(text)?;
         if has_shape && notices.is_empty() {
-            let steps: Box<[Step]> = statements.iter().map(|parsed| Step::new(parsed, &self.shape.literals)).collect();
+            let steps: Arc<[Step]> = statements.iter().map(|parsed| Step::new(parsed, &self.shape.literals)).collect();
             if steps.iter().any(|step| !matches!(step, Step::Other)) {
-                self.scripts.insert(&self.shape.key, steps);
+                cx.pool().scripts.lock().insert(&self.shape.key, steps);
             }
         }
         notices.into_iter().for_each(|notice| cx.notice(notice));
@@ -126,13 +133,13 @@ impl Step {
                 (Some((phase, _)), 1) => Step::TwoPhase { phase, gid: literals.start },
                 _ => Step::Other,
             },
-            statement if planned_command(statement).is_some() => Step::Planned { literals, plan: None },
+            statement if planned_command(statement).is_some() => Step::Planned { literals, plans: Shelf::default() },
             _ => Step::Other,
         }
     }
 
     fn run(
-        &mut self,
+        &self,
         cx: &mut Context,
         index: usize,
         source: &mut Source,
@@ -143,19 +150,19 @@ impl Step {
         match self {
             Step::Control(command) => return transaction::run(cx, command),
             Step::TwoPhase { phase, gid } => return two_phase::run(cx, *phase, &source.literals[*gid].content(text)),
-            Step::Planned { literals, plan } => {
+            Step::Planned { literals, plans } => {
                 cx.transaction.require_not_failed()?;
-                let literals = &source.literals[literals.clone()];
-                let reusable = match plan {
-                    Some(plan) => plan.serves(cx, text, literals, values)?,
-                    None => false,
+                let (literals, kept) = (&source.literals[literals.clone()], plans.lock().pop());
+                let plan = match kept {
+                    Some(plan) if plan.serves(cx, text, literals, values)? => Some(plan),
+                    _ => SharedPlan::new(cx, source.statement(index)?, text, literals, values)?,
                 };
-                if !reusable {
-                    *plan = SharedPlan::new(cx, source.statement(index)?, text, literals, values)?;
-                }
-                if let Some(plan) = plan {
+                if let Some(mut plan) = plan {
                     let outcome = plan.compiled.run(cx, values, output);
                     values.clear();
+                    if !source.is_shared || plan.compiled.shared_under.is_some() {
+                        plans.lock().push(plan);
+                    }
                     return outcome;
                 }
             }

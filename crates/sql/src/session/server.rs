@@ -11,8 +11,9 @@ use surety_os::Disk;
 use surety_types::{Error, Result, bail, error};
 
 use super::context::now;
+use super::export::Exports;
 use super::notify::Channels;
-use super::{Backend, Connection, Context, EngineResult, Peer};
+use super::{Backend, Connection, Context, EngineResult, Peer, PlanPool};
 use crate::catalog::SharedCatalog;
 use crate::serializable::Tracker;
 use crate::settings::Settings;
@@ -31,6 +32,7 @@ pub struct Server {
     pub(super) catalog: Arc<SharedCatalog>,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) channels: Channels,
+    pub(super) exports: Exports,
     settings: Arc<Settings>,
     registry: Mutex<Registry>,
 }
@@ -52,12 +54,22 @@ pub struct Startup {
     pub secret_bytes: usize,
     pub address: Option<SocketAddr>,
     pub peer: Option<Arc<dyn Peer>>,
+    /// Where it keeps its plans, which other connections of this server may share.
+    pub plans: Arc<PlanPool>,
 }
 
 impl Startup {
     pub fn new(user: &str, database: &str) -> Startup {
         let [user, database] = [user, database].map(|name| name[..name.floor_char_boundary(NAME_MAX_BYTES)].to_owned());
-        Startup { user, database, settings: Vec::new(), secret_bytes: 4, address: None, peer: None }
+        Startup {
+            user,
+            database,
+            settings: Vec::new(),
+            secret_bytes: 4,
+            address: None,
+            peer: None,
+            plans: Arc::default(),
+        }
     }
 }
 
@@ -130,6 +142,7 @@ impl Server {
             catalog,
             disk,
             channels,
+            exports: Exports::default(),
             settings,
             registry,
         });
@@ -146,9 +159,9 @@ impl Server {
     }
 
     pub fn connect(self: &Arc<Self>, mut startup: Startup) -> Result<Connection> {
-        let settings = std::mem::take(&mut startup.settings);
+        let (settings, plans) = (std::mem::take(&mut startup.settings), startup.plans.clone());
         let (backend, session) = self.register(startup)?;
-        Connection::open(Context::new(self.clone(), backend, session), &settings)
+        Connection::open(Context::new(self.clone(), backend, session, plans), &settings)
     }
 
     /// The state of a background task, which is in no database and is not listed among the connections.

@@ -1,7 +1,7 @@
 //! SET, RESET and SHOW, and the same for the functions that stand for them.
 
 use surety_syntax::ast::{Set, SetValue, TransactionMode};
-use surety_types::{Error, Result, Value, bail, codec, error};
+use surety_types::{Result, Value, bail, codec, error};
 
 use super::transaction::Block;
 use super::{Column, Context, Output, Tag};
@@ -74,7 +74,10 @@ pub(super) fn set(cx: &mut Context, command: &Set) -> Result<Tag> {
                 cx.change_setting(name, Some(value), false)?;
             }
         }
-        Set::TransactionSnapshot(_) => return Err(Error::unsupported("SET TRANSACTION SNAPSHOT")),
+        Set::TransactionSnapshot(id) => {
+            warn_outside_block(cx, "SET TRANSACTION");
+            cx.import_snapshot(id)?;
+        }
     }
     Ok(Tag::plain(if matches!(command, Set::Reset(_) | Set::ResetAll) { "RESET" } else { "SET" }))
 }

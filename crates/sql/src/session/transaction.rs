@@ -76,6 +76,8 @@ pub(crate) struct Transaction {
     pub(super) ends_with_statement: bool,
     /// The first snapshot, at the levels that keep it.
     pub(super) snapshot: Option<Snapshot>,
+    /// The identifiers of the snapshots that it offers to others.
+    pub(super) exported: Vec<String>,
     moment: Moment,
     savepoints: Vec<Savepoint>,
 }
@@ -93,6 +95,15 @@ impl Transaction {
     #[inline]
     pub(super) fn lasting_modes(&self) -> TransactionModes {
         self.savepoints.first().map_or(self.modes, |outermost| outermost.modes)
+    }
+
+    pub(super) fn has_savepoints(&self) -> bool {
+        !self.savepoints.is_empty()
+    }
+
+    /// The catalog as of the innermost savepoint.
+    pub(super) fn catalog_mark(&self) -> Option<&catalog::Mark> {
+        self.savepoints.last().map(|savepoint| &savepoint.catalog)
     }
 
     pub(super) fn moment(&self) -> Moment {
@@ -131,7 +142,7 @@ impl Transaction {
     }
 
     pub(super) fn set_mode(&mut self, mode: TransactionMode) -> Result<()> {
-        let nested = !self.savepoints.is_empty();
+        let nested = self.has_savepoints();
         let refusal = match mode {
             TransactionMode::Isolation(level) if level == self.modes.isolation => return Ok(()),
             TransactionMode::Isolation(_) if self.has_read => {
@@ -232,6 +243,7 @@ pub(super) fn roll_back(cx: &mut Context) {
 
 fn finish(cx: &mut Context, kept: bool) {
     serializable::end(cx, kept);
+    cx.withdraw_snapshots();
     catalog::end_transaction(cx, kept);
     cx.pending.clear();
     cx.settings.end_transaction(kept);

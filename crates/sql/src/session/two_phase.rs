@@ -8,7 +8,7 @@ use surety_syntax::ast::Transaction as Command;
 use surety_types::{Result, bail};
 
 use super::transaction::{self, Block};
-use super::{Context, EngineResult, Tag};
+use super::{Context, EngineResult, Tag, notify};
 use crate::serializable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +38,11 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     cx.transaction.require_not_failed()?;
     cx.require_no_block(command)?;
     let finish = if phase == Phase::Commit { Session::commit_prepared } else { Session::rollback_prepared };
-    let txn = finish(&mut cx.engine, gid, cx.catalog.database().0).sql()?;
-    cx.server.serializable.decide(txn, phase == Phase::Commit);
+    let finished = finish(&mut cx.engine, gid, cx.catalog.database().0).sql()?;
+    cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
+    if phase == Phase::Commit {
+        notify::send_prepared(cx, &finished.notifications);
+    }
     Ok(Tag::plain(command))
 }
 
@@ -67,8 +70,8 @@ fn check_preparable(cx: &mut Context) -> Result<()> {
     if cx.catalog.used_temporary() {
         bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has operated on temporary objects");
     }
-    if cx.notifications.mark() > 0 {
-        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has executed LISTEN, UNLISTEN, or NOTIFY");
+    if !cx.transaction.exported.is_empty() {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has exported snapshots");
     }
-    Ok(())
+    notify::before_prepare(cx)
 }

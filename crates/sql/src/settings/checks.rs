@@ -1,10 +1,10 @@
 //! Settings whose values have a grammar of their own.
 
 use surety_syntax::ast::IsolationLevel;
-use surety_types::{ByteaOutput, Error, IntervalStyle, Result, TimeZone};
+use surety_types::{ByteaOutput, IntervalStyle, Result, SqlState, TimeZone};
 
-use super::Settings;
 use super::parameter::{Setting, invalid_value};
+use super::{Encoding, Settings};
 use crate::session::Severity;
 
 const NAME_MAX_BYTES: usize = 63;
@@ -79,17 +79,13 @@ pub(super) fn application_name(_: &mut Settings, value: &mut Setting) -> Result<
     Ok(())
 }
 
-pub(super) fn client_encoding(_: &mut Settings, value: &mut Setting) -> Result<()> {
-    let letters: String = value.text().chars().filter(char::is_ascii_alphanumeric).collect();
-    let name = match letters.to_ascii_lowercase().as_str() {
-        "utf8" | "unicode" => "UTF8",
-        "sqlascii" => "SQL_ASCII",
-        _ => {
-            return Err(Error::unsupported(format_args!("client encoding \"{}\"", value.text()))
-                .with_hint("Use UTF8, for example by setting PGCLIENTENCODING=UTF8."));
-        }
-    };
-    *value = Setting::Text(name.into());
+pub(super) fn client_encoding(settings: &mut Settings, value: &mut Setting) -> Result<()> {
+    settings.client_encoding = Encoding::named(value.text()).map_err(|error| match error.state {
+        SqlState::INVALID_PARAMETER_VALUE => invalid_value("client_encoding", value.text()),
+        _ => error,
+    })?;
+    let is_raw = value.text().to_ascii_lowercase().starts_with("sql");
+    *value = Setting::Text(if is_raw { "SQL_ASCII".into() } else { settings.client_encoding.name().into() });
     Ok(())
 }
 

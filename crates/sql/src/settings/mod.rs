@@ -4,6 +4,7 @@
 //! field, so reading a setting costs nothing; the tables in `table` and `inert` tie names to those fields.
 
 mod checks;
+mod encoding;
 mod file;
 mod inert;
 mod parameter;
@@ -21,6 +22,7 @@ use surety_os::Disk;
 use surety_types::{Error, Formats, Result, bail, error};
 
 pub use checks::{isolation_name, parse_isolation};
+pub use encoding::Encoding;
 pub use file::parse_options;
 pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
 pub use stack::{SettingStack, SettingsMark};
@@ -105,7 +107,10 @@ pub struct Settings {
     pub transaction_timeout: Option<Duration>,
     pub idle_in_transaction_timeout: Option<Duration>,
     pub idle_session_timeout: Option<Duration>,
+    /// A statement that takes this long is logged.
+    pub slow_statement: Option<Duration>,
     pub deadlock_timeout: Duration,
+    pub client_encoding: Encoding,
     pub client_min_messages: Severity,
     /// The values that are not defaults, by the parameter's own spelling of its name.
     changed: BTreeMap<&'static str, (Setting, Source)>,
@@ -194,7 +199,9 @@ impl Settings {
         check_scope(parameter, source)?;
         let value = parameter.parse(text)?;
         let pinned = inert::PINNED.iter().any(|pinned| pinned.name == parameter.name);
-        if pinned && source != Source::Override && value != self.value(parameter) {
+        // The only role is the one that every connection has already.
+        let is_own_role = parameter.name == "role" && text == "postgres";
+        if pinned && !is_own_role && source != Source::Override && value != self.value(parameter) {
             return Err(Error::unsupported(format_args!("setting \"{}\" to \"{text}\"", parameter.name)));
         }
         self.assign(parameter, value, source)

@@ -121,6 +121,8 @@ pub(super) static TRANSACTIONS: &[Parameter] = &[
         .apply(store!(idle_in_transaction_timeout, timeout)),
     Parameter::new("idle_session_timeout", TIMEOUT, "0", "Longest idle time outside a transaction; past it the connection ends.")
         .apply(store!(idle_session_timeout, timeout)),
+    Parameter::new("log_min_duration_statement", range(-1, MAX, Unit::Milliseconds), "-1", "Logs statements that take this long; -1 logs none.")
+        .apply(store!(slow_statement, |value: &Setting| (value.integer() >= 0).then(|| millis(value)))),
     Parameter::new("deadlock_timeout", range(1, MAX, Unit::Milliseconds), "1s", "Wait for a lock before looking for a deadlock.")
         .apply(store!(deadlock_timeout, millis)),
 ];
@@ -157,7 +159,7 @@ pub(super) static QUERIES: &[Parameter] = &[
 #[rustfmt::skip]
 pub(super) static CLIENT: &[Parameter] = &[
     Parameter::new("application_name", Kind::Text, "", "The client's name for itself.").reported().apply(checks::application_name),
-    Parameter::new("client_encoding", Kind::Text, "UTF8", "The client's character set: UTF8, or SQL_ASCII for the same bytes.")
+    Parameter::new("client_encoding", Kind::Text, "UTF8", "The client's character set.")
         .reported().apply(checks::client_encoding),
     Parameter::new("client_min_messages", Kind::Choice(LEVELS), "notice", "Least severe message that the client is sent.")
         .apply(checks::client_min_messages),

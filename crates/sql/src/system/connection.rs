@@ -17,6 +17,11 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),
     Function::new("pg_backend_pid", &[], Type::INT4, |cx, _| Ok(cx.pid().into())).stable(),
+    Function::new("inet_client_port", &[], Type::INT4, |cx, _| {
+        Ok(cx.backend.address.map(|from| i32::from(from.port())).into())
+    })
+    .stable(),
+    Function::new("pg_export_snapshot", &[], Type::TEXT, |cx, _| cx.export_snapshot().map(Value::from)),
     Function::new("pg_client_encoding", &[], Type::NAME, |cx, _| cx.show_setting("client_encoding").map(Value::from))
         .stable(),
     Function::new("current_setting", &[Type::TEXT], Type::TEXT, current_setting).stable(),

@@ -122,3 +122,47 @@ fn serializable_transactions_conflict_only_where_their_keys_meet() {
         assert_eq!(second.simple_query("commit").is_ok(), commits);
     }
 }
+
+#[test]
+fn a_shared_plan_never_carries_one_connections_view_to_another() {
+    let server = server();
+    rows(&mut server.connect(), "create database other");
+    rows(
+        &mut server.connect(),
+        "create table t as select 'public' a; create schema s; create table s.t as select 's' a",
+    );
+    let views = [
+        ("", "", "public"),
+        ("dbname=other", "create table t as select 'other' a", "other"),
+        ("", "set search_path = s", "s"),
+        ("", "create temp table t as select 'temp' a", "temp"),
+        ("", "begin; create schema postgres; create table t as select 'uncommitted' a", "uncommitted"),
+    ];
+    let mut clients = views.map(|(parameters, setup, expected)| {
+        let mut client = server.try_connect(parameters).unwrap();
+        rows(&mut client, setup);
+        let expected = format!("{expected}{}", rows(&mut client, "select pg_backend_pid()"));
+        (client, expected)
+    });
+    let sql = "select a || pg_backend_pid() from t where a <> ''";
+    for _ in 0..3 {
+        for (client, expected) in &mut clients {
+            assert_eq!(rows(client, sql), *expected);
+            assert_eq!(client.query_one(sql, &[]).unwrap().get::<_, String>(0), *expected);
+        }
+    }
+}
+
+#[test]
+fn an_exported_snapshot_can_be_imported_until_its_transaction_ends() {
+    let server = server();
+    let (mut exporter, mut importer) = (server.connect(), server.connect());
+    rows(&mut exporter, "create table t as select 1 a");
+    let id = rows(&mut exporter, "begin; insert into t values (2); select pg_export_snapshot()");
+    let import = format!("begin isolation level repeatable read; set transaction snapshot '{id}'");
+    rows(&mut importer, "update t set a = 3");
+    rows(&mut importer, &import);
+    rows(&mut exporter, "commit");
+    assert_eq!(rows(&mut importer, "table t; commit"), "1");
+    assert_eq!(code(importer.simple_query(&import)), "42704");
+}

@@ -105,6 +105,59 @@ fn a_prepared_statement_follows_ddl_unless_its_result_changes() {
     rows(&mut other, "drop table t; create table t (a int8 primary key, b text); insert into t values (1, 'new')");
     assert_eq!(client.query_one(&statement, &[&1i64]).unwrap().get::<_, &str>(1), "new");
     rows(&mut other, "alter table t add c int");
-    assert_eq!(code(client.query(&statement, &[&1i64])), "0A000");
+    let error = client.query(&statement, &[&1i64]).unwrap_err();
+    assert_eq!(error.as_db_error().unwrap().routine(), Some("RevalidateCachedQuery"));
+    assert_eq!(code(Err::<(), _>(error)), "0A000");
     assert_eq!(client.query_one("select * from t where a = $1", &[&1i64]).unwrap().len(), 3);
+}
+
+#[test]
+fn a_single_byte_client_encoding_is_converted_both_ways() {
+    let server = Server::start(&[]);
+    let mut raw = Raw::connect(&server);
+    assert_eq!(raw.exchange(&[query("set names 'windows-1252'")]), "C(SET) S(client_encoding=WIN1252) Z(I)");
+    raw.exchange(&[
+        message(b'Q', b"create table t as select '\x80' a; copy t from stdin\0"),
+        message(b'd', b"\xe9\n"),
+        message(b'c', b""),
+    ]);
+    raw.exchange(&[
+        parse("", "insert into t values ($1)"),
+        message(b'B', b"\0\0\0\0\0\x01\0\0\0\x01\xfc\0\0"),
+        execute("", 0),
+        sync(),
+    ]);
+    assert_eq!(rows(&mut server.connect(), "table t"), "€\né\nü");
+    raw.send(&[run("select min(a) from t"), sync()].concat());
+    assert_eq!(raw.read(22).unwrap(), b"1\0\0\0\x042\0\0\0\x04D\0\0\0\x0b\0\x01\0\0\0\x01\xe9");
+    raw.exchange(&[]);
+    assert_eq!(raw.exchange(&[query("select chr(1046)")]), "T E(ERROR 22P05) Z(I)");
+    assert_eq!(raw.exchange(&[query("set names 'sjis'")]), "E(ERROR 0A000) Z(I)");
+}
+
+#[test]
+fn damaged_messages_never_cause_an_internal_error() {
+    let server = Server::start(&[]);
+    let conversation = [
+        query("begin; declare c cursor for select 1"),
+        parse("s", "select $1::int, $2::text[], $3::numeric"),
+        message(b'D', b"Ss\0"),
+        bind("p", "s", &["1", "{a}", "2.5"]),
+        message(b'B', b"\0s\0\0\x01\0\x01\0\x03\0\0\0\x04\0\0\0\x01\xff\xff\xff\xff\0\0\0\x0a\0\x01\0\0\0\0\0\0\0\x07\0\x01\0\x01"),
+        message(b'D', b"Pp\0"),
+        execute("p", 1),
+        execute("", 0),
+        execute("c", 1),
+        message(b'C', b"Ss\0"),
+    ];
+    let mut raw = Raw::connect(&server);
+    for (index, whole) in conversation.iter().enumerate() {
+        for (offset, byte) in (5..whole.len()).flat_map(|offset| [0, 1, 0xff].map(|byte| (offset, byte))) {
+            let mut damaged = conversation.clone();
+            damaged[index][offset] = byte;
+            let replies = raw.exchange(&damaged[..1]) + &raw.exchange(&[damaged[1..].concat(), sync()]);
+            assert!(!replies.contains("XX000") && !replies.contains("closed"), "{index} {offset} {byte}: {replies}");
+            assert!(raw.exchange(&[query("rollback; deallocate all")]).ends_with("C(DEALLOCATE ALL) Z(I)"));
+        }
+    }
 }

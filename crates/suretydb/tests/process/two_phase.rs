@@ -92,3 +92,19 @@ fn a_prepared_serializable_transaction_wins_a_write_skew_also_after_a_crash() {
         rows(&mut client, &format!("{}; commit", leave(2)));
     }
 }
+
+#[test]
+fn a_prepared_transaction_notifies_at_its_commit_even_after_a_crash() {
+    let mut server = Server::start(&[]);
+    for gid in ["undone", "kept"] {
+        rows(&mut server.connect(), &format!("begin; notify jobs, '{gid}'; prepare transaction '{gid}'"));
+    }
+    server.stop(Signal::KILL);
+    server.restart(&[]);
+    let (mut listener, mut client) = (Raw::connect(&server), server.connect());
+    assert_eq!(listener.exchange(&[query("listen jobs")]), "C(LISTEN) Z(I)");
+    rows(&mut client, "rollback prepared 'undone'");
+    rows(&mut client, "commit prepared 'kept'");
+    assert_eq!(listener.reply(), "A(jobs kept)");
+    assert_eq!(code(client.simple_query("begin; listen jobs; prepare transaction 'g'")), "0A000");
+}

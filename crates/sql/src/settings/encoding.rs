@@ -1,11 +1,12 @@
-//! The character sets of COPY's ENCODING option: UTF-8, and those with one byte for each character.
+//! The character sets of a client, and of COPY's data: UTF-8, and those with one byte for each character.
 
 use std::borrow::Cow;
 
-use surety_types::{Error, Result, bail, codec, error};
+use surety_types::{Category, Error, Kind, Result, Type, bail, codec, error};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
+    #[default]
     Utf8,
     /// The web's standard, which `encoding_rs` follows, reads this name as WIN1252.
     Latin1,
@@ -23,9 +24,7 @@ impl Encoding {
             "utf8" | "unicode" | "sqlascii" => return Ok(Encoding::Utf8),
             "latin1" | "iso88591" => return Ok(Encoding::Latin1),
             _ if REFUSED_PREFIXES.iter().any(|prefix| plain.starts_with(prefix)) => {
-                return Err(
-                    Error::unsupported(format_args!("encoding \"{name}\"")).with_hint("Convert the file to UTF-8.")
-                );
+                return Err(Error::unsupported(format_args!("encoding \"{name}\"")).with_hint("Use UTF-8."));
             }
             "latin7" => "iso885913".to_owned(),
             "latin8" => "iso885914".to_owned(),
@@ -35,13 +34,46 @@ impl Encoding {
             "koi8r" | "koi8u" => plain.replace('8', "8-"),
             _ => match plain.strip_prefix("windows").or_else(|| plain.strip_prefix("win")) {
                 Some(page) => format!("windows-{page}"),
-                None => plain,
+                None => plain.clone(),
             },
         };
-        let found = encoding_rs::Encoding::for_label(label.as_bytes()).filter(|encoding| encoding.is_single_byte());
+        let found = encoding_rs::Encoding::for_label(label.as_bytes());
+        // The web's standard also knows names that PostgreSQL does not, and gives some of them other meanings.
+        let is_known = ["latin", "iso8859", "win", "koi8"].iter().any(|prefix| plain.starts_with(prefix));
+        let found = found.filter(|encoding| is_known && encoding.is_single_byte());
         found.map(Encoding::SingleByte).ok_or_else(|| {
             error!(INVALID_PARAMETER_VALUE, "argument to option \"encoding\" must be a valid encoding name")
         })
+    }
+
+    /// PostgreSQL's name for it.
+    pub fn name(self) -> String {
+        let Encoding::SingleByte(encoding) = self else { return format!("{self:?}").to_ascii_uppercase() };
+        match encoding.name().strip_prefix("ISO-8859-").and_then(|part| part.parse::<u8>().ok()) {
+            Some(part @ 2..=4) => format!("LATIN{part}"),
+            Some(10) => "LATIN6".to_owned(),
+            Some(part @ 13..) => format!("LATIN{}", part - 6),
+            Some(part) => format!("ISO_8859_{part}"),
+            None => encoding.name().replace("windows", "WIN").replace("IBM", "WIN").replace('-', ""),
+        }
+    }
+
+    /// Whether a value on the wire must be converted as a whole. A binary form with text among other things is refused.
+    #[inline]
+    pub fn converts(self, ty: Type, binary: bool) -> Result<bool> {
+        if self == Encoding::Utf8 || !binary {
+            return Ok(self != Encoding::Utf8);
+        }
+        let is_text = |ty: Type| {
+            matches!(ty.category(), Category::String | Category::Enum | Category::Unknown)
+                || matches!(ty.kind(), Kind::Json | Kind::Jsonb)
+        };
+        let scalar = ty.element().unwrap_or(ty);
+        if scalar.is_row() || (ty.is_array() && is_text(scalar)) {
+            let what = format!("the binary form of a row or an array of text in client encoding {}", self.name());
+            return Err(Error::unsupported(what).with_hint("Set client_encoding to UTF8."));
+        }
+        Ok(is_text(scalar))
     }
 
     #[inline]
@@ -54,7 +86,7 @@ impl Encoding {
                     error!(
                         UNTRANSLATABLE_CHARACTER,
                         "a byte in encoding \"{}\" has no equivalent in encoding \"UTF8\"",
-                        encoding.name()
+                        self.name()
                     )
                 })?
             }
@@ -65,17 +97,19 @@ impl Encoding {
 
     #[inline]
     pub fn encode(self, utf8: &[u8]) -> Result<Cow<'_, [u8]>> {
-        let name = match self {
+        match self {
             Encoding::Utf8 => return Ok(Cow::Borrowed(utf8)),
             Encoding::Latin1 if encoding_rs::mem::is_utf8_latin1(utf8) => {
                 return Ok(encoding_rs::mem::encode_latin1_lossy(codec::check_utf8(utf8)?));
             }
-            Encoding::Latin1 => "LATIN1",
-            Encoding::SingleByte(encoding) => match encoding.encode(codec::check_utf8(utf8)?) {
-                (bytes, _, false) => return Ok(bytes),
-                _ => encoding.name(),
-            },
-        };
+            Encoding::Latin1 => {}
+            Encoding::SingleByte(encoding) => {
+                if let (bytes, _, false) = encoding.encode(codec::check_utf8(utf8)?) {
+                    return Ok(bytes);
+                }
+            }
+        }
+        let name = self.name();
         bail!(UNTRANSLATABLE_CHARACTER, "a character in encoding \"UTF8\" has no equivalent in encoding \"{name}\"")
     }
 }
