@@ -167,7 +167,12 @@ impl Server {
     /// The state of a background task, which is in no database and is not listed among the connections.
     pub(crate) fn background_context(self: &Arc<Self>) -> Context {
         let session = self.engine.session(ConnectionId(BACKGROUND_PID.cast_unsigned()));
-        Context::new(self.clone(), backend(BACKGROUND_PID, Startup::new("", ""), Vec::new(), &session), session)
+        Context::new(
+            self.clone(),
+            backend(BACKGROUND_PID, Startup::new("", ""), Vec::new(), &session),
+            session,
+            Arc::default(),
+        )
     }
 
     fn register(&self, startup: Startup) -> Result<(Arc<Backend>, Session)> {

@@ -20,7 +20,9 @@ pub(crate) fn statement(node: &Node) -> Result<Statement> {
             None => query(select, false).map(Statement::Query),
             Some(into) => {
                 let query = Statement::Query(query(select, true)?);
-                Ok(Statement::Ddl(Box::new(crate::ast::Ddl::CreateTableAs(table::create_table_as(into, query, false)?))))
+                Ok(Statement::Ddl(Box::new(crate::ast::Ddl::CreateTableAs(table::create_table_as(
+                    into, query, false,
+                )?))))
             }
         },
         Node::InsertStmt(_) | Node::UpdateStmt(_) | Node::DeleteStmt(_) | Node::MergeStmt(_) => {
