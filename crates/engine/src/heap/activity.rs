@@ -111,6 +111,10 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn forget_writers_below(&self, cut: TxnId) {
+        self.oldest_writer.fetch_max(cut.0, Ordering::SeqCst);
+    }
+
     #[inline]
     pub(crate) fn count(&self, write: Write) {
         self.writes[write as usize].fetch_add(1, Ordering::Relaxed);

@@ -8,6 +8,7 @@
 //!        | 06 file value:i64 is_called:u8     state of a counter
 //!        | 07 next_txn                        a start: all that is unfinished and not prepared has aborted
 //!        | 08 length name                     restore point; the end of a backup has an empty name
+//!        | 09 txn                             the commit log has been cut below this id
 //!        | "P1" ...                           prepare: see `prepare`
 //!        | operation+                         changes to pages: see `pages`
 //! ```
@@ -33,6 +34,7 @@ const CREATE_FILE: u8 = 5;
 const COUNTER: u8 = 6;
 const START: u8 = 7;
 const RESTORE_POINT: u8 = 8;
+const CUT: u8 = 9;
 
 /// A record as it is read. The functions beside it write one each.
 pub(crate) enum Record<'a> {
@@ -44,6 +46,7 @@ pub(crate) enum Record<'a> {
     Counter { id: FileId, state: CounterState },
     Start { next_txn: TxnId },
     RestorePoint(&'a str),
+    Cut(TxnId),
     Pages(PageOps<'a>),
 }
 
@@ -71,6 +74,7 @@ impl<'a> Record<'a> {
             COUNTER => Record::Counter { id: FileId(input.number()?), state: CounterState::decode(&mut input)? },
             START => Record::Start { next_txn: TxnId(input.number()?) },
             RESTORE_POINT => Record::RestorePoint(input.text()?),
+            CUT => Record::Cut(TxnId(input.number()?)),
             kind if kind == prepare::MAGIC[0] => return PrepareRecord::decode(bytes).map(Record::Prepare),
             _ => return Some(Record::Pages(PageOps::new(bytes))),
         };
@@ -113,6 +117,10 @@ pub(crate) fn start(out: &mut Vec<u8>, next_txn: TxnId) {
 pub(crate) fn restore_point(out: &mut Vec<u8>, name: &str) {
     begin(out, RESTORE_POINT, name.len() as u64);
     out.extend_from_slice(name.as_bytes());
+}
+
+pub(crate) fn cut(out: &mut Vec<u8>, below: TxnId) {
+    begin(out, CUT, below.0);
 }
 
 pub(crate) fn counter(out: &mut Vec<u8>, id: FileId, state: CounterState) {

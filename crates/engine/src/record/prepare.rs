@@ -89,14 +89,16 @@ mod tests {
             drop_on_commit: vec![FileId(8)],
             drop_on_abort: vec![FileId(10)],
             invalidations: vec![77],
+            notifications: vec![b"hi".to_vec()],
             locks: vec![
                 (LockTag::Object(9), LockMode::RowExclusive),
                 (LockTag::Advisory { database: 5, key: 6, pair: true }, LockMode::Share),
             ],
             row_locks: vec![PageLocks { owner: TxnId(301), strength: RowLock::Share, page: (FileId(12), 3), slots }],
         };
-        let expected = [1, 2, 1, 5, 2, 1, 8, 3, 1, 10, 4, 1, 77, 5, 2, 2, 9, 0x24, 5, 6, 6, 1, 1, 1, 12, 3, 2, 0, 4];
-        assert_eq!(encoded(&record(lists)), [HEADER, &expected].concat());
+        let (early, locks) = ([1, 2, 1, 5, 2, 1, 8, 3, 1, 10, 4, 1, 77], [5, 2, 2, 9, 0x24, 5, 6]);
+        let (notifications, row_locks) = ([7, 1, 2, b'h', b'i'], [6, 1, 1, 1, 12, 3, 2, 0, 4]);
+        assert_eq!(encoded(&record(lists)), [HEADER, &early, &locks, &notifications, &row_locks].concat());
     }
 
     #[test]

@@ -10,7 +10,7 @@ use surety_wal::Mark;
 use super::{STATE, Saved};
 use crate::engine::Core;
 use crate::files::Extent;
-use crate::record::PrepareRecord;
+use crate::record::{self, PrepareRecord};
 use crate::txn::{IDS_PER_PAGE, Phase};
 use crate::{Lsn, Result, TxnId};
 
@@ -137,6 +137,11 @@ impl Core {
         if saved.commit_log_cut > self.transactions.commit_log.cut() && !self.retention.has_backups() {
             let emptied = self.with_point(|_| self.transactions.cut_commit_log(saved.commit_log_cut));
             emptied.iter().for_each(|store| self.pool.remove(store));
+            if self.wal.is_writable() && self.wal.has_room() {
+                let mut bytes = Vec::new();
+                record::cut(&mut bytes, saved.commit_log_cut);
+                self.wal.append(&bytes);
+            }
         }
         // Until the end of crash recovery, nobody knows what the archive still needs.
         if self.wal.is_writable() || self.config.recovery.is_some() {

@@ -88,6 +88,13 @@ impl Replay {
                 self.meet(TxnId(next_txn.0.saturating_sub(1)));
                 self.abort_unfinished()?;
             }
+            // Replay does not see where a vacuum starts and ends, so this is how its checkpoints learn to cut too.
+            Record::Cut(cut) => {
+                Engine(self.core.clone())
+                    .tables()
+                    .iter()
+                    .for_each(|table| table.heaps.ledger.forget_writers_below(cut));
+            }
             Record::RestorePoint(_) => {}
         }
         Ok(())
@@ -240,10 +247,10 @@ impl Replay {
     fn abort_unfinished(&mut self) -> Result<()> {
         let transactions = &self.core.transactions;
         let mut state = transactions.lock();
-        for txn in self.unfinished(self.oldest_running) {
-            if state.prepared.record_of(txn).is_none() {
-                transactions.end_unseen(&mut state, self.lsn, &Ending::of(txn, &Lists::default(), Status::Aborted));
-            }
+        let mut crashed = self.unfinished(self.oldest_running).filter(|txn| state.prepared.record_of(*txn).is_none());
+        let (first, others) = (crashed.next(), Lists { subtransactions: crashed.collect(), ..Lists::default() });
+        if let Some(first) = first {
+            transactions.end_unseen(&mut state, self.lsn, &Ending::of(first, &others, Status::Aborted));
         }
         drop(state);
         let has_aborted = |creator| creator != TxnId::NONE && transactions.status(creator) == Status::Aborted;

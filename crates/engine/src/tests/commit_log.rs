@@ -5,7 +5,7 @@ use crate::txn::IDS_PER_PAGE;
 use crate::{Attempt, Durability, TxnId};
 
 /// Uses up ids, and takes the checkpoints that would make a cut. Gives the cut.
-fn age(db: &Db, pages: u64) -> TxnId {
+pub(super) fn age(db: &Db, pages: u64) -> TxnId {
     let transactions = &db.engine.0.transactions;
     let mut state = transactions.lock();
     for txn in (state.next.0..state.next.0 + pages * IDS_PER_PAGE).map(TxnId) {

@@ -293,6 +293,24 @@ fn replay_waits_for_a_reader_and_in_the_end_fails_it() {
 }
 
 #[test]
+fn a_standby_cuts_its_commit_log_after_the_primary() {
+    with_db(archiving(), |db| {
+        let standby = Db::open(back_up(&db), recovering(&Source::of_primary(&db), true, None)).unwrap();
+        db.load([row(1, 1, 0)]);
+        db.table.insert(&mut db.session(), row(2, 2, 0).row(), super::FILL).unwrap();
+        db.table.vacuum(&mut db.session(), &[]).unwrap();
+        let cut = super::commit_log::age(&db, 1);
+        // The ids that were skipped end with the start that follows.
+        let db = db.after_power_cut();
+        let standby = standby.after_crash_as(recovering(&Source::of_primary(&db), true, None));
+        catch_up(&standby, &db);
+        (0..3).for_each(|_| standby.engine.checkpoint().unwrap());
+        assert!(cut.0 > 0 && standby.engine.0.transactions.commit_log.cut() == cut);
+        assert_eq!(standby.values(), [1]);
+    });
+}
+
+#[test]
 fn a_slot_keeps_its_log_across_a_restart_until_it_falls_too_far_behind() {
     with_db(Config { max_slot_bytes: Some(1 << 20), ..small() }, |db| {
         let start = db.engine.create_slot("s", false, true).unwrap().restart_lsn().unwrap();
