@@ -137,6 +137,8 @@ impl Graph {
             return Ok(());
         }
         me.reads.add(table, touch);
+        // This may have widened the footprint, and then no later read of the table gets this far.
+        let touch = if me.reads.has_whole(table) { &Touch::Whole } else { touch };
         let writers = self.concurrent(id).filter(|(_, other)| other.writes.changes(table, touch));
         for writer in writers.map(|(writer, _)| writer).collect::<Vec<_>>() {
             if self.link_is_dangerous(id, writer) {
@@ -273,6 +275,7 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::serializable::Stretch;
 
     fn start(graph: &mut Graph) -> Tick {
         let id = graph.begin(1, false);
@@ -303,6 +306,18 @@ mod tests {
         assert!(graph.write(slow, Oid(1), &Touch::Whole).is_err());
         assert!(!commit(&mut graph, slow));
         assert!(graph.members.is_empty());
+    }
+
+    #[test]
+    fn a_read_that_comes_after_its_footprint_has_widened_still_conflicts() {
+        let key = |key: u32| Touch::Keys(vec![(Oid(9), Some(Stretch::key(&key.to_be_bytes())))]);
+        let mut graph = Graph::default();
+        let (wide, narrow) = (start(&mut graph), start(&mut graph));
+        graph.read(narrow, Oid(2), &Touch::Whole).unwrap();
+        graph.write(narrow, Oid(1), &key(20_000)).unwrap();
+        assert!(commit(&mut graph, narrow));
+        (0..=10_000).for_each(|half| graph.read(wide, Oid(1), &key(2 * half)).unwrap());
+        assert!(graph.write(wide, Oid(2), &Touch::Whole).is_err());
     }
 
     /// Whether the committed transactions' dependencies have a cycle. Times are steps of the test.
