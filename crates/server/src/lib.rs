@@ -8,6 +8,7 @@ mod event_loop;
 mod listener;
 mod message;
 mod protocol;
+pub mod replication;
 mod reply;
 mod socket;
 mod startup;

@@ -114,6 +114,7 @@ impl Service {
         if stop.wake().is_ok() {
             let _ = acceptor.join();
         }
+        self.server.drain();
         self.server.dismiss_all();
         self.loops.iter().for_each(|(inbox, _)| inbox.stop());
         for (_, thread) in self.loops {

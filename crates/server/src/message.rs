@@ -51,11 +51,11 @@ pub struct Bind<'a> {
 pub struct Body<'a>(pub &'a [u8]);
 
 impl<'a> Body<'a> {
-    fn bytes(&mut self, count: usize) -> Result<&'a [u8]> {
+    pub fn bytes(&mut self, count: usize) -> Result<&'a [u8]> {
         self.0.split_off(..count).ok_or_else(|| error!(PROTOCOL_VIOLATION, "insufficient data left in message"))
     }
 
-    fn count(&mut self) -> Result<usize> {
+    pub fn count(&mut self) -> Result<usize> {
         Ok(self.bytes(2)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
     }
 

@@ -9,6 +9,7 @@ use surety_types::{Error, Result, SqlState, error};
 
 use crate::event_loop::Home;
 use crate::message::{self, Body, Subject};
+use crate::replication::Replica;
 use crate::reply::Signal;
 use crate::socket::Socket;
 use crate::startup::{self, Greeting};
@@ -24,6 +25,8 @@ const MESSAGES_PER_TURN: u32 = 256;
 #[derive(Default)]
 pub struct Conversation {
     connection: Option<Box<Connection>>,
+    /// Present if the connection is one of replication.
+    replica: Option<Box<Replica>>,
     /// An extended-protocol message failed, and all up to the next Sync are dropped.
     skipping: bool,
     /// How long the client may stay silent.
@@ -53,7 +56,7 @@ impl Conversation {
             }
         };
         // The locks go first: the farewell may have to wait for the client.
-        self.connection = None;
+        (self.replica, self.connection) = (None, None);
         if let Some(error) = error {
             if error.state != SqlState::CONNECTION_FAILURE {
                 tracing::warn!(code = %error.state, "closing a connection: {:?}", error.message);
@@ -76,7 +79,9 @@ impl Conversation {
                 match startup::greet(wire, body, home, socket)? {
                     Greeting::Pending => {}
                     Greeting::Finished => return Ok(Turn::Closed),
-                    Greeting::Connected(connection) => self.connection = Some(connection),
+                    Greeting::Connected(connection, replica) => {
+                        (self.connection, self.replica) = (Some(connection), replica)
+                    }
                 }
                 socket.limit_waits(None);
                 continue;
@@ -84,7 +89,7 @@ impl Conversation {
             match wire.next_message(body)? {
                 b'X' => return Ok(Turn::Closed),
                 kind if self.skipping && kind != b'S' => {}
-                kind => self.skipping = handle(connection, kind, Body(body), wire)?,
+                kind => self.skipping = handle(connection, self.replica.as_deref_mut(), kind, Body(body), wire)?,
             }
             body.clear();
             body.shrink_to(KEPT_BODY_BYTES);
@@ -118,8 +123,20 @@ impl Conversation {
 }
 
 /// Answers one message. Returns whether to skip to the next Sync, or the error that ends the connection.
-fn handle(connection: &mut Connection, kind: u8, body: Body, wire: &mut Wire) -> Result<bool> {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| dispatch(connection, kind, body, wire)));
+fn handle(
+    connection: &mut Connection,
+    replica: Option<&mut Replica>,
+    kind: u8,
+    body: Body,
+    wire: &mut Wire,
+) -> Result<bool> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| match (replica, kind) {
+        (Some(replica), b'Q') => replica.run(connection, body.query()?, wire),
+        (Some(_), b'P' | b'B' | b'D' | b'E' | b'C') => {
+            Err(error!(PROTOCOL_VIOLATION, "extended query protocol not supported in a replication connection"))
+        }
+        _ => dispatch(connection, kind, body, wire),
+    }));
     let outcome = outcome.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("internal error: {}", text.unwrap_or("a panic without a message"))))

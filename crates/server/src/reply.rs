@@ -167,6 +167,15 @@ impl Replies {
         Ok(())
     }
 
+    /// A DataRow whose values are text already.
+    pub fn text_row<'v>(&mut self, values: impl ExactSizeIterator<Item = Option<&'v str>>) {
+        self.open(b'D').u16(values.len() as u16);
+        for value in values {
+            self.u32(value.map_or(u32::MAX, |text| text.len() as u32)).raw(value.unwrap_or_default().as_bytes());
+        }
+        self.close();
+    }
+
     pub fn command_complete(&mut self, tag: &Tag) {
         self.open(b'C').raw(tag.command.as_bytes());
         if let Some(rows) = tag.rows {
@@ -181,6 +190,15 @@ impl Replies {
             self.u16(binary.into());
         }
         self.close();
+    }
+
+    pub fn copy_both_response(&mut self) {
+        self.open(b'W').raw(&[0]).u16(0).close();
+    }
+
+    /// A CopyData whose first byte says what the rest is.
+    pub fn marked_copy_data(&mut self, mark: u8, data: &[u8]) {
+        self.open(b'd').raw(&[mark]).raw(data).close();
     }
 
     pub fn copy_data(&mut self, data: &[u8]) {

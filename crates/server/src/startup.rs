@@ -6,6 +6,7 @@ use surety_types::{Error, Result, bail, codec, error};
 
 use crate::event_loop::Home;
 use crate::message::{Body, SMALL_MESSAGE_MAX_BYTES};
+use crate::replication::Replica;
 use crate::socket::Socket;
 use crate::wire::Wire;
 
@@ -20,7 +21,7 @@ pub enum Greeting {
     Pending,
     /// The client only wanted to cancel another's statement.
     Finished,
-    Connected(Box<Connection>),
+    Connected(Box<Connection>, Option<Box<Replica>>),
 }
 
 /// Handles one startup packet. Any error ends the connection.
@@ -56,24 +57,30 @@ pub fn greet(wire: &mut Wire, body: &mut Vec<u8>, home: &Home, socket: &Socket) 
     startup.address = socket.stream().peer_addr().ok();
     wire.replies.authenticated();
     let mut connection = Box::new(home.server.connect(startup)?);
+    let replica =
+        connection.is_replication().then(|| Replica::new(&home.server, &connection).map(Box::new)).transpose()?;
     connection.send_notices(wire);
     wire.replies.settings(&mut connection);
     wire.replies.backend_key(connection.pid(), connection.secret());
     wire.replies.ready(&mut connection);
-    Ok(Greeting::Connected(connection))
+    Ok(Greeting::Connected(connection, replica))
 }
 
 /// Also returns the protocol extensions that were asked for, none of which is known.
 fn read_parameters(mut body: Body<'_>) -> Result<(Startup, Vec<&str>)> {
-    let (mut user, mut database) = ("", "");
+    let (mut user, mut database, mut is_replication) = ("", "", false);
     let (mut options, mut named, mut extensions) = (Vec::new(), Vec::new(), Vec::new());
     while body.0.len() > 1 {
         match (body.string()?, body.string()?) {
             ("user", value) => user = value,
             ("database", value) => database = value,
             ("options", value) => options = settings::parse_options(value)?,
-            ("replication", value) if codec::parse_bool(value) == Some(false) => {}
-            ("replication", _) => return Err(Error::unsupported("replication")),
+            ("replication", "database") => return Err(Error::unsupported("logical replication")),
+            ("replication", value) => {
+                let invalid =
+                    || error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"replication\": \"{value}\"");
+                is_replication = codec::parse_bool(value).ok_or_else(invalid)?;
+            }
             (name, _) if name.starts_with("_pq_.") => extensions.push(name),
             (name, value) => named.push((name.to_owned(), value.to_owned())),
         }
@@ -85,6 +92,7 @@ fn read_parameters(mut body: Body<'_>) -> Result<(Startup, Vec<&str>)> {
         return Err(error!(INVALID_AUTHORIZATION_SPECIFICATION, "no PostgreSQL user name specified in startup packet"));
     }
     let mut startup = Startup::new(user, if database.is_empty() { user } else { database });
+    startup.is_replication = is_replication;
     startup.settings = options.into_iter().chain(named).collect();
     Ok((startup, extensions))
 }

@@ -99,6 +99,11 @@ impl<'a> Wire<'a> {
         Ok(())
     }
 
+    /// Makes waits for the client fail after this much time in all.
+    pub fn limit_waits(&self, limit: Option<std::time::Duration>) {
+        self.socket.limit_waits(limit);
+    }
+
     fn wait(&mut self) -> Result<()> {
         self.socket.wait().map_err(|error| self.break_off(error))
     }

@@ -11,6 +11,7 @@ mod exec;
 mod ir;
 mod pg_catalog;
 mod plan;
+pub mod replication;
 mod routine;
 mod serializable;
 pub mod session;

@@ -45,13 +45,9 @@ impl SharedCatalog {
             Some(rows) => rows,
             None => bootstrap(&mut session)?,
         };
-        let abandoned = rows.iter().filter_map(|(_, object)| match object {
-            Object::Schema(schema) if schema.temporary => Some((schema.database, schema.oid)),
-            _ => None,
-        });
         Ok(Arc::new(SharedCatalog {
             engine: engine.clone(),
-            abandoned: Mutex::new(abandoned.collect()),
+            abandoned: Mutex::new(temporary_schemas(&rows)),
             committed: RwLock::new(Layer::of(rows)),
             generation: AtomicU64::new(generation),
             version: AtomicU64::new(1),
@@ -125,10 +121,25 @@ impl SharedCatalog {
         self.connections.lock().remove(&(database, process));
     }
 
+    /// After a promotion, the old primary's temporary schemas are as those that a crash left.
+    pub fn abandon_temporary_schemas(&self) -> Result<()> {
+        let rows = rows::read_all(&mut self.engine.session(READER))?.unwrap_or_default();
+        *self.abandoned.lock() = temporary_schemas(&rows);
+        Ok(())
+    }
+
     /// The temporary schemas that a crash left in a database. Only the first caller gets them.
     pub fn take_abandoned(&self, database: Oid) -> Vec<Oid> {
         self.abandoned.lock().extract_if(.., |(owner, _)| *owner == database).map(|(_, schema)| schema).collect()
     }
+}
+
+fn temporary_schemas(rows: &[(Key, Object)]) -> Vec<(Oid, Oid)> {
+    let temporary = rows.iter().filter_map(|(_, object)| match object {
+        Object::Schema(schema) if schema.temporary => Some((schema.database, schema.oid)),
+        _ => None,
+    });
+    temporary.collect()
 }
 
 /// One transaction, so a crash leaves either all of it or a folder that is still new.
@@ -182,11 +193,14 @@ pub fn undefined_database(name: &str) -> surety_types::Error {
 }
 
 /// Enters the connection's database. Call it in a transaction: until that ends, its lock keeps DROP DATABASE from
-/// counting the connections.
-pub fn connect(cx: &mut Context) -> Result<Arc<DatabaseDef>> {
+/// counting the connections. A replication connection enters none.
+pub fn connect(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
     refresh(cx)?;
     if cx.catalog.find(NameClass::Role, Oid(0), cx.user()).is_none() {
         bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{}\" does not exist", cx.user());
+    }
+    if cx.backend.is_replication {
+        return Ok(None);
     }
     let name = cx.database_name().to_owned();
     let database = find_database(cx, &name, LockMode::AccessShare)?.ok_or_else(|| undefined_database(&name))?;
@@ -196,5 +210,5 @@ pub fn connect(cx: &mut Context) -> Result<Arc<DatabaseDef>> {
     let process = cx.pid();
     cx.catalog.shared.connections.lock().insert((database.oid, process));
     (cx.catalog.database, cx.catalog.process) = (database.oid, Some(process));
-    Ok(database)
+    Ok(Some(database))
 }

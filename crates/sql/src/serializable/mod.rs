@@ -77,6 +77,13 @@ impl Tracker {
         Tracker { has_prepared: AtomicBool::new(!state.prepared.is_empty()), state: Mutex::new(state) }
     }
 
+    /// Starts over after a promotion. Until then no transaction can have been serializable.
+    pub fn restart(&self, engine: &Engine) {
+        let Tracker { state, has_prepared } = Tracker::recover(engine);
+        *self.state.lock() = state.into_inner();
+        self.has_prepared.store(has_prepared.into_inner(), SeqCst);
+    }
+
     /// Comes after COMMIT PREPARED or ROLLBACK PREPARED, of a transaction at any level.
     #[inline]
     pub fn decide(&self, txn: TxnId, committed: bool) {
@@ -110,6 +117,10 @@ fn failure(Doom(reason): Doom) -> Error {
 /// Takes a transaction's first snapshot. One that only reads is not tracked if no cycle can include that snapshot, and
 /// a deferrable one waits until it has such a snapshot.
 pub fn begin(cx: &mut Context, read_only: bool, deferrable: bool) -> Result<Snapshot> {
+    if cx.server.is_in_recovery() {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "cannot use serializable mode in a hot standby")
+            .with_hint("You can use REPEATABLE READ instead."));
+    }
     loop {
         let id = cx.server.serializable.state.lock().graph.begin(cx.pid(), read_only);
         cx.serializable = Some(id);

@@ -28,6 +28,7 @@ pub(crate) enum State {
     Idle,
     Active,
     Sleeping,
+    AwaitingStandbys,
     IdleInTransaction,
     IdleInFailedTransaction,
 }
@@ -50,6 +51,7 @@ pub(crate) struct Backend {
     pub user: String,
     pub database: String,
     pub address: Option<SocketAddr>,
+    pub is_replication: bool,
     pub started_at: i64,
     pub activity: Mutex<Activity>,
     pub(super) secret: Vec<u8>,
@@ -70,6 +72,11 @@ impl Backend {
     /// Makes a connection in `Context::wait_for` look again.
     pub fn wake(&self) {
         self.woken.notify();
+    }
+
+    /// Gives the connection a turn, even if it is waiting for its client.
+    pub fn ring(&self) {
+        self.peer.iter().for_each(|peer| peer.wake());
     }
 
     /// Ends the connection, with `reason` as the last word to its client.

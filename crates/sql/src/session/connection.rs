@@ -35,12 +35,16 @@ impl Connection {
         let database = catalog::connect(cx)?;
         cx.role = cx.catalog.find(NameClass::Role, Oid(0), cx.user()).unwrap_or(Oid(0));
         cx.backend.activity.lock().database = cx.catalog.database();
-        ddl::drop_abandoned(cx)?;
-        cx.end_statement();
-        transaction::commit(cx)?;
-
         let mut base = cx.server.settings().clone();
-        for (name, value) in &database.settings {
+        if cx.server.is_in_recovery() {
+            Arc::make_mut(&mut base).set("in_hot_standby", "on", Source::Override)?;
+        } else {
+            ddl::drop_abandoned(cx)?;
+        }
+        cx.end_statement();
+        transaction::commit_locally(cx)?;
+
+        for (name, value) in database.iter().flat_map(|database| &database.settings) {
             Arc::make_mut(&mut base).set(name, value, Source::Database).unwrap_or_else(|error| cx.warning(error));
         }
         for (name, value) in requested {
@@ -220,6 +224,33 @@ impl Connection {
         self.cx.settings().client_encoding
     }
 
+    pub(crate) fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    pub(crate) fn context_mut(&mut self) -> &mut Context {
+        &mut self.cx
+    }
+
+    pub fn is_replication(&self) -> bool {
+        self.cx.backend.is_replication
+    }
+
+    /// Starts a request that is not SQL.
+    pub fn start_command(&mut self, text: &str) {
+        self.cx.start_request();
+        self.cx.report_statement(text);
+    }
+
+    /// Fails if such a request must stop, and lets other connections run.
+    pub fn check_cancel(&self) -> Result<()> {
+        self.cx.check_now()
+    }
+
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        self.cx.sleep(Some(duration))
+    }
+
     pub fn pid(&self) -> i32 {
         self.cx.pid()
     }
@@ -303,7 +334,7 @@ impl Connection {
         notify::disconnect(&mut self.cx);
         if self.cx.catalog.temporary_schema().is_some() {
             transaction::ensure_started(&mut self.cx);
-            let outcome = ddl::disconnect(&mut self.cx).and_then(|()| transaction::commit(&mut self.cx));
+            let outcome = ddl::disconnect(&mut self.cx).and_then(|()| transaction::commit_locally(&mut self.cx));
             if let Err(error) = outcome {
                 transaction::roll_back(&mut self.cx);
                 tracing::warn!(code = %error.state, "could not drop a connection's temporary tables: {:?}", error.message);

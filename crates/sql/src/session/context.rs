@@ -15,6 +15,7 @@ use super::prepared::Statements;
 use super::transaction::{self, Block, Transaction};
 use super::{Backend, Client, Server, Severity, TransactionModes};
 use crate::catalog::{self, Catalog};
+use crate::replication::HeldSlot;
 use crate::settings::{SettingStack, Settings};
 use crate::{exec, serializable, store};
 
@@ -24,6 +25,7 @@ pub(crate) struct Context {
     pub statements: Statements,
     pub routines: crate::routine::Routines,
     pub store: store::State,
+    pub temporary_slots: Vec<HeldSlot>,
     pub pending: exec::Pending,
     pub engine: Session,
     pub catalog: Catalog,
@@ -46,7 +48,7 @@ pub(crate) struct Context {
 
 /// The present, as a timestamp.
 #[inline]
-pub(crate) fn now() -> i64 {
+pub fn now() -> i64 {
     datetime::from_unix_micros(surety_os::clock::unix_micros())
 }
 
@@ -57,6 +59,7 @@ impl Context {
             statements: Statements::default(),
             routines: Default::default(),
             store: store::State::default(),
+            temporary_slots: Vec::new(),
             pending: exec::Pending::default(),
             engine,
             catalog: Catalog::new(server.catalog.clone()),
@@ -210,7 +213,7 @@ impl Context {
     pub fn in_own_transaction(&mut self, work: impl FnOnce(&mut Context) -> Result<()>) -> Result<()> {
         transaction::ensure_started(self);
         work(self).inspect_err(|_| transaction::roll_back(self))?;
-        transaction::commit(self)
+        transaction::commit_locally(self)
     }
 
     /// Commits the work so far and frees its locks, if the statement is alone in its transaction.

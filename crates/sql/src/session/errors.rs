@@ -8,7 +8,7 @@ use surety_types::{Error, Result, SqlState, error};
 /// Stands until the connection, which knows the reason, replaces it.
 const INTERRUPTED: &str = "canceling statement";
 
-pub(crate) trait EngineResult<T> {
+pub trait EngineResult<T> {
     fn sql(self) -> Result<T>;
 }
 

@@ -53,6 +53,7 @@ pub(super) fn statement(
         Statement::Deallocate(name) => cx.statements.deallocate(name.as_deref()),
         Statement::Lock { tables, mode, nowait } => lock_tables(cx, tables, *mode, *nowait),
         Statement::Vacuum(command) => {
+            cx.server.require_primary(if command.is_vacuum { "VACUUM" } else { "ANALYZE" })?;
             if command.is_vacuum {
                 cx.require_no_block("VACUUM")?;
             }
@@ -62,6 +63,7 @@ pub(super) fn statement(
         Statement::Explain { statement, options } => explain(cx, statement, options, arguments, output),
         Statement::Discard(what) => discard(cx, *what),
         Statement::Listen(channel) => {
+            cx.server.require_primary("LISTEN")?;
             cx.notifications.listen(channel);
             Ok(Tag::plain("LISTEN"))
         }
@@ -70,6 +72,7 @@ pub(super) fn statement(
             Ok(Tag::plain("UNLISTEN"))
         }
         Statement::Notify { channel, payload } => {
+            cx.server.require_primary("NOTIFY")?;
             cx.notify(channel, payload.as_deref().unwrap_or_default()).map(|()| Tag::plain("NOTIFY"))
         }
         Statement::Refused(error) => Err((**error).clone()),
@@ -122,6 +125,9 @@ fn lock_tables(cx: &mut Context, names: &[QualifiedName], mode: TableLockMode, n
         TableLockMode::Exclusive => LockMode::Exclusive,
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
+    if !matches!(mode, LockMode::AccessShare | LockMode::RowShare | LockMode::RowExclusive) {
+        cx.server.require_primary("LOCK TABLE")?;
+    }
     for name in names {
         bind::check_database(cx, name)?;
         let schema = name.schema.as_deref();

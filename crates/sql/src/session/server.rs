@@ -15,6 +15,7 @@ use super::export::Exports;
 use super::notify::Channels;
 use super::{Backend, Connection, Context, EngineResult, Peer, PlanPool};
 use crate::catalog::SharedCatalog;
+use crate::replication::{Links, Replication};
 use crate::serializable::Tracker;
 use crate::settings::Settings;
 use crate::store::Autovacuum;
@@ -29,7 +30,8 @@ pub struct Server {
     pub(crate) serializable: Tracker,
     pub(crate) autovacuum: Autovacuum,
     pub(crate) started_at: i64,
-    pub(super) catalog: Arc<SharedCatalog>,
+    pub(crate) replication: Replication,
+    pub(crate) catalog: Arc<SharedCatalog>,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) channels: Channels,
     pub(super) exports: Exports,
@@ -56,6 +58,8 @@ pub struct Startup {
     pub peer: Option<Arc<dyn Peer>>,
     /// Where it keeps its plans, which other connections of this server may share.
     pub plans: Arc<PlanPool>,
+    /// It takes replication commands, and enters no database.
+    pub is_replication: bool,
 }
 
 impl Startup {
@@ -69,12 +73,12 @@ impl Startup {
             address: None,
             peer: None,
             plans: Arc::default(),
+            is_replication: false,
         }
     }
 }
 
 fn engine_config(settings: &Settings) -> Config {
-    let is_on = |name| settings.show(name).is_some_and(|value| value == "on");
     Config {
         buffer_bytes: settings.integer("shared_buffers") * PAGE_BYTES as u64,
         max_prepared_transactions: settings.integer("max_prepared_transactions") as usize,
@@ -84,8 +88,8 @@ fn engine_config(settings: &Settings) -> Config {
         checkpoint_timeout: Duration::from_secs(settings.integer("checkpoint_timeout")),
         wal_writer_delay: Duration::from_millis(settings.integer("wal_writer_delay")),
         deferred_cache_entries: settings.integer("deferred_cache_entries") as usize,
-        delta_updates: is_on("delta_updates"),
-        snapshot_cache: is_on("snapshot_cache"),
+        delta_updates: settings.is_on("delta_updates"),
+        snapshot_cache: settings.is_on("snapshot_cache"),
         ..Config::default()
     }
 }
@@ -96,6 +100,7 @@ fn backend(pid: i32, startup: Startup, secret: Vec<u8>, session: &Session) -> Ar
         user: startup.user,
         database: startup.database,
         address: startup.address,
+        is_replication: startup.is_replication,
         started_at: now(),
         activity: Mutex::default(),
         secret,
@@ -120,12 +125,22 @@ impl Server {
         tune: impl FnOnce(&mut Config),
     ) -> Result<Arc<Server>> {
         let settings = Settings::load(&*disk, settings)?;
-        Server::start(disk, settings, tune)
+        let linked = ["archive_command", "archive_url", "restore_command", "restore_url", "primary_conninfo"];
+        if let Some(name) = linked.iter().find(|name| settings.text(name).is_some()) {
+            return Err(Error::unsupported(format_args!("\"{name}\" outside of surety serve")));
+        }
+        Server::start(disk, settings, Links::default(), tune)
     }
 
-    /// The same, with settings that are already loaded.
-    pub fn start(disk: Arc<dyn Disk>, settings: Settings, tune: impl FnOnce(&mut Config)) -> Result<Arc<Server>> {
+    /// The same, with settings that are already loaded, and the links that they name.
+    pub fn start(
+        disk: Arc<dyn Disk>,
+        settings: Settings,
+        links: Links,
+        tune: impl FnOnce(&mut Config),
+    ) -> Result<Arc<Server>> {
         let mut config = engine_config(&settings);
+        let replication = Replication::new(&*disk, &settings, links, &mut config)?;
         tune(&mut config);
         let engine = Engine::open(disk.clone(), config).sql()?;
         let catalog = SharedCatalog::open(&engine).inspect_err(|error| {
@@ -136,6 +151,7 @@ impl Server {
         let (settings, channels, registry) = (Arc::new(settings), Channels::default(), Mutex::default());
         let server = Arc::new(Server {
             autovacuum: Autovacuum::default(),
+            replication,
             serializable: Tracker::recover(&engine),
             engine,
             started_at: now(),
@@ -146,12 +162,20 @@ impl Server {
             settings,
             registry,
         });
-        Autovacuum::start(&server).inspect_err(|_| drop(server.close()))?;
+        server
+            .replication
+            .start(&server)
+            .and_then(|()| Autovacuum::start(&server))
+            .inspect_err(|_| drop(server.close()))?;
         Ok(server)
     }
 
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.disk
     }
 
     pub fn settings(&self) -> &Arc<Settings> {
@@ -160,6 +184,10 @@ impl Server {
 
     pub fn connect(self: &Arc<Self>, mut startup: Startup) -> Result<Connection> {
         let (settings, plans) = (std::mem::take(&mut startup.settings), startup.plans.clone());
+        if self.is_in_recovery() && !self.settings.is_on("hot_standby") {
+            return Err(error!(CANNOT_CONNECT_NOW, "the database system is not accepting connections")
+                .with_detail("Hot standby mode is disabled."));
+        }
         let (backend, session) = self.register(startup)?;
         Connection::open(Context::new(self.clone(), backend, session, plans), &settings)
     }
@@ -225,16 +253,24 @@ impl Server {
 
     /// Tells every connection to end, and refuses new ones.
     pub fn dismiss_all(&self) {
+        self.dismiss(|_| true);
+    }
+
+    pub(crate) fn dismiss(&self, is_chosen: fn(&Backend) -> bool) {
         // PostgreSQL says 57P01, but XA coordinators retry a COMMIT PREPARED only after an error of class 08.
         let reason = error!(CONNECTION_FAILURE, "terminating connection because the server is shutting down");
         self.registry.lock().dismissal = Some(reason.clone());
-        self.backends().iter().for_each(|backend| backend.terminate(reason.clone()));
+        self.backends()
+            .iter()
+            .filter(|backend| is_chosen(backend))
+            .for_each(|backend| backend.terminate(reason.clone()));
     }
 
     /// Makes every commit durable and frees the folder. Drop the connections first.
     pub fn close(&self) -> Result<()> {
         self.dismiss_all();
         self.autovacuum.stop();
+        self.replication.archiver.stop(&self.engine);
         self.engine.close().sql()
     }
 }

@@ -15,6 +15,7 @@ impl Context {
             "transaction_isolation" => Setting::Text(settings::isolation_name(modes.isolation).into()),
             "transaction_read_only" => Setting::Bool(modes.read_only),
             "transaction_deferrable" => Setting::Bool(modes.deferrable),
+            "in_hot_standby" => Setting::Bool(self.server.is_in_recovery()),
             _ => self.settings().value(parameter),
         }
     }

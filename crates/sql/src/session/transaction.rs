@@ -17,7 +17,7 @@ use surety_types::{Result, bail, error};
 use super::two_phase::{self, Phase};
 use super::{Context, EngineResult, Tag, notify, portal};
 use crate::settings::SettingsMark;
-use crate::{catalog, ddl, exec, serializable};
+use crate::{catalog, ddl, exec, replication, serializable};
 
 /// What ReadyForQuery tells the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +78,7 @@ pub(crate) struct Transaction {
     pub(super) snapshot: Option<Snapshot>,
     /// The identifiers of the snapshots that it offers to others.
     pub(super) exported: Vec<String>,
+    began_in_recovery: bool,
     moment: Moment,
     savepoints: Vec<Savepoint>,
 }
@@ -151,6 +152,9 @@ impl Transaction {
             TransactionMode::Isolation(_) if nested => {
                 "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction"
             }
+            TransactionMode::ReadOnly(false) if self.began_in_recovery => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot set transaction read-write mode during recovery")
+            }
             TransactionMode::ReadOnly(false) if self.modes.read_only && nested => {
                 "cannot set transaction read-write mode inside a read-only transaction"
             }
@@ -183,6 +187,8 @@ pub(super) fn ensure_started(cx: &mut Context) {
     if cx.transaction.block == Block::Idle {
         cx.transaction.block = Block::Single;
         cx.transaction.modes = cx.settings().default_modes;
+        cx.transaction.began_in_recovery = cx.server.is_in_recovery();
+        cx.transaction.modes.read_only |= cx.transaction.began_in_recovery;
         cx.transaction.started_at = cx.statement_time;
     }
 }
@@ -206,6 +212,13 @@ pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
 }
 
 pub(super) fn commit(cx: &mut Context) -> Result<()> {
+    let (level, before) = (cx.settings().standby_confirmation, cx.engine.last_commit_lsn());
+    commit_locally(cx)?;
+    replication::await_standbys(cx, level, || cx.engine.last_commit_lsn().filter(|&end| Some(end) != before))
+}
+
+/// Commits without waiting for any standby.
+pub(super) fn commit_locally(cx: &mut Context) -> Result<()> {
     let outcome = finish_work(cx).and_then(|()| notify::around_commit(cx, commit_in_engine));
     conclude(cx, outcome)
 }

@@ -5,10 +5,11 @@
 
 use surety_engine::Session;
 use surety_syntax::ast::Transaction as Command;
-use surety_types::{Result, bail};
+use surety_types::{Result, SqlState, bail};
 
 use super::transaction::{self, Block};
 use super::{Context, EngineResult, Tag, notify};
+use crate::replication::{self, Confirmation};
 use crate::serializable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +39,23 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     cx.transaction.require_not_failed()?;
     cx.require_no_block(command)?;
     let finish = if phase == Phase::Commit { Session::commit_prepared } else { Session::rollback_prepared };
-    let finished = finish(&mut cx.engine, gid, cx.catalog.database().0).sql()?;
-    cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
-    if phase == Phase::Commit {
-        notify::send_prepared(cx, &finished.notifications);
+    cx.server.require_primary(command)?;
+    let outcome = finish(&mut cx.engine, gid, cx.catalog.database().0).sql();
+    let outcome = outcome.map(|finished| {
+        cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
+        if phase == Phase::Commit {
+            notify::send_prepared(cx, &finished.notifications);
+        }
+    });
+    // A coordinator takes "does not exist" to mean that its earlier attempt got through, so that answer waits too.
+    if outcome.as_ref().err().is_none_or(|error| error.state == SqlState::UNDEFINED_OBJECT) {
+        await_standbys(cx, cx.settings().standby_confirmation)?;
     }
-    Ok(Tag::plain(command))
+    outcome.map(|()| Tag::plain(command))
+}
+
+fn await_standbys(cx: &Context, level: Option<Confirmation>) -> Result<()> {
+    replication::await_standbys(cx, level, || Some(cx.server.engine.flush_lsn()))
 }
 
 fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
@@ -52,17 +64,20 @@ fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
         Block::Failed => transaction::roll_back(cx),
         Block::Single => transaction::commit(cx)?,
         _ => {
+            let level = cx.settings().standby_confirmation;
             let outcome = check_preparable(cx).and_then(|()| {
                 cx.drop_snapshots();
                 serializable::around_prepare(cx, |cx| cx.engine.prepare(gid, cx.role.0, cx.catalog.database().0).sql())
             });
-            return transaction::conclude(cx, outcome).map(|()| Tag::plain("PREPARE TRANSACTION"));
+            transaction::conclude(cx, outcome)?;
+            return await_standbys(cx, level).map(|()| Tag::plain("PREPARE TRANSACTION"));
         }
     }
     Ok(Tag::plain("ROLLBACK"))
 }
 
 fn check_preparable(cx: &mut Context) -> Result<()> {
+    cx.server.require_primary("PREPARE TRANSACTION")?;
     if cx.portals.values().any(|portal| portal.hold && portal.created_in.is_some()) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has created a cursor WITH HOLD");
     }

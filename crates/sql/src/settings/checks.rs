@@ -5,6 +5,7 @@ use surety_types::{ByteaOutput, IntervalStyle, Result, SqlState, TimeZone};
 
 use super::parameter::{Setting, invalid_value};
 use super::{Encoding, Settings};
+use crate::replication::Confirmation;
 use crate::session::Severity;
 
 const NAME_MAX_BYTES: usize = 63;
@@ -33,6 +34,17 @@ pub(super) fn default_isolation(settings: &mut Settings, value: &mut Setting) ->
     Ok(())
 }
 
+pub(super) fn synchronous_commit(settings: &mut Settings, value: &mut Setting) -> Result<()> {
+    settings.synchronous_commit = value.text() != "off";
+    settings.standby_confirmation = match value.text() {
+        "remote_write" => Some(Confirmation::Write),
+        "on" => Some(Confirmation::Flush),
+        "remote_apply" => Some(Confirmation::Apply),
+        _ => None,
+    };
+    Ok(())
+}
+
 pub(super) fn search_path(settings: &mut Settings, value: &mut Setting) -> Result<()> {
     let names = split_names(value.text())
         .ok_or_else(|| invalid_value("search_path", value.text()).with_detail("List syntax is invalid."))?;
@@ -41,7 +53,7 @@ pub(super) fn search_path(settings: &mut Settings, value: &mut Setting) -> Resul
 }
 
 /// Splits a list of names at its commas. Unquoted names are folded to lower case.
-fn split_names(list: &str) -> Option<Vec<String>> {
+pub(crate) fn split_names(list: &str) -> Option<Vec<String>> {
     let mut names = Vec::new();
     let mut rest = list.trim();
     while !rest.is_empty() {

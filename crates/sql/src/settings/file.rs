@@ -11,7 +11,7 @@ pub struct Entry {
 }
 
 /// Reads a configuration file: `name [=] value` lines, `#` comments, and values in single quotes.
-pub fn parse_config(text: &str) -> Result<Vec<Entry>> {
+pub fn parse_config(file: &str, text: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for (line, content) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         let content = content.trim();
@@ -19,7 +19,7 @@ pub fn parse_config(text: &str) -> Result<Vec<Entry>> {
             continue;
         }
         let (name, value) = split_entry(content).ok_or_else(|| {
-            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error in file \"postgresql.conf\" line {line}"))
+            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error in file \"{file}\" line {line}"))
                 .with_hint("Write name = value, with the value in single quotes if it holds spaces.")
         })?;
         entries.push(Entry { line, name: name.to_owned(), value });
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_like_a_clean_one() {
         let text = "\u{feff}# memory\r\nwork_mem = 8MB # each\r\n\r\nsearch_path 'a, ''b'''\r\nfsync=off";
-        let entries: Vec<_> = parse_config(text).unwrap().into_iter().map(|e| (e.line, e.name, e.value)).collect();
+        let entries: Vec<_> = parse_config("f", text).unwrap().into_iter().map(|e| (e.line, e.name, e.value)).collect();
         let expected = [(2, "work_mem", "8MB"), (4, "search_path", "a, 'b'"), (5, "fsync", "off")];
         assert_eq!(entries, expected.map(|(line, name, value)| (line, name.to_owned(), value.to_owned())));
     }
@@ -111,7 +111,7 @@ mod tests {
     #[test]
     fn a_bad_line_is_named() {
         for bad in ["work_mem", "work_mem = 8 MB", "a = 'open", "= 1"] {
-            let error = parse_config(&format!("fsync = on\n{bad}")).unwrap_err();
+            let error = parse_config("f", &format!("fsync = on\n{bad}")).unwrap_err();
             assert!(error.to_string().contains("line 2"), "{bad}: {error}");
         }
     }

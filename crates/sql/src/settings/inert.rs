@@ -110,6 +110,8 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("log_statement", Kind::Choice(&["none", "ddl", "mod", "all"]), "none"),
     pinned("client_connection_check_interval", range(0, MAX, Unit::Milliseconds), "0"),
     pinned("track_activities", Kind::Bool, "on"),
+    pinned("wal_level", Kind::Choice(&["minimal", "replica", "logical"]), "replica").scope(Scope::Server),
+    pinned("hot_standby_feedback", Kind::Bool, "off").scope(Scope::Server),
     pinned("role", Kind::Text, "none"),
     pinned("session_authorization", Kind::Text, "postgres").reported(),
 ];

@@ -8,6 +8,7 @@ mod encoding;
 mod file;
 mod inert;
 mod parameter;
+mod replication;
 mod stack;
 mod table;
 mod units;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use surety_os::Disk;
 use surety_types::{Error, Formats, Result, bail, error};
 
+pub(crate) use checks::split_names;
 pub use checks::{isolation_name, parse_isolation};
 pub use encoding::Encoding;
 pub use file::parse_options;
@@ -28,9 +30,11 @@ pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
 pub use stack::{SettingStack, SettingsMark};
 pub use units::Unit;
 
+use crate::replication::Confirmation;
 use crate::session::{Severity, TransactionModes};
 
-const CONFIG_FILE: &str = "postgresql.conf";
+/// In the order in which they are read. Programs write the second.
+pub const CONFIG_FILES: [&str; 2] = ["postgresql.conf", "postgresql.auto.conf"];
 
 /// Where a value came from, as `pg_settings.source` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +104,8 @@ pub struct Settings {
     /// Equal for two values of `Settings` under which a statement binds and plans alike.
     pub plan_fingerprint: u64,
     pub synchronous_commit: bool,
+    /// What a commit waits for from synchronous standbys.
+    pub standby_confirmation: Option<Confirmation>,
     pub fsync: bool,
     pub default_modes: TransactionModes,
     pub statement_timeout: Option<Duration>,
@@ -118,12 +124,13 @@ pub struct Settings {
     custom: BTreeMap<String, Arc<str>>,
 }
 
-static CATEGORIES: [(&str, &[Parameter]); 8] = [
+static CATEGORIES: [(&str, &[Parameter]); 9] = [
     ("Server", table::SERVER),
     ("Autovacuum", table::AUTOVACUUM),
     ("Transactions", table::TRANSACTIONS),
     ("Queries", table::QUERIES),
     ("Client", table::CLIENT),
+    ("Backup and replication", replication::PARAMETERS),
     ("Facts", table::FACTS),
     ("Without effect", inert::IGNORED),
     ("Fixed at their defaults", inert::PINNED),
@@ -168,19 +175,10 @@ impl Settings {
         settings
     }
 
-    /// The defaults, overridden by the folder's `postgresql.conf` if it has one, and then by `given`.
+    /// The defaults, overridden by those of [`CONFIG_FILES`] that the folder has, and then by `given`.
     pub fn load(disk: &dyn Disk, given: &[(String, String)]) -> Result<Settings> {
         let mut settings = Settings::defaults();
-        let file = match disk.read(CONFIG_FILE) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            other => other.map_err(|error| error!(CONFIG_FILE_ERROR, "could not read {CONFIG_FILE}: {error}"))?,
-        };
-        let text = String::from_utf8(file)
-            .map_err(|error| error!(CONFIG_FILE_ERROR, "{CONFIG_FILE} is not UTF-8: {error}"))?;
-        for entry in file::parse_config(&text)? {
-            let place = || format!("{CONFIG_FILE}, line {}", entry.line);
-            settings.set(&entry.name, &entry.value, Source::File).map_err(|error| error.with_context(place()))?;
-        }
+        CONFIG_FILES.iter().try_for_each(|name| settings.read_file(disk, name))?;
         for (name, value) in given {
             settings.set(name, value, Source::CommandLine)?;
         }
@@ -188,6 +186,20 @@ impl Settings {
             settings.set("wal_writer_delay", "100ms", Source::Override)?;
         }
         Ok(settings)
+    }
+
+    fn read_file(&mut self, disk: &dyn Disk, name: &str) -> Result<()> {
+        let file = match disk.read(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            other => other.map_err(|error| error!(CONFIG_FILE_ERROR, "could not read {name}: {error}"))?,
+        };
+        let text =
+            String::from_utf8(file).map_err(|error| error!(CONFIG_FILE_ERROR, "{name} is not UTF-8: {error}"))?;
+        for entry in file::parse_config(name, &text)? {
+            let place = || format!("{name}, line {}", entry.line);
+            self.set(&entry.name, &entry.value, Source::File).map_err(|error| error.with_context(place()))?;
+        }
+        Ok(())
     }
 
     /// Changes one setting, or on an error none.
@@ -273,6 +285,20 @@ impl Settings {
     pub fn real(&self, name: &str) -> f64 {
         let value = self.value(find(name).expect("the caller names a built-in setting"));
         value.real() + value.integer() as f64
+    }
+
+    /// The same for a setting in which -1 means no limit.
+    pub fn limit(&self, name: &str) -> Option<u64> {
+        self.value(find(name)?).integer().try_into().ok()
+    }
+
+    /// The same for a setting in which the empty text means none.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.show(name).filter(|text| !text.is_empty())
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.show(name).is_some_and(|value| value == "on")
     }
 }
 

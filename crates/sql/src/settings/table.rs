@@ -102,7 +102,7 @@ pub(super) static AUTOVACUUM: &[Parameter] = &[
 #[rustfmt::skip]
 pub(super) static TRANSACTIONS: &[Parameter] = &[
     Parameter::new("synchronous_commit", Kind::Choice(&["local", "remote_write", "remote_apply", "on", "off"]), "on", "Whether COMMIT waits for the log to reach the disk.")
-        .apply(store!(synchronous_commit, |value: &Setting| value.text() != "off")),
+        .apply(checks::synchronous_commit),
     Parameter::new("default_transaction_isolation", ISOLATION, "read committed", "Isolation level of new transactions.")
         .apply(checks::default_isolation),
     Parameter::new("default_transaction_read_only", Kind::Bool, "off", "Whether new transactions are read-only.").reported()
@@ -179,6 +179,7 @@ pub(super) static FACTS: &[Parameter] = &[
     fact("server_version_num", count(180_000, 180_000), "180000", "server_version as a number."),
     fact("server_encoding", Kind::Text, "UTF8", "Character set of stored text.").reported(),
     fact("data_directory", Kind::Text, "", "The data folder."),
+    fact("data_directory_mode", Kind::Text, "0700", "Permissions of the data folder."),
     fact("integer_datetimes", Kind::Bool, "on", "Times are whole microseconds.").reported(),
     fact("in_hot_standby", Kind::Bool, "off", "Whether the server is a standby.").reported(),
     fact("is_superuser", Kind::Bool, "on", "Whether the user is a superuser.").reported(),

@@ -44,7 +44,7 @@ pub(crate) struct Autovacuum {
 
 impl Autovacuum {
     pub fn start(server: &Arc<Server>) -> Result<()> {
-        if server.settings().show("autovacuum").is_some_and(|value| value == "on") {
+        if server.settings().is_on("autovacuum") {
             let own = server.clone();
             let task = task::spawn("autovacuum", move || own.autovacuum.run(&own));
             let task = task.map_err(|cause| error!(INSUFFICIENT_RESOURCES, "could not start autovacuum: {cause}"))?;

@@ -91,6 +91,7 @@ fn activity(cx: &mut Context) -> Result<Rows> {
         let (state, wait) = match activity.state {
             BackendState::Active => ("active", waits.get(&backend.pid).map(|&tag| ("Lock", locks::lock_type(cx, tag)))),
             BackendState::Sleeping => ("active", Some(("Timeout", "PgSleep"))),
+            BackendState::AwaitingStandbys => ("active", Some(("IPC", "SyncRep"))),
             BackendState::Idle => ("idle", reading),
             BackendState::IdleInTransaction => ("idle in transaction", reading),
             BackendState::IdleInFailedTransaction => ("idle in transaction (aborted)", reading),
@@ -118,7 +119,7 @@ fn activity(cx: &mut Context) -> Result<Rows> {
             Value::Null,
             Value::Null,
             activity.text.into(),
-            "client backend".into(),
+            if backend.is_replication { "walsender" } else { "client backend" }.into(),
         ]
     };
     Ok(cx.server.backends().iter().map(|backend| row(backend)).collect())

@@ -3,6 +3,7 @@
 use surety_engine::{Holder, LockTag, Lsn, PreparedInfo};
 use surety_types::{Interval, Oid, Result, Type, Value, bail, datetime};
 
+use super::replication::require_no_recovery;
 use super::{Rows, SCHEMA, count, name_of, timestamp, void, xid};
 use crate::ir::{SystemFunction as Function, SystemView as View};
 use crate::session::{Context, EngineResult, mode_name, now, outcome_name};
@@ -10,11 +11,12 @@ use crate::session::{Context, EngineResult, mode_name, now, outcome_name};
 const DAY_MICROS: i64 = 86_400_000_000;
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new("pg_current_wal_insert_lsn", &[], Type::PG_LSN, |cx, _| Ok(lsn(cx.server.engine.insert_lsn()))),
+    Function::new("pg_current_wal_insert_lsn", &[], Type::PG_LSN, |cx, _| {
+        require_no_recovery(cx).map(|()| lsn(cx.server.engine.insert_lsn()))
+    }),
     Function::new("pg_current_wal_flush_lsn", &[], Type::PG_LSN, flush_lsn),
     // The log is written and flushed in one step.
     Function::new("pg_current_wal_lsn", &[], Type::PG_LSN, flush_lsn),
-    Function::new("pg_is_in_recovery", &[], Type::BOOL, |_, _| Ok(false.into())),
     Function::new("pg_current_xact_id", &[], Type::XID8, |cx, _| {
         Ok(Value::Unsigned(cx.engine.assign_txn_id().sql()?.0))
     })
@@ -38,12 +40,12 @@ pub static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn lsn(position: Lsn) -> Value {
+pub(super) fn lsn(position: Lsn) -> Value {
     Value::Unsigned(position.0)
 }
 
 fn flush_lsn(cx: &mut Context, _: &[Value]) -> Result<Value> {
-    Ok(lsn(cx.server.engine.flush_lsn()))
+    require_no_recovery(cx).map(|()| lsn(cx.server.engine.flush_lsn()))
 }
 
 fn wait_durable(cx: &Context, position: Lsn) -> Result<Value> {

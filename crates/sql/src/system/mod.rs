@@ -4,6 +4,7 @@ mod activity;
 mod commit;
 mod connection;
 mod locks;
+mod replication;
 mod zones;
 
 use std::collections::BTreeMap;
@@ -19,14 +20,14 @@ const SCHEMA: &str = "pg_catalog";
 type Rows = Vec<Vec<Value>>;
 
 pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
-    [activity::FUNCTIONS, commit::FUNCTIONS, connection::FUNCTIONS, locks::FUNCTIONS]
+    [activity::FUNCTIONS, commit::FUNCTIONS, connection::FUNCTIONS, locks::FUNCTIONS, replication::FUNCTIONS]
         .into_iter()
         .flatten()
         .chain(crate::pg_catalog::functions())
 }
 
 pub fn all_views() -> impl Iterator<Item = &'static SystemView> {
-    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS, zones::VIEWS]
+    [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS, replication::VIEWS, zones::VIEWS]
         .into_iter()
         .flatten()
         .chain(crate::pg_catalog::views())

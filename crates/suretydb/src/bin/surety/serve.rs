@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use surety_os::RealDisk;
-use surety_server::{Listeners, Service};
+use surety_server::{Listeners, Service, replication};
 use surety_sql::session::Server;
 use surety_sql::settings::{Settings, Source};
 use surety_types::{Result, bail, error};
@@ -39,11 +39,12 @@ pub fn run(Arguments { folder, port, settings: mut given }: Arguments) -> Result
     let mut settings = Settings::load(&disk, &given)?;
     settings.set("data_directory", &path.to_string_lossy(), Source::Override)?;
     let listeners = Listeners::from_settings(&settings)?;
+    let links = replication::links(&settings, &path)?;
     allow_many_files();
 
     tracing::info!("Surety {} is opening {path:?}", env!("CARGO_PKG_VERSION"));
     // Until the handlers are in place a signal ends the process, which is safe at any point of recovery.
-    let server = Server::start(Arc::new(disk), settings, |_| {})?;
+    let server = Server::start(Arc::new(disk), settings, links, |_| {})?;
     let served = serve(&server, &listeners);
     served.and(server.close()).inspect(|()| tracing::info!("stopped cleanly"))
 }

@@ -1,0 +1,232 @@
+//! The replication connections, what their receivers have confirmed, and the commits that wait for that.
+//!
+//! A commit that waits is durable here already, and cannot be undone. If its wait is cut short, its client is told
+//! that the outcome is unknown: success is reported only for what the synchronous standbys hold.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use surety_engine::Lsn;
+use surety_types::{Result, bail, error};
+
+use super::quorum::Quorum;
+use super::recovery::invalid;
+use crate::session::{Backend, BackendState, Connection, Context, Server, now};
+use crate::settings::Settings;
+
+/// The most moments of sending that are kept for each receiver, to tell its lag.
+const SAMPLES_MAX: usize = 1024;
+
+/// What a standby has done with log. It indexes arrays of three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirmation {
+    Write,
+    Flush,
+    Apply,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Startup,
+    Backup,
+    Catchup,
+    Streaming,
+}
+
+/// One replication connection, as `pg_stat_replication` shows it. Position zero means none.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub phase: Phase,
+    pub sent: Lsn,
+    pub confirmed: [Lsn; 3],
+    pub lag_micros: [Option<i64>; 3],
+    pub replied_at: Option<i64>,
+    pub priority: Option<usize>,
+    /// Positions that were sent and are not confirmed in every way, each with its time.
+    samples: VecDeque<(Lsn, i64)>,
+}
+
+#[derive(Default)]
+struct State {
+    senders: BTreeMap<i32, (Arc<Backend>, Progress)>,
+    /// How far the synchronous standbys have come.
+    reached: [Lsn; 3],
+    waiters: [BTreeMap<(Lsn, i32), Arc<Backend>>; 3],
+}
+
+pub struct Senders {
+    quorum: Option<Quorum>,
+    most: usize,
+    is_draining: AtomicBool,
+    state: Mutex<State>,
+}
+
+impl State {
+    /// The process ids of the senders whose standbys count at this moment.
+    fn synchronous(&self, quorum: &Quorum) -> Vec<i32> {
+        let is_ready = |progress: &Progress| {
+            progress.phase == Phase::Streaming && progress.confirmed[Confirmation::Flush as usize] > Lsn(0)
+        };
+        let ready = self.senders.iter().filter(|(_, (_, progress))| is_ready(progress));
+        let mut ranked: Vec<_> = ready.filter_map(|(&pid, (_, progress))| Some((progress.priority?, pid))).collect();
+        ranked.sort_unstable();
+        ranked.into_iter().take(if quorum.is_any { usize::MAX } else { quorum.needed }).map(|(_, pid)| pid).collect()
+    }
+
+    fn release(&mut self, quorum: &Quorum) {
+        let pids = self.synchronous(quorum);
+        for (level, waiters) in self.waiters.iter().enumerate() {
+            let positions = pids.iter().map(|pid| self.senders[pid].1.confirmed[level]).collect();
+            if let Some(reached) = quorum.reached(positions).filter(|&reached| reached > self.reached[level]) {
+                self.reached[level] = reached;
+                waiters.range(..=(reached, i32::MAX)).for_each(|(_, backend)| backend.wake());
+            }
+        }
+    }
+}
+
+impl Senders {
+    pub(super) fn new(settings: &Settings) -> Result<Senders> {
+        const NAME: &str = "synchronous_standby_names";
+        let quorum = settings.text(NAME).map(|text| Quorum::parse(&text).ok_or_else(|| invalid(NAME, &text)));
+        let (quorum, most) = (quorum.transpose()?, settings.integer("max_wal_senders") as usize);
+        Ok(Senders { quorum, most, is_draining: AtomicBool::new(false), state: Mutex::default() })
+    }
+
+    /// Each sender, with its `sync_state`.
+    pub fn list(&self) -> Vec<(Arc<Backend>, Progress, &'static str)> {
+        let state = self.state.lock();
+        let synchronous = self.quorum.as_ref().map(|quorum| state.synchronous(quorum)).unwrap_or_default();
+        let describe = |(backend, progress): &(Arc<Backend>, Progress)| {
+            let role = match self.quorum.as_ref().filter(|_| progress.priority.is_some()) {
+                None => "async",
+                Some(_) if !synchronous.contains(&backend.pid) => "potential",
+                Some(quorum) if quorum.is_any => "quorum",
+                Some(_) => "sync",
+            };
+            (backend.clone(), progress.clone(), role)
+        };
+        state.senders.values().map(describe).collect()
+    }
+
+    /// Whether every receiver that takes log has written it up to `end`.
+    pub(super) fn have_written(&self, end: Lsn) -> bool {
+        self.state.lock().senders.values().all(|(_, progress)| {
+            matches!(progress.phase, Phase::Startup | Phase::Backup)
+                || progress.confirmed[Confirmation::Write as usize] >= end
+        })
+    }
+
+    pub(super) fn ask_for_reports(&self) {
+        self.is_draining.store(true, SeqCst);
+        self.state.lock().senders.values().for_each(|(backend, _)| backend.ring());
+    }
+}
+
+/// Waits until the synchronous standbys, if there are any, have confirmed the log up to `end`.
+#[inline]
+pub fn await_standbys(cx: &Context, level: Option<Confirmation>, end: impl FnOnce() -> Option<Lsn>) -> Result<()> {
+    match level.filter(|_| cx.server.replication.senders.quorum.is_some()).and_then(|level| Some((level, end()?))) {
+        Some((level, end)) => wait(cx, level as usize, end),
+        None => Ok(()),
+    }
+}
+
+fn wait(cx: &Context, level: usize, end: Lsn) -> Result<()> {
+    let state = &cx.server.replication.senders.state;
+    let is_reached = || state.lock().reached[level] >= end;
+    state.lock().waiters[level].insert((end, cx.pid()), cx.backend.clone());
+    cx.backend.activity.lock().state = BackendState::AwaitingStandbys;
+    let outcome = cx.wait_for(None, || is_reached().then_some(()));
+    cx.backend.activity.lock().state = BackendState::Active;
+    state.lock().waiters[level].remove(&(end, cx.pid()));
+    match outcome {
+        Err(cause) if !is_reached() => {
+            Err(error!(TRANSACTION_RESOLUTION_UNKNOWN, "the wait for synchronous replication was cut short: {cause}")
+                .with_detail("The work is durable on this server, but a standby may not have it."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A replication connection's place among the senders, until it is dropped.
+pub struct Sender {
+    server: Arc<Server>,
+    pid: i32,
+}
+
+impl Sender {
+    pub fn register(connection: &Connection) -> Result<Sender> {
+        let cx = connection.context();
+        let (senders, application) = (&cx.server.replication.senders, cx.show_setting("application_name")?);
+        let priority = senders.quorum.as_ref().and_then(|quorum| quorum.priority(&application));
+        let mut state = senders.state.lock();
+        if state.senders.len() >= senders.most {
+            bail!(
+                TOO_MANY_CONNECTIONS,
+                "number of requested standby connections exceeds \"max_wal_senders\" (currently {})",
+                senders.most
+            );
+        }
+        state.senders.insert(cx.pid(), (cx.backend.clone(), Progress { priority, ..Progress::default() }));
+        Ok(Sender { server: cx.server.clone(), pid: cx.pid() })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State, i32)) {
+        let senders = &self.server.replication.senders;
+        let mut state = senders.state.lock();
+        change(&mut state, self.pid);
+        if let Some(quorum) = &senders.quorum {
+            state.release(quorum);
+        }
+    }
+
+    fn update(&self, update: impl FnOnce(&mut Progress)) {
+        self.change(|state, pid| update(&mut state.senders.get_mut(&pid).expect("only a drop removes it").1));
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.update(|progress| progress.phase = phase);
+    }
+
+    pub fn note_sent(&self, end: Lsn) {
+        let time = now();
+        self.update(|progress| {
+            progress.sent = end;
+            if progress.samples.len() == SAMPLES_MAX {
+                progress.samples.pop_back();
+            }
+            progress.samples.push_back((end, time));
+        });
+    }
+
+    /// Takes a receiver's report, in the order of [`Confirmation`].
+    pub fn note_confirmed(&self, confirmed: [Lsn; 3]) {
+        let time = now();
+        self.update(|progress| {
+            let is_idle = progress.confirmed == confirmed && progress.samples.is_empty();
+            for (level, lag) in progress.lag_micros.iter_mut().enumerate() {
+                let first_new = progress.samples.partition_point(|&(end, _)| end <= progress.confirmed[level]);
+                let sample = progress.samples.get(first_new).filter(|(end, _)| *end <= confirmed[level]);
+                *lag = sample.map(|(_, sent_at)| time - sent_at).or(*lag).filter(|_| !is_idle);
+            }
+            let slowest = confirmed.into_iter().filter(|&end| end > Lsn(0)).min().unwrap_or_default();
+            progress.samples.drain(..progress.samples.partition_point(|&(end, _)| end <= slowest));
+            (progress.confirmed, progress.replied_at) = (confirmed, Some(time));
+        });
+    }
+
+    /// Whether the server is stopping, and waits to hear that the receiver has all of the log.
+    pub fn is_draining(&self) -> bool {
+        self.server.replication.senders.is_draining.load(SeqCst)
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        self.change(|state, pid| drop(state.senders.remove(&pid)));
+    }
+}
