@@ -72,3 +72,16 @@ pub fn parse_type_name(text: &str) -> Result<ast::TypeName> {
 pub fn is_restricted_keyword(word: &str) -> bool {
     rupg_sql::keyword(word).is_some_and(|keyword| keyword.category != rupg_sql::Category::Unreserved)
 }
+
+/// Each keyword, with the letter that PostgreSQL gives its category, and whether it can be a column's label without AS.
+pub fn keywords() -> impl Iterator<Item = (&'static str, char, bool)> {
+    rupg_sql::keywords().iter().map(|keyword| {
+        let category = match keyword.category {
+            rupg_sql::Category::Unreserved => 'U',
+            rupg_sql::Category::ColumnName => 'C',
+            rupg_sql::Category::TypeFuncName => 'T',
+            rupg_sql::Category::Reserved => 'R',
+        };
+        (keyword.name, category, keyword.bare_label)
+    })
+}

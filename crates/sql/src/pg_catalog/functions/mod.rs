@@ -3,12 +3,14 @@
 mod definitions;
 mod names;
 mod privileges;
+mod properties;
 mod routines;
 mod sequences;
 mod sizes;
 
 use surety_types::{Rows, Value};
 
+pub(super) use self::properties::is_updatable;
 use crate::ir::SystemFunction;
 
 /// PostgreSQL's number for the one encoding of every database.
@@ -19,6 +21,7 @@ pub fn functions() -> impl Iterator<Item = &'static SystemFunction> {
         definitions::FUNCTIONS,
         names::FUNCTIONS,
         privileges::FUNCTIONS,
+        properties::FUNCTIONS,
         routines::FUNCTIONS,
         sequences::FUNCTIONS,
         sizes::FUNCTIONS,

@@ -37,6 +37,7 @@ pub(super) static FUNCTIONS: &[F] = with_questions! {
     "has_schema_privilege" Schema SCHEMA,
     "has_database_privilege" Database DATABASE,
     "has_type_privilege" Type USAGE,
+    "has_function_privilege" Function EXECUTE,
     "pg_has_role" Role ROLE,
     ;
     F::new("acldefault", &[Type::CHAR, OID], Type::ACLITEM.array(), default_privileges).stable(),
@@ -47,6 +48,7 @@ const COLUMN: &[&str] = &["SELECT", "INSERT", "UPDATE", "REFERENCES"];
 const SEQUENCE: &[&str] = &["USAGE", "SELECT", "UPDATE"];
 const SCHEMA: &[&str] = &["CREATE", "USAGE"];
 const DATABASE: &[&str] = &["CREATE", "CONNECT", "TEMPORARY", "TEMP"];
+const EXECUTE: &[&str] = &["EXECUTE"];
 const USAGE: &[&str] = &["USAGE"];
 const ROLE: &[&str] = &["MEMBER", "USAGE", "SET"];
 
@@ -55,6 +57,7 @@ enum Subject {
     Schema,
     Database,
     Type,
+    Function,
     Role,
 }
 
@@ -62,6 +65,7 @@ fn find(cx: &Context, subject: Subject, name: &str) -> Result<Oid> {
     match subject {
         Subject::Relation => catalog::reg_oid(cx, Kind::RegClass, name),
         Subject::Type => catalog::reg_oid(cx, Kind::RegType, name),
+        Subject::Function => catalog::reg_oid(cx, Kind::RegProcedure, name),
         Subject::Schema => catalog::schema(cx, name),
         Subject::Role => catalog::role(cx, name),
         Subject::Database => {
@@ -84,6 +88,7 @@ fn answer(cx: &Context, args: &[Value], roles: usize, subject: Subject, known: &
     let exists = match (&args[roles], subject) {
         (Value::Text(name), subject) => find(cx, subject, name.as_str()).map(|_| true)?,
         (oid, Subject::Type) if surety_types::Context::type_by_oid(cx, oid.oid()).is_some() => true,
+        (oid, Subject::Function) => catalog::reg_name(cx, Kind::RegProc, oid.oid()).is_some(),
         (oid, _) => !cx.catalog.name(oid.oid()).is_empty() || system_relation(oid.oid()).is_some(),
     };
     Ok(exists.then_some(true).into())

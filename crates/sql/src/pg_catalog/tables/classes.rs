@@ -197,7 +197,8 @@ relations! { "pg_catalog";
         relfilenode: OID = if let Class::Stored(relation) = &class { relation.file().map_or(0, |file| file.0 as u32) } else { 0 },
         reltablespace: OID = 0,
         relpages: INT4 = class.table().and_then(|table| table.statistics.as_ref()).map_or(0, |found| found.pages as i32),
-        reltuples: FLOAT4 = class.base_table(cx).and_then(|table| Some(table.statistics.as_ref()?.rows as f32)).unwrap_or(-1.0),
+        reltuples: FLOAT4 = class.base_table(cx).and_then(|table| Some(table.statistics.as_ref()?.rows as f32))
+            .unwrap_or(if class.kind() == 'i' { 0.0 } else { -1.0 }),
         relallvisible: INT4 = 0,
         relallfrozen: INT4 = 0,
         reltoastrelid: OID = 0,

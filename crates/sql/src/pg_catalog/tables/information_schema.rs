@@ -18,15 +18,13 @@ fn yes_no(answer: bool) -> &'static str {
 }
 
 fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
-    Ok(yes_no(match class {
-        Class::Stored(Relation::View(view)) => {
-            match crate::catalog::open(cx, view.oid, crate::catalog::LockMode::AccessShare)? {
-                Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view)?,
-                _ => false,
-            }
-        }
-        _ => class.table().is_some(),
-    }))
+    crate::pg_catalog::functions::is_updatable(cx, class.oid()).map(yes_no)
+}
+
+/// The most bytes that a value of a string type takes.
+pub fn character_bytes(ty: Type) -> Option<usize> {
+    matches!(ty.kind(), Kind::Text | Kind::Varchar | Kind::Bpchar)
+        .then(|| ty.max_characters().map_or(VALUE_BYTES, |length| length * CHARACTER_BYTES))
 }
 
 fn tables_and_views(cx: &Context, focus: Focus) -> Vec<Class> {
@@ -47,7 +45,7 @@ fn data_type(cx: &Context, ty: Type) -> String {
 }
 
 /// A numeric type's precision, the radix that it is counted in, and its scale.
-fn numeric_facts(ty: Type) -> (Option<i32>, Option<i32>, Option<i32>) {
+pub fn numeric_facts(ty: Type) -> (Option<i32>, Option<i32>, Option<i32>) {
     match ty.kind() {
         Kind::Int2 | Kind::Int4 | Kind::Int8 => (Some(i32::from(ty.length()) * 8), Some(2), Some(0)),
         Kind::Float4 => (Some(24), Some(2), None),
@@ -60,7 +58,7 @@ fn numeric_facts(ty: Type) -> (Option<i32>, Option<i32>, Option<i32>) {
     }
 }
 
-fn datetime_precision(ty: Type) -> Option<u32> {
+pub fn datetime_precision(ty: Type) -> Option<u32> {
     match ty.kind() {
         Kind::Date => Some(0),
         Kind::Time | Kind::TimeTz | Kind::Timestamp | Kind::TimestampTz | Kind::Interval => {
@@ -165,8 +163,7 @@ relations! { "information_schema";
         is_nullable: VARCHAR = yes_no(!column.not_null),
         data_type: VARCHAR = data_type(cx, column.ty),
         character_maximum_length: INT4 = column.ty.max_characters().filter(|_| !column.ty.is_array()),
-        character_octet_length: INT4 = matches!(column.ty.kind(), Kind::Text | Kind::Varchar | Kind::Bpchar)
-            .then(|| column.ty.max_characters().map_or(VALUE_BYTES, |length| length * CHARACTER_BYTES)),
+        character_octet_length: INT4 = character_bytes(column.ty),
         numeric_precision: INT4 = numeric_facts(column.ty).0,
         numeric_precision_radix: INT4 = numeric_facts(column.ty).1,
         numeric_scale: INT4 = numeric_facts(column.ty).2,
@@ -243,7 +240,7 @@ relations! { "information_schema";
         domain_name: NAME = &domain.name,
         data_type: VARCHAR = data_type(cx, domain.value.ty),
         character_maximum_length: INT4 = domain.value.ty.max_characters(),
-        character_octet_length: INT4 = domain.value.ty.max_characters().map(|length| length * CHARACTER_BYTES),
+        character_octet_length: INT4 = character_bytes(domain.value.ty),
         character_set_catalog: NAME, character_set_schema: NAME, character_set_name: NAME,
         collation_catalog: NAME, collation_schema: NAME, collation_name: NAME = domain.value.collation.as_ref(),
         numeric_precision: INT4 = numeric_facts(domain.value.ty).0,

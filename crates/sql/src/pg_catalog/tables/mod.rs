@@ -33,11 +33,12 @@ mod builtin;
 mod classes;
 mod cluster;
 mod dependencies;
-mod information_schema;
+pub(super) mod information_schema;
 mod summaries;
 mod types;
+mod usage;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use surety_types::{Oid, Result, Value};
 
@@ -127,11 +128,26 @@ impl Focus<'_> {
 
 fn definitions() -> impl Iterator<Item = &'static Definition> {
     let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
-    groups.into_iter().chain([information_schema::VIEWS]).flatten()
+    groups.into_iter().chain([information_schema::VIEWS, usage::VIEWS]).flatten()
 }
 
+/// Relations that have the rows of another, since there is one role and the system's tables have no files.
+const SYNONYMS: [(&str, &str); 5] = [
+    ("pg_stat_all_tables", "pg_stat_user_tables"),
+    ("pg_stat_all_indexes", "pg_stat_user_indexes"),
+    ("pg_statio_all_tables", "pg_statio_user_tables"),
+    ("pg_shadow", "pg_user"),
+    ("role_table_grants", "table_privileges"),
+];
+
 pub fn views() -> impl Iterator<Item = &'static SystemView> {
-    definitions().map(|definition| &definition.view).chain(absent::VIEWS)
+    static COPIES: LazyLock<Vec<SystemView>> = LazyLock::new(|| {
+        let copy = |&(name, original): &(&'static str, &str)| {
+            definitions().find(|found| found.view.name == original).map(|found| SystemView { name, ..found.view })
+        };
+        SYNONYMS.iter().filter_map(copy).collect()
+    });
+    definitions().map(|definition| &definition.view).chain(absent::VIEWS).chain(COPIES.iter())
 }
 
 /// The types of system columns, by one-word names. A plural is an array.

@@ -132,4 +132,21 @@ relations! { "pg_catalog";
         autoanalyze_count: INT8 = activity.analyses[1].count as i64,
         total_vacuum_time: FLOAT8, total_autovacuum_time: FLOAT8, total_analyze_time: FLOAT8, total_autoanalyze_time: FLOAT8,
     }
+
+    pg_stat_user_indexes(cx, focus by relid, indexrelid, relname) for (table, index) in indexes(cx, focus) => {
+        relid: OID = table.oid,
+        indexrelid: OID = index.oid,
+        schemaname: NAME = cx.catalog.name(table.schema),
+        relname: NAME = &table.name,
+        indexrelname: NAME = &index.name,
+        idx_scan: INT8, last_idx_scan: TIMESTAMPTZ, idx_tup_read: INT8, idx_tup_fetch: INT8,
+    }
+
+    pg_statio_user_tables(cx, focus by relid, relname) for table in tables(cx, focus) => {
+        relid: OID = table.oid,
+        schemaname: NAME = cx.catalog.name(table.schema),
+        relname: NAME = &table.name,
+        heap_blks_read: INT8, heap_blks_hit: INT8, idx_blks_read: INT8, idx_blks_hit: INT8,
+        toast_blks_read: INT8, toast_blks_hit: INT8, tidx_blks_read: INT8, tidx_blks_hit: INT8,
+    }
 }
