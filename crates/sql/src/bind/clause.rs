@@ -11,6 +11,8 @@ pub enum ExprUse {
     /// The USING of ALTER COLUMN TYPE.
     AlterUsing,
     CopyWhere,
+    /// Over the old row and the new one.
+    TriggerWhen,
     ExecuteArgument,
 }
 
@@ -24,6 +26,7 @@ impl ExprUse {
             ExprUse::IndexPredicate => "index predicate",
             ExprUse::AlterUsing => "transform expression",
             ExprUse::CopyWhere => "COPY FROM WHERE condition",
+            ExprUse::TriggerWhen => "trigger WHEN condition",
             ExprUse::ExecuteArgument => "EXECUTE parameter",
         }
     }
@@ -32,6 +35,7 @@ impl ExprUse {
     pub(super) fn condition(self) -> Option<&'static str> {
         match self {
             ExprUse::Check => Some("CHECK"),
+            ExprUse::TriggerWhen => Some("WHEN"),
             ExprUse::IndexPredicate | ExprUse::CopyWhere => Some("WHERE"),
             _ => None,
         }

@@ -267,7 +267,12 @@ impl<'a> Binder<'a> {
         convert: impl FnOnce(&mut Self, Typed) -> Result<ir::Expr>,
     ) -> Result<ir::TableExpr> {
         self.levels.push(Level::new(Clause::Standalone(usage)));
-        if let Some(table) = table {
+        if let (Some(table), ExprUse::TriggerWhen) = (table, usage) {
+            for name in ["old", "new"] {
+                let (item, _) = self.table_item(table);
+                self.level().add(scope::Item { name: name.to_owned(), ..item });
+            }
+        } else if let Some(table) = table {
             let (item, _) = self.table_item(table);
             self.level().add(item);
         }

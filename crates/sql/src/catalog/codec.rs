@@ -158,12 +158,13 @@ structures! {
     RoleDef { oid, name }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, triggers, statistics }
     ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }
     ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
+    TriggerDef { oid, table, name, before, for_each_row, operations, columns, condition, function, args, timing, firing }
     ViewDef { oid, schema, name, owner, temporary, columns, options, query }
     SequenceDef { oid, schema, name, owner, persistence, ty, start, increment, min, max, cache, cycle, owned_by, counter }
     EnumDef { oid, schema, name, owner, labels }
@@ -213,14 +214,17 @@ macro_rules! choices {
 choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
+        14 Trigger(trigger),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
         11 Composite(composite), 20 Function(function), 12 Domain(domain)
     }
-    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 10 Function }
+    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 10 Function }
     Language { 0 Sql, 1 PlPgSql }
     ParameterMode { 0 In, 1 Out, 2 InOut, 3 Variadic, 4 Table }
     Volatility { 0 Immutable, 1 Stable, 2 Volatile }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }
+    TriggerOperation { 0 Insert, 1 Delete, 2 Update, 3 Truncate }
+    Firing { 0 Origin, 1 Replica, 2 Always, 3 Never }
     OnCommit { 0 PreserveRows, 1 DeleteRows, 2 Drop }
     ColumnDefault { 0 None, 1 Expr(expr), 2 Identity { always, sequence }, 3 Generated { expr, stored } }
     IndexKey { 0 Column(column), 1 Expr(expr) }

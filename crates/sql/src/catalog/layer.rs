@@ -118,6 +118,7 @@ impl<'a> Layers<'a> {
         for referrer in self.referrers(table.oid) {
             match self.row(Key::definition(referrer)) {
                 Some(Object::Index(index)) if index.table == table.oid => table.indexes.push(index.clone()),
+                Some(Object::Trigger(trigger)) if trigger.table == table.oid => table.triggers.push(trigger.clone()),
                 Some(Object::Constraint(constraint)) => {
                     if constraint.table == table.oid {
                         table.constraints.push(constraint.clone());
@@ -130,6 +131,7 @@ impl<'a> Layers<'a> {
                 _ => {}
             }
         }
+        table.triggers.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(Object::Statistics(statistics)) = self.row(Key::statistics(table.oid)) {
             table.statistics = Some(statistics.clone());
         }

@@ -27,6 +27,7 @@ mod rows;
 mod shared;
 mod stored;
 mod table;
+mod trigger;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -47,6 +48,7 @@ pub use shared::*;
 pub use stored::*;
 pub use surety_engine::LockMode;
 pub use table::*;
+pub use trigger::*;
 
 /// One connection's view of the catalog. Its methods read memory only: they take no lock on any object, and never wait.
 pub struct Catalog {

@@ -130,6 +130,7 @@ pub enum Object {
     Table(Arc<TableDef>),
     Index(Arc<IndexDef>),
     Constraint(Arc<ConstraintDef>),
+    Trigger(Arc<super::TriggerDef>),
     View(Arc<ViewDef>),
     Sequence(Arc<SequenceDef>),
     Enum(Arc<EnumDef>),
@@ -158,6 +159,8 @@ pub enum NameClass {
     Type = 4,
     /// Its namespace is a table.
     Constraint = 5,
+    /// Its namespace is a table.
+    Trigger = 7,
     /// Overloads share a name, so the namespace of each is itself.
     Function = 10,
 }
@@ -228,6 +231,7 @@ impl Object {
             Object::Table(table) => (table.oid, NameClass::Relation, table.schema, &table.name),
             Object::Index(index) => (index.oid, NameClass::Relation, index.schema, &index.name),
             Object::Constraint(rule) => (rule.oid, NameClass::Constraint, rule.table, &rule.name),
+            Object::Trigger(trigger) => (trigger.oid, NameClass::Trigger, trigger.table, &trigger.name),
             Object::View(view) => (view.oid, NameClass::Relation, view.schema, &view.name),
             Object::Sequence(sequence) => (sequence.oid, NameClass::Relation, sequence.schema, &sequence.name),
             Object::Enum(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
@@ -307,6 +311,10 @@ impl Object {
                 ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index } => found.push(*index),
                 ConstraintKind::ForeignKey(key) => found.extend([key.parent, key.parent_index]),
             },
+            Object::Trigger(trigger) => {
+                found.push(trigger.function);
+                found.extend(trigger.condition.iter().flat_map(StoredExpr::references));
+            }
             Object::Sequence(sequence) => found.extend(sequence.owned_by.map(|(table, _)| table)),
             _ => {}
         }
@@ -321,6 +329,7 @@ impl Object {
         match self {
             Object::Table(_) | Object::Statistics(_) => [Some(key.oid), None],
             Object::Index(index) => [Some(index.table), None],
+            Object::Trigger(trigger) => [Some(trigger.table), None],
             Object::Constraint(constraint) => [Some(constraint.table), constraint.foreign_key().map(|key| key.parent)],
             _ => [None, None],
         }
@@ -364,12 +373,19 @@ macro_rules! into_object {
 
 into_object!(
     RoleDef => Role, DatabaseDef => Database, SchemaDef => Schema, IndexDef => Index, ConstraintDef => Constraint,
-    ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite, DomainDef => Domain
+    super::TriggerDef => Trigger, ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite, DomainDef => Domain
 );
 
 impl From<TableDef> for Object {
     fn from(table: TableDef) -> Object {
-        let bare = TableDef { indexes: vec![], constraints: vec![], referenced_by: vec![], statistics: None, ..table };
+        let bare = TableDef {
+            indexes: vec![],
+            constraints: vec![],
+            referenced_by: vec![],
+            triggers: vec![],
+            statistics: None,
+            ..table
+        };
         Object::Table(Arc::new(bare))
     }
 }

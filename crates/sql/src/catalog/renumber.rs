@@ -117,6 +117,11 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                     parameter.default.iter_mut().for_each(|expr| self.expr(expr));
                 }
             }
+            Object::Trigger(trigger) => {
+                let super::TriggerDef { oid, table, function, condition, .. } = Arc::make_mut(trigger);
+                self.oids([oid, table, function]);
+                condition.iter_mut().for_each(|condition| self.expr(condition));
+            }
             Object::Index(index) => self.index(Arc::make_mut(index)),
             Object::Constraint(constraint) => self.constraint(Arc::make_mut(constraint)),
             Object::Role(_) | Object::Database(_) | Object::Statistics(_) | Object::Comment(_) => {}

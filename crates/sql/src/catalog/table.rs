@@ -34,6 +34,8 @@ pub struct TableDef {
     pub constraints: Vec<Arc<ConstraintDef>>,
     /// The foreign keys that point at this table, its own included.
     pub referenced_by: Vec<Reference>,
+    /// In order of name.
+    pub triggers: Vec<Arc<super::TriggerDef>>,
     /// `None` until the first ANALYZE.
     pub statistics: Option<Arc<TableStatistics>>,
 }
@@ -293,6 +295,10 @@ impl TableDef {
 
     pub fn constraint(&self, name: &str) -> Option<&Arc<ConstraintDef>> {
         self.constraints.iter().find(|constraint| constraint.name == name)
+    }
+
+    pub fn trigger(&self, name: &str) -> Option<&Arc<super::TriggerDef>> {
+        self.triggers.iter().find(|trigger| trigger.name == name)
     }
 
     pub fn constraint_by_oid(&self, oid: Oid) -> Option<&Arc<ConstraintDef>> {

@@ -61,6 +61,7 @@ pub(super) fn table(
     cx.take_snapshot()?;
     let mut loader = Loader::new(cx, table, columns, options, filter)?;
     client.start_copy_in(options.format == Format::Binary, columns.len())?;
+    loader.writer.begin_inserts(cx)?;
     let client = std::cell::RefCell::new(client);
     let mut source = |buffer: &mut Vec<u8>| client.borrow_mut().copy_in(buffer);
     let mut input = Input::new(&mut source);
@@ -69,6 +70,7 @@ pub(super) fn table(
         _ => loader.load_lines(cx, &mut input, &mut |cx| cx.send_notices(*client.borrow_mut()))?,
     }
     input.discard_rest()?;
+    loader.writer.end_inserts(cx)?;
     exec::end_statement(cx)?;
     if loader.skipped > 0 && options.verbosity != Verbosity::Silent {
         let (count, rows) = (loader.skipped, if loader.skipped == 1 { "row was" } else { "rows were" });
@@ -132,8 +134,7 @@ impl<'a> Loader<'a> {
             self.row[*index] = default.eval(cx, &[])?;
         }
         if self.filter.as_ref().map_or(Ok(true), |filter| filter.eval(cx, &self.row).map(|value| value.is_true()))? {
-            self.writer.insert(cx, &mut self.row)?;
-            self.loaded += 1;
+            self.loaded += u64::from(self.writer.insert(cx, &mut self.row)?);
         }
         self.row.fill(Value::Null);
         Ok(())

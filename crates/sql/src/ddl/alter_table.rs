@@ -57,6 +57,7 @@ fn lock_mode(action: &AlterAction) -> LockMode {
         }
         AlterAction::AlterColumn { change: ColumnChange::SetStatistics(_), .. } => LockMode::ShareUpdateExclusive,
         AlterAction::AddConstraint(ast::Constraint { kind: Written::ForeignKey(_), .. }) => LockMode::ShareRowExclusive,
+        AlterAction::SetFiring(..) => LockMode::ShareRowExclusive,
         _ => LockMode::AccessExclusive,
     }
 }
@@ -86,6 +87,7 @@ fn action_name(action: &AlterAction) -> &'static str {
         AlterAction::SetOptions(_) => "SET",
         AlterAction::ResetOptions(_) => "RESET",
         AlterAction::Unchanged => "SET, ENABLE or DISABLE",
+        AlterAction::SetFiring(..) => "ENABLE or DISABLE TRIGGER",
         AlterAction::SetLogged(true) => "SET LOGGED",
         AlterAction::SetLogged(false) => "SET UNLOGGED",
     }
@@ -159,6 +161,7 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
         AlterAction::Owner(role) => rename::set_relation_owner(cx, oid, role),
         AlterAction::SetOptions(given) => change_options(cx, oid, |kind, old| options::set(kind, old, given)),
         AlterAction::ResetOptions(given) => change_options(cx, oid, |kind, old| options::reset(kind, old, given)),
+        AlterAction::SetFiring(which, firing) => super::trigger::set_firing(cx, oid, which, *firing),
         AlterAction::Unchanged => Ok(()),
         AlterAction::SetLogged(logged) => set_logged(cx, oid, *logged),
     }?;

@@ -26,7 +26,7 @@ pub(super) fn volatility(expr: &Expr) -> Volatility {
     worst
 }
 
-fn capture(
+pub(super) fn capture(
     cx: &mut Context,
     table: &TableDef,
     expr: &ast::Expr,

@@ -26,6 +26,7 @@ mod schema;
 mod sequence;
 mod template;
 mod temporary;
+mod trigger;
 mod truncate;
 mod types;
 mod view;
@@ -68,6 +69,8 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         Ddl::CreateIndex(create) => index::create(cx, create),
         Ddl::CreateFunction(create) => function::create(cx, create),
         Ddl::DropFunctions { names, if_exists, cascade } => function::remove(cx, names, *if_exists, *cascade),
+        Ddl::CreateTrigger(create) => trigger::create(cx, create),
+        Ddl::DropTrigger { table, name, if_exists } => trigger::remove(cx, table, name, *if_exists),
         Ddl::CreateView(create) => view::create(cx, create),
         Ddl::CreateSequence { name, persistence, if_not_exists, options } => {
             sequence::create(cx, name, *persistence, *if_not_exists, options)
@@ -100,6 +103,8 @@ fn tag(statement: &Ddl) -> String {
         }
         Ddl::DropFunctions { names, .. } => return format!("DROP {}", names[0].noun.to_uppercase()),
         Ddl::Comment { .. } => return "COMMENT".into(),
+        Ddl::CreateTrigger(_) => return "CREATE TRIGGER".into(),
+        Ddl::DropTrigger { .. } => return "DROP TRIGGER".into(),
         Ddl::Reindex { .. } => return "REINDEX".into(),
         Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
         Ddl::CreateSchema { .. } => ("CREATE", ObjectKind::Schema),
@@ -118,6 +123,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
             ast::Object::Function(name) => return format!("ALTER {}", name.noun.to_uppercase()),
+            ast::Object::Trigger { .. } => return "ALTER TRIGGER".into(),
             ast::Object::Named(kind, _) => ("ALTER", *kind),
             ast::Object::Column { .. } | ast::Object::Constraint { .. } => ("ALTER", ObjectKind::Table),
         },

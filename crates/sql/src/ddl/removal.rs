@@ -60,6 +60,9 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
         Some(Object::Function(function)) => format!("function {}", function.describe(cx)),
+        Some(Object::Trigger(trigger)) => {
+            format!("trigger {} on {}", trigger.name, describe(cx, Target::Object(trigger.table)))
+        }
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
         Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => format!("type {name}"),
         other => {
@@ -88,6 +91,11 @@ fn dependents_of_column(cx: &Context, table: &TableDef, column: usize) -> Vec<(T
     for referrer in cx.catalog.referrers(table.oid) {
         let bond = match &referrer {
             view if view.query().is_some_and(|query| query.columns_of(table.oid).any(|used| used == column)) => {
+                Bond::Use
+            }
+            Object::Trigger(trigger)
+                if trigger.table == table.oid && trigger.columns_read().any(|used| used == column) =>
+            {
                 Bond::Use
             }
             Object::Sequence(sequence) if sequence.owned_by == Some((table.oid, column)) => Bond::Part,
@@ -132,6 +140,7 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
             Object::Constraint(rule) if rule.table == oid || rule.own_index() == Some(oid) => {
                 found.push((whole, Bond::Part));
             }
+            Object::Trigger(trigger) if trigger.table == oid => found.push((whole, Bond::Part)),
             Object::Sequence(sequence) if sequence.schema != oid => found.push((whole, Bond::Part)),
             _ => found.push((whole, Bond::Use)),
         }
@@ -143,6 +152,7 @@ fn lock(cx: &mut Context, target: Target) -> Result<()> {
     let (Target::Object(oid) | Target::Column(oid, _) | Target::Default(oid, _)) = target;
     let tables = match cx.catalog.object(oid) {
         Some(Object::Index(index)) => [Some(index.table), None],
+        Some(Object::Trigger(trigger)) => [Some(trigger.table), None],
         Some(Object::Constraint(rule)) => [Some(rule.table), rule.foreign_key().map(|key| key.parent)],
         _ => [None, None],
     };

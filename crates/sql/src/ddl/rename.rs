@@ -35,6 +35,7 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
         Object::Domain(domain) => fields!(domain: name, schema, owner),
         Object::Function(function) => fields!(function: name, schema, owner),
         Object::Index(index) => fields!(index: name, schema),
+        Object::Trigger(trigger) => fields!(trigger: name),
         Object::Constraint(constraint) => fields!(constraint: name),
         Object::Role(_) | Object::Statistics(_) | Object::Comment(_) => {}
     }
@@ -87,6 +88,7 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
             let found = relation_of_kind(cx, kind, name, mode, if_exists)?;
             return found.map_or(Ok(()), |relation| rename_relation(cx, &relation, new));
         }
+        ast::Object::Trigger { table, name } => Object::Trigger(super::trigger::open_to_rename(cx, table, name, new)?),
         ast::Object::Column { relation, name } => {
             let found = names::relation_to_alter(cx, relation, MODE, if_exists)?;
             return found.map_or(Ok(()), |relation| rename_column(cx, relation, name, new));
@@ -242,6 +244,9 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
         },
         ast::Object::Constraint { table, name } => {
             Object::Constraint(constraint_of(&names::relation(cx, table, MODE)?, name)?)
+        }
+        ast::Object::Trigger { table, name } => {
+            Object::Trigger(super::trigger::find(&names::relation(cx, table, MODE)?, name)?)
         }
         ast::Object::Column { relation, name } => {
             let relation = names::relation(cx, relation, MODE)?;

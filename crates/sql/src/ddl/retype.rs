@@ -54,6 +54,11 @@ fn check_unused(cx: &Context, table: &TableDef, position: usize) -> Result<()> {
                 .with_detail(format!("Column \"{name}\" is used by generated column \"{}\".", other.name)));
         }
     }
+    if let Some(trigger) = table.triggers.iter().find(|trigger| trigger.columns_read().any(|used| used == position)) {
+        let trigger = removal::describe(cx, Target::Object(trigger.oid));
+        return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used in a trigger definition")
+            .with_detail(format!("{trigger} depends on column \"{name}\"")));
+    }
     for referrer in cx.catalog.referrers(table.oid) {
         if referrer.query().is_some_and(|query| uses(query, table.oid, &[position])) {
             let view = removal::describe(cx, Target::Object(referrer.oid()));

@@ -18,6 +18,7 @@ fn objects(cx: &Context, database: Oid) -> Vec<Object> {
     for object in &contents {
         if let Some(table) = cx.catalog.as_table(object.oid()) {
             found.extend(table.constraints.iter().cloned().map(Object::Constraint));
+            found.extend(table.triggers.iter().cloned().map(Object::Trigger));
         }
     }
     found.extend(contents);

@@ -35,13 +35,15 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
             cx.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{child}\""));
         }
     }
-    for table in &tables {
-        empty(cx, table)?;
-        for owned in sequence::owned_by(cx, table.oid).iter().filter(|_| restart_identity) {
-            sequence::restart(cx, owned.oid)?;
+    crate::exec::around_truncate(cx, &tables, |cx| {
+        for table in &tables {
+            empty(cx, table)?;
+            for owned in sequence::owned_by(cx, table.oid).iter().filter(|_| restart_identity) {
+                sequence::restart(cx, owned.oid)?;
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 pub(super) fn empty(cx: &mut Context, table: &TableDef) -> Result<()> {

@@ -15,7 +15,6 @@ mod hold;
 mod ops;
 mod run;
 mod table;
-mod triggers;
 
 use std::sync::Arc;
 
@@ -31,8 +30,7 @@ pub(crate) use self::hold::RowStore;
 use self::ops::{Builder, Measures, Producer};
 pub(crate) use self::ops::{current_version, like_range};
 use self::run::{Run, Shared};
-pub(crate) use self::table::{RowReader, TableWriter, build_index, fill_of, rewrite};
-pub(crate) use self::triggers::TriggerCall;
+pub(crate) use self::table::{RowReader, TableWriter, TriggerCall, around_truncate, build_index, fill_of, rewrite};
 use crate::plan::Plan;
 use crate::session::{Context, EngineResult};
 
@@ -69,6 +67,7 @@ impl Execution {
             parameters.get(..self.plan.parameters).ok_or_else(|| Error::internal("a parameter is missing"))?;
         self.registers[self.plan.columns.count()..].clone_from_slice(parameters);
         self.shared.snapshot = Some(cx.snapshot().clone());
+        cx.pending.in_use.extend(self.plan.tables());
         self.row_count = 0;
         root.open(&mut Run { cx, registers: &mut self.registers, shared: &mut self.shared })
     }
@@ -93,7 +92,10 @@ impl Execution {
     }
 
     /// Lets go of the snapshot, temporary files and large values.
-    pub fn stop(&mut self, _cx: &mut Context) {
+    pub fn stop(&mut self, cx: &mut Context) {
+        if self.shared.snapshot.is_some() {
+            self.plan.tables().for_each(|table| cx.pending.end_use(table));
+        }
         if let Some(root) = &mut self.root {
             root.close();
         }

@@ -60,6 +60,11 @@ impl Plan {
         matches!(self.root.node.op, Op::Modify(_)) || self.ctes.iter().any(|cte| cte.writes)
     }
 
+    /// The tables that it reads or writes.
+    pub fn tables(&self) -> impl Iterator<Item = surety_types::Oid> {
+        self.sizes.iter().map(|size| size.table.oid).chain(self.writes.iter().map(|(_, table)| table.oid))
+    }
+
     /// Whether planning again would pay: a table has outgrown the plan, or these values select far more or far fewer
     /// rows than those that it was made for.
     pub fn is_stale(&self, _cx: &mut Context, parameters: &[Value]) -> bool {

@@ -102,7 +102,6 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("default_tablespace", Kind::Text, ""),
     pinned("default_with_oids", Kind::Bool, "off"),
     pinned("temp_tablespaces", Kind::Text, ""),
-    pinned("session_replication_role", Kind::Choice(&["origin", "replica", "local"]), "origin"),
     pinned("timezone_abbreviations", Kind::Text, "Default"),
     pinned("lc_monetary", Kind::Text, "C"),
     pinned("lc_numeric", Kind::Text, "C"),

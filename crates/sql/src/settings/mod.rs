@@ -101,6 +101,7 @@ pub struct Settings {
     pub default_statistics_target: usize,
     /// Whether simple queries of one shape may share a plan.
     pub share_plans: bool,
+    pub is_replica: bool,
     /// Equal for two values of `Settings` under which a statement binds and plans alike.
     pub plan_fingerprint: u64,
     pub synchronous_commit: bool,

@@ -141,6 +141,8 @@ pub(super) static QUERIES: &[Parameter] = &[
         .apply(store!(default_statistics_target, |value: &Setting| value.integer() as usize)),
     Parameter::new("plan_cache_mode", Kind::Choice(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", "force_custom_plan plans each simple query afresh, with its literals.")
         .apply(store!(share_plans, |value: &Setting| value.text() != "force_custom_plan")),
+    Parameter::new("session_replication_role", Kind::Choice(&["origin", "replica", "local"]), "origin", "With replica, foreign keys and ordinary triggers do not run.")
+        .apply(store!(is_replica, |value: &Setting| value.text() == "replica")),
     switch!(enable_seqscan, "Lets the planner choose table scans."),
     switch!(enable_indexscan, "Lets the planner choose index scans."),
     switch!(enable_tidscan, "Lets the planner fetch rows by ctid."),

@@ -1,6 +1,6 @@
 //! Statements that change the catalog.
 
-use super::{CreateFunction, Expr, FunctionName, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeName};
+use super::{CreateTrigger, Firing, Triggers, CreateFunction, Expr, FunctionName, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
@@ -45,6 +45,12 @@ pub enum Ddl {
         names: Vec<FunctionName>,
         if_exists: bool,
         cascade: bool,
+    },
+    CreateTrigger(CreateTrigger),
+    DropTrigger {
+        table: QualifiedName,
+        name: String,
+        if_exists: bool,
     },
     /// Options: `as`, `increment`, `minvalue`, `maxvalue`, `start`, `restart`, `cache`, `cycle`, `owned_by`.
     CreateSequence {
@@ -150,6 +156,10 @@ pub enum Object {
     Function(FunctionName),
     Column {
         relation: QualifiedName,
+        name: String,
+    },
+    Trigger {
+        table: QualifiedName,
         name: String,
     },
     Constraint {
@@ -384,6 +394,7 @@ pub enum AlterAction {
     ResetOptions(Vec<NamedOption>),
     /// `SET LOGGED`, or `SET UNLOGGED`.
     SetLogged(bool),
+    SetFiring(Triggers, Firing),
     /// An action that asks for what is always so, such as `DISABLE ROW LEVEL SECURITY`.
     Unchanged,
 }

@@ -9,6 +9,7 @@ mod expr;
 mod query;
 mod routine;
 mod statement;
+mod trigger;
 
 pub use ddl::*;
 pub use dml::*;
@@ -16,6 +17,7 @@ pub use expr::*;
 pub use query::*;
 pub use routine::*;
 pub use statement::*;
+pub use trigger::*;
 
 use std::fmt;
 

@@ -9,6 +9,9 @@ use super::{list, malformed, node_as, options, refuse_if, required, role, string
 use crate::ast::{AlterAction, ColumnChange, OptionValue};
 
 pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
+    if let Some(action) = super::trigger::switch(command) {
+        return Ok(action);
+    }
     let name = || text(&command.name);
     let detail = || required(&command.def);
     let (if_exists, cascade) = (command.missing_ok, command.behavior == raw::DropBehavior::DROP_CASCADE);
@@ -32,13 +35,9 @@ pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
         Kind::AT_ResetRelOptions => AlterAction::ResetOptions(options(list(detail()?)?)?),
         Kind::AT_SetLogged => AlterAction::SetLogged(true),
         Kind::AT_SetUnLogged => AlterAction::SetLogged(false),
-        Kind::AT_DropCluster
-        | Kind::AT_DropOids
-        | Kind::AT_DisableRowSecurity
-        | Kind::AT_NoForceRowSecurity
-        | Kind::AT_EnableTrigAll
-        | Kind::AT_EnableTrigUser
-        | Kind::AT_DisableTrigUser => AlterAction::Unchanged,
+        Kind::AT_DropCluster | Kind::AT_DropOids | Kind::AT_DisableRowSecurity | Kind::AT_NoForceRowSecurity => {
+            AlterAction::Unchanged
+        }
         Kind::AT_SetTableSpace if name()? == "pg_default" => AlterAction::Unchanged,
         Kind::AT_SetAccessMethod if command.name.is_none() || name()? == "heap" => AlterAction::Unchanged,
         _ => {
@@ -122,6 +121,6 @@ fn refused_action(kind: Kind) -> &'static str {
         Kind::AT_ReplicaIdentity => "REPLICA IDENTITY",
         Kind::AT_EnableRowSecurity | Kind::AT_ForceRowSecurity => "ROW LEVEL SECURITY",
         Kind::AT_AttachPartition | Kind::AT_DetachPartition | Kind::AT_DetachPartitionFinalize => "PARTITION",
-        _ => "ENABLE or DISABLE of a trigger or rule",
+        _ => "ENABLE or DISABLE of a rule",
     }
 }

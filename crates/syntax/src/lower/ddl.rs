@@ -8,7 +8,7 @@ use super::query::{into_clause, subquery};
 use super::statement::{set, statement};
 use super::{
     alter, dml, each, list, malformed, name_of_parts, node_as, optional_text, options, persistence, qualified_name,
-    refuse_if, relation, relations, required, role, routine, strings, syntax_error, table, text, unsupported,
+    refuse_if, relation, relations, required, role, routine, strings, syntax_error, table, text, trigger, unsupported,
 };
 use crate::ast::{CreateView, Ddl, EnumChange, NamedOption, Object, ObjectKind, OptionValue, Pos, QualifiedName};
 
@@ -36,6 +36,8 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
             concurrently: refresh.concurrent,
             with_data: !refresh.skipData,
         }),
+        Node::CreateTrigStmt(create) => trigger::create(create),
+        Node::DropStmt(drop) if drop.removeType == ObjectType::OBJECT_TRIGGER => trigger::remove(drop),
         Node::ViewStmt(create) => create_view(create),
         Node::CreatedbStmt(create) => {
             Ok(Ddl::CreateDatabase { name: text(&create.dbname)?, options: options(&create.options)? })
@@ -195,6 +197,7 @@ fn renamed_object(rename: &raw::RenameStmt) -> Result<Object> {
     let name = || text(&rename.subname);
     match rename.renameType {
         ObjectType::OBJECT_COLUMN => Ok(Object::Column { relation: relation(&rename.relation)?, name: name()? }),
+        ObjectType::OBJECT_TRIGGER => Ok(Object::Trigger { table: relation(&rename.relation)?, name: name()? }),
         ObjectType::OBJECT_TABCONSTRAINT => {
             Ok(Object::Constraint { table: relation(&rename.relation)?, name: name()? })
         }
@@ -209,6 +212,9 @@ fn commented_object(comment: &raw::CommentStmt) -> Result<Object> {
     let object = required(&comment.object)?;
     if let Some(noun) = routine::noun(comment.objtype) {
         return routine::function_name(noun, object).map(Object::Function);
+    }
+    if comment.objtype == ObjectType::OBJECT_TRIGGER {
+        return trigger::named(object).map(|(table, name)| Object::Trigger { table, name });
     }
     if !matches!(comment.objtype, ObjectType::OBJECT_COLUMN | ObjectType::OBJECT_TABCONSTRAINT) {
         return Ok(Object::Named(object_kind(comment.objtype, "COMMENT ON")?, object_name(object)?));
@@ -248,7 +254,7 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_RULE => "RULE",
         ObjectType::OBJECT_STATISTIC_EXT => "STATISTICS",
         ObjectType::OBJECT_TABLESPACE => "TABLESPACE",
-        ObjectType::OBJECT_TRIGGER | ObjectType::OBJECT_EVENT_TRIGGER => "TRIGGER",
+        ObjectType::OBJECT_EVENT_TRIGGER => "EVENT TRIGGER",
         _ => "this kind of object",
     };
     Err(unsupported(&format!("{verb} {refused}"), -1))
@@ -272,7 +278,7 @@ fn refused_statement(node: &Node) -> &'static str {
         Node::CreateStatsStmt(_) => "CREATE STATISTICS",
         Node::CreateSubscriptionStmt(_) => "CREATE SUBSCRIPTION",
         Node::CreateTableSpaceStmt(_) => "CREATE TABLESPACE",
-        Node::CreateTrigStmt(_) | Node::CreateEventTrigStmt(_) => "CREATE TRIGGER",
+        Node::CreateEventTrigStmt(_) => "CREATE EVENT TRIGGER",
         Node::DefineStmt(define) => match define.kind {
             ObjectType::OBJECT_AGGREGATE => "CREATE AGGREGATE",
             ObjectType::OBJECT_COLLATION => "CREATE COLLATION",

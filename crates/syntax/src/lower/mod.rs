@@ -10,6 +10,7 @@ mod query;
 mod routine;
 mod statement;
 mod table;
+mod trigger;
 
 pub(crate) use expr::type_name;
 pub(crate) use query::sole_expr;

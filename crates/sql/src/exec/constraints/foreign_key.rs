@@ -12,7 +12,7 @@ use super::lookup::{Conversion, Lookup};
 use crate::catalog::{self, ConstraintDef, ForeignKey, LockMode, ReferentialAction, TableDef};
 use crate::exec::RowExpr;
 use crate::exec::table::{
-    Locked, TableWriter, check_read_committed, concurrent, describe_columns, located, lock_newest,
+    Locked, Occasion, TableWriter, check_read_committed, concurrent, describe_columns, located, lock_newest,
 };
 use crate::session::{Context, EngineResult};
 
@@ -211,6 +211,8 @@ impl Link {
         let strength = if deletes { RowLock::Update } else { writer.lock_for(&assigned) };
         let (mut values, mut scratch) = (vec![Value::Null; assigned.len()], RowBuf::default());
 
+        let occasion = if deletes { Occasion::DELETE } else { Occasion::update(&assigned) };
+        writer.begin(cx, occasion)?;
         self.children.start(cx, &latest, key)?;
         while let Some(mut id) = self.children.next(cx, &latest, key)? {
             if self.view.is_some()
@@ -231,7 +233,7 @@ impl Link {
                     };
                 }
                 let attempt = match deletes {
-                    true => writer.delete(cx, id)?,
+                    true => writer.delete(cx, id, self.children.row.row())?,
                     false => writer.update(cx, id, self.children.row.row(), &assigned, &mut values)?,
                 };
                 let newest = match attempt {
@@ -243,6 +245,6 @@ impl Link {
                 id = newest;
             }
         }
-        Ok(())
+        writer.end(cx, occasion)
     }
 }

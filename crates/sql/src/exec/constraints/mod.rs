@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use surety_engine::{RowBuf, RowId};
 use surety_syntax::ast::QualifiedName;
-use surety_types::{Oid, Result, bail};
+use surety_types::{Error, Oid, Result, bail};
 
 use self::foreign_key::Link;
 pub(crate) use self::lookup::can_reference;
@@ -22,8 +22,8 @@ pub(super) use self::pending::{Event, Happening};
 pub(crate) use self::pending::{Pending, PendingMark, nested};
 pub(super) use self::validate::contains_nulls;
 pub(crate) use self::validate::validate;
-use super::table::{KeyMaker, Keyed, RowReader};
-use crate::catalog::{self, ConstraintDef, NameClass, Object, ReferentialAction, TableDef, Timing};
+use super::table::{KeyMaker, Keyed, RowReader, Triggers};
+use crate::catalog::{self, ConstraintDef, NameClass, Object, ReferentialAction, TableDef, Timing, TriggerDef};
 use crate::session::{Context, EngineResult};
 
 /// A connection keeps no more constraints open between statements.
@@ -32,11 +32,16 @@ const KEPT_RULES: usize = 64;
 /// The constraints that a connection has checked lately. They stay open while the catalog stays the same.
 #[derive(Default)]
 struct Checker {
-    rules: Vec<Rule>,
+    rules: Vec<(Oid, Rule)>,
     catalog_version: (u64, u64),
 }
 
-struct Rule {
+enum Rule {
+    Constraint(Box<Constraint>),
+    Trigger(Arc<TriggerDef>, Box<Triggers>),
+}
+
+struct Constraint {
     table: Arc<TableDef>,
     constraint: Arc<ConstraintDef>,
     link: Option<Box<Link>>,
@@ -45,40 +50,72 @@ struct Rule {
 
 impl Checker {
     fn with(cx: &mut Context, work: impl FnOnce(&mut Checker, &mut Context) -> Result<()>) -> Result<()> {
-        let (mut checker, catalog_version) = (std::mem::take(&mut cx.pending.checker), cx.catalog.version());
-        if checker.catalog_version != catalog_version || checker.rules.len() > KEPT_RULES {
-            checker = Checker { rules: Vec::new(), catalog_version };
-        }
+        let mut checker = std::mem::take(&mut cx.pending.checker);
         work(&mut checker, cx)?;
-        checker.rules.iter_mut().filter_map(|rule| rule.link.as_mut()).for_each(|link| link.release());
+        checker.rules.truncate(KEPT_RULES);
+        for (_, rule) in &mut checker.rules {
+            if let Rule::Constraint(constraint) = rule {
+                constraint.link.iter_mut().for_each(|link| link.release());
+            }
+        }
         cx.pending.checker = checker;
         Ok(())
     }
 
-    /// `None` if the constraint has been dropped since.
-    fn rule(&mut self, cx: &Context, event: Event) -> Option<&mut Rule> {
-        let known = self.rules.iter().position(|rule| rule.constraint.oid == event.constraint);
-        if known.is_none() {
-            let table = cx.catalog.table(event.table)?;
-            let constraint = table.constraint_by_oid(event.constraint)?.clone();
-            self.rules.push(Rule { table, constraint, link: None, unique: None });
+    /// `None` if the constraint or trigger has been dropped since.
+    fn rule(&mut self, cx: &mut Context, event: Event) -> Result<Option<&mut Rule>> {
+        if std::mem::replace(&mut self.catalog_version, cx.catalog.version()) != self.catalog_version {
+            self.rules.clear();
         }
-        let at = known.unwrap_or(self.rules.len() - 1);
-        self.rules.get_mut(at)
+        if let Some(at) = self.rules.iter().position(|&(oid, _)| oid == event.constraint) {
+            return Ok(Some(&mut self.rules[at].1));
+        }
+        let Some(table) = cx.catalog.table(event.table) else { return Ok(None) };
+        let rule = match table.constraint_by_oid(event.constraint).cloned() {
+            Some(constraint) => {
+                Some(Rule::Constraint(Box::new(Constraint { table, constraint, link: None, unique: None })))
+            }
+            None => {
+                let trigger = table.triggers.iter().find(|trigger| trigger.oid == event.constraint).cloned();
+                trigger.zip(Triggers::new(cx, &table)?).map(|(trigger, all)| Rule::Trigger(trigger, all))
+            }
+        };
+        Ok(rule.map(|rule| &mut self.rules.push_mut((event.constraint, rule)).1))
     }
 }
 
 impl Rule {
     /// Of what a change to a referenced row calls for, only the check of NO ACTION can wait.
-    fn is_deferred(&self, cx: &Context, what: Happening) -> bool {
-        let can_wait = match (what, self.constraint.foreign_key()) {
-            (Happening::Deleted(_), Some(key)) => key.on_delete == ReferentialAction::NoAction,
-            (Happening::Rekeyed { .. }, Some(key)) => key.on_update == ReferentialAction::NoAction,
-            _ => true,
+    fn is_deferred(&self, cx: &Context, event: Event) -> bool {
+        let timing = match self {
+            Rule::Trigger(trigger, _) => trigger.timing,
+            Rule::Constraint(rule) => {
+                Some(rule.constraint.timing).filter(|_| match (event.what, rule.constraint.foreign_key()) {
+                    (Happening::Deleted(_), Some(key)) => key.on_delete == ReferentialAction::NoAction,
+                    (Happening::Rekeyed { .. }, Some(key)) => key.on_update == ReferentialAction::NoAction,
+                    _ => true,
+                })
+            }
         };
-        can_wait && cx.pending.is_deferred(&self.constraint)
+        timing.is_some_and(|timing| cx.pending.is_deferred(event.constraint, timing))
     }
 
+    fn enforce(&mut self, cx: &mut Context, what: Happening) -> Result<()> {
+        cx.check_cancel()?;
+        match (self, what) {
+            (Rule::Trigger(trigger, all), _) => all.fire(cx, trigger, what),
+            (Rule::Constraint(rule), Happening::Keyed(id)) => rule.check_unique(cx, id),
+            (Rule::Constraint(rule), Happening::Refers(id)) => rule.link(cx)?.check_child(cx, id)?.map_or(Ok(()), Err),
+            (Rule::Constraint(rule), Happening::Deleted(old)) => rule.link(cx)?.parent_changed(cx, old, None),
+            (Rule::Constraint(rule), Happening::Rekeyed { old, new }) => {
+                rule.link(cx)?.parent_changed(cx, old, Some(new))
+            }
+            (Rule::Constraint(_), _) => Err(Error::internal("the event is not a constraint's")),
+        }
+    }
+}
+
+impl Constraint {
     fn link(&mut self, cx: &mut Context) -> Result<&mut Link> {
         let mut link = self.link.take();
         if let Some(known) = &mut link
@@ -88,16 +125,6 @@ impl Rule {
         }
         let link = link.map_or_else(|| Link::new(cx, self.table.oid, &self.constraint).map(Box::new), Ok)?;
         Ok(self.link.insert(link))
-    }
-
-    fn enforce(&mut self, cx: &mut Context, what: Happening) -> Result<()> {
-        cx.check_cancel()?;
-        match what {
-            Happening::Keyed(id) => self.check_unique(cx, id),
-            Happening::Refers(id) => self.link(cx)?.check_child(cx, id)?.map_or(Ok(()), Err),
-            Happening::Deleted(old) => self.link(cx)?.parent_changed(cx, old, None),
-            Happening::Rekeyed { old, new } => self.link(cx)?.parent_changed(cx, old, Some(new)),
-        }
     }
 
     fn check_unique(&mut self, cx: &mut Context, id: RowId) -> Result<()> {
@@ -125,18 +152,21 @@ impl Rule {
 /// Deals with the events of the statement that has just written its last row.
 #[inline]
 pub(crate) fn end_statement(cx: &mut Context) -> Result<()> {
-    if cx.pending.statement.is_empty() { Ok(()) } else { Checker::with(cx, drain_statement) }
+    if cx.pending.has_events() {
+        Checker::with(cx, drain_statement)?;
+    }
+    cx.pending.end_statement();
+    Ok(())
 }
 
 fn drain_statement(checker: &mut Checker, cx: &mut Context) -> Result<()> {
-    while let Some(event) = cx.pending.statement.pop_front() {
-        match checker.rule(cx, event) {
-            Some(rule) if rule.is_deferred(cx, event.what) => cx.pending.defer(event),
+    while let Some(event) = cx.pending.pop() {
+        match checker.rule(cx, event)? {
+            Some(rule) if rule.is_deferred(cx, event) => cx.pending.defer(event),
             Some(rule) => rule.enforce(cx, event.what)?,
             None => {}
         }
     }
-    cx.pending.end_statement();
     Ok(())
 }
 
@@ -147,8 +177,8 @@ pub(super) fn thin_out(cx: &mut Context) -> Result<()> {
     let Some(recent) = cx.pending.take_batch() else { return Ok(()) };
     Checker::with(cx, |checker, cx| {
         for event in recent {
-            let has_passed = match (event.what, checker.rule(cx, event)) {
-                (Happening::Refers(id), Some(rule)) => rule.link(cx)?.check_child(cx, id)?.is_none(),
+            let has_passed = match (event.what, checker.rule(cx, event)?) {
+                (Happening::Refers(id), Some(Rule::Constraint(rule))) => rule.link(cx)?.check_child(cx, id)?.is_none(),
                 _ => false,
             };
             if !has_passed {
@@ -168,11 +198,15 @@ pub(crate) fn check_deferred(cx: &mut Context) -> Result<()> {
 
 fn run_deferred(cx: &mut Context, all: bool) -> Result<()> {
     Checker::with(cx, |checker, cx| {
-        for position in 0..cx.pending.deferred.len() {
+        // A trigger's statements may put off more.
+        for position in 0.. {
+            if position >= cx.pending.deferred.len() {
+                break;
+            }
             let Some(event) = cx.pending.unchecked(position) else { continue };
-            if let Some(rule) = checker.rule(cx, event).filter(|rule| all || !rule.is_deferred(cx, event.what)) {
-                rule.enforce(cx, event.what)?;
+            if let Some(rule) = checker.rule(cx, event)?.filter(|rule| all || !rule.is_deferred(cx, event)) {
                 cx.pending.mark_checked(position);
+                rule.enforce(cx, event.what)?;
             }
         }
         Ok(())
@@ -185,9 +219,9 @@ pub(crate) fn set_constraints(cx: &mut Context, names: &[QualifiedName], deferre
         cx.pending.set_mode(None, deferred);
     }
     for name in names {
-        for constraint in constraints_named(cx, name)? {
-            if constraint.timing != Timing::NotDeferrable {
-                cx.pending.set_mode(Some(constraint.oid), deferred);
+        for (constraint, timing) in constraints_named(cx, name)? {
+            if timing != Timing::NotDeferrable {
+                cx.pending.set_mode(Some(constraint), deferred);
             } else if deferred {
                 bail!(WRONG_OBJECT_TYPE, "constraint \"{}\" is not deferrable", name.name);
             }
@@ -197,17 +231,21 @@ pub(crate) fn set_constraints(cx: &mut Context, names: &[QualifiedName], deferre
 }
 
 /// All those of the first schema that has any.
-fn constraints_named(cx: &mut Context, name: &QualifiedName) -> Result<Vec<Arc<ConstraintDef>>> {
+fn constraints_named(cx: &mut Context, name: &QualifiedName) -> Result<Vec<(Oid, Timing)>> {
     crate::bind::check_database(cx, name)?;
     let path = match &name.schema {
         Some(schema) => vec![catalog::schema(cx, schema)?],
         None => catalog::search_path(cx, true),
     };
-    let named = cx.catalog.named(NameClass::Constraint, &name.name);
+    let named = [NameClass::Constraint, NameClass::Trigger].map(|class| cx.catalog.named(class, &name.name)).concat();
     for schema in path {
-        let in_schema = |object: &Object| match object {
-            Object::Constraint(found) => (cx.catalog.table(found.table)?.schema == schema).then(|| found.clone()),
-            _ => None,
+        let in_schema = |object: &Object| {
+            let timing = match object {
+                Object::Constraint(constraint) => constraint.timing,
+                Object::Trigger(trigger) => trigger.timing?,
+                _ => return None,
+            };
+            (cx.catalog.table(object.namespace())?.schema == schema).then_some((object.oid(), timing))
         };
         let found: Vec<_> = named.iter().filter_map(in_schema).collect();
         if !found.is_empty() {
@@ -217,18 +255,17 @@ fn constraints_named(cx: &mut Context, name: &QualifiedName) -> Result<Vec<Arc<C
     bail!(UNDEFINED_OBJECT, "constraint \"{}\" does not exist", name.name)
 }
 
-/// Refuses a command that would move or remove rows of the table while checks of them are waiting.
+/// Refuses a command that would change the table under a running statement, or move or remove rows whose events wait.
 pub(crate) fn check_no_pending(cx: &Context, table: Oid, command: &str) -> Result<()> {
-    let mut checker = Checker::default();
-    for event in (0..cx.pending.deferred.len()).filter_map(|position| cx.pending.unchecked(position)) {
-        let owner = checker.rule(cx, event).map(|rule| match (event.what, rule.constraint.foreign_key()) {
-            (Happening::Deleted(_) | Happening::Rekeyed { .. }, Some(key)) => key.parent,
-            _ => event.table,
-        });
-        if owner == Some(table) {
-            let name = cx.catalog.name(table);
-            bail!(OBJECT_IN_USE, "cannot {command} \"{name}\" because it has pending trigger events");
-        }
-    }
-    Ok(())
+    let is_parent = |constraint: Oid| matches!(cx.catalog.row(constraint), Some(Object::Constraint(rule)) if rule.foreign_key().is_some_and(|key| key.parent == table));
+    let concerns_table = |event: Event| match event.what {
+        Happening::Deleted(_) | Happening::Rekeyed { .. } => is_parent(event.constraint),
+        _ => event.table == table,
+    };
+    let reason = match () {
+        () if cx.pending.in_use.contains(&table) => "it is being used by active queries in this session",
+        () if cx.pending.waiting().any(concerns_table) => "it has pending trigger events",
+        () => return Ok(()),
+    };
+    bail!(OBJECT_IN_USE, "cannot {command} \"{}\" because {reason}", cx.catalog.name(table))
 }

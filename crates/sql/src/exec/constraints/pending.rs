@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use surety_engine::RowId;
 use surety_types::{Oid, Result};
 
-use crate::catalog::{ConstraintDef, Timing};
+use crate::catalog::{Timing, TriggerOperation};
 use crate::session::Context;
 
 /// A statement tries its events early each time that it has made this many more.
@@ -15,6 +15,7 @@ const BATCH_EVENTS: usize = 1 << 16;
 pub(in crate::exec) struct Event {
     /// The table that has the constraint.
     pub table: Oid,
+    /// Or the trigger.
     pub constraint: Oid,
     pub what: Happening,
 }
@@ -29,15 +30,32 @@ pub(in crate::exec) enum Happening {
     Deleted(RowId),
     /// The key of a referenced row changed.
     Rekeyed { old: RowId, new: RowId },
+    /// A row was written, for an AFTER trigger.
+    Written { old: Option<RowId>, new: Option<RowId> },
+    /// A part of the statement has ended its writes to the table. The trigger fires for the last of these.
+    Ended { operation: TriggerOperation, serial: u32 },
+}
+
+/// What waits for the end of one statement.
+#[derive(Default)]
+struct Statement {
+    events: VecDeque<Event>,
+    /// How many at the front have been tried early.
+    tried: usize,
+    /// The tables whose BEFORE STATEMENT triggers have fired.
+    begun: Vec<(Oid, TriggerOperation)>,
+    /// The AFTER STATEMENT triggers that are due, each with the serial of its last event.
+    endings: Vec<(Oid, TriggerOperation, u32)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Pending {
-    pub(super) statement: VecDeque<Event>,
-    /// How many at the front of `statement` have been tried early.
-    tried: usize,
-    /// How many statements around the current one have events of their own.
-    nesting: usize,
+    statement: Statement,
+    /// The statements around the current one, outermost first.
+    outer: Vec<Statement>,
+    pub trigger_depth: usize,
+    /// The tables of running statements, as often as they are used.
+    pub(in crate::exec) in_use: Vec<Oid>,
     /// Each with the length that `modes` had when it was checked, if it has been.
     pub(super) deferred: Vec<(Event, Option<u32>)>,
     /// The foreign keys for which a row may be waiting to be checked.
@@ -55,11 +73,10 @@ pub(crate) struct PendingMark {
 
 /// Runs statements inside another, as a function does. The outer one's events wait for its own end.
 pub(crate) fn nested<T>(cx: &mut Context, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
-    let outer = (std::mem::take(&mut cx.pending.statement), std::mem::take(&mut cx.pending.tried));
-    cx.pending.nesting += 1;
+    let outer = std::mem::take(&mut cx.pending.statement);
+    cx.pending.outer.push(outer);
     let result = work(cx);
-    cx.pending.nesting -= 1;
-    (cx.pending.statement, cx.pending.tried) = outer;
+    cx.pending.statement = cx.pending.outer.pop().unwrap_or_default();
     result
 }
 
@@ -70,9 +87,11 @@ impl Pending {
 
     pub fn roll_back_to(&mut self, mark: PendingMark) {
         self.deferred.truncate(mark.deferred);
-        self.modes.truncate(mark.modes);
-        for (_, checked_at) in &mut self.deferred {
-            checked_at.take_if(|modes| *modes as usize > mark.modes);
+        if self.modes.len() > mark.modes {
+            self.modes.truncate(mark.modes);
+            for (_, checked_at) in &mut self.deferred {
+                checked_at.take_if(|modes| *modes as usize > mark.modes);
+            }
         }
         self.end_statement();
     }
@@ -85,10 +104,12 @@ impl Pending {
     }
 
     pub(super) fn end_statement(&mut self) {
-        self.statement.clear();
-        self.statement.shrink_to(64);
-        self.tried = 0;
-        if self.deferred.is_empty() && self.nesting == 0 {
+        self.statement.events.clear();
+        self.statement.events.shrink_to(64);
+        self.statement.tried = 0;
+        self.statement.begun.clear();
+        self.statement.endings.clear();
+        if self.deferred.is_empty() && self.outer.is_empty() {
             self.awaited.clear();
         }
     }
@@ -97,7 +118,48 @@ impl Pending {
         if matches!(event.what, Happening::Refers(_)) && !self.awaits(event.constraint) {
             self.awaited.push(event.constraint);
         }
-        self.statement.push_back(event);
+        self.statement.events.push_back(event);
+    }
+
+    /// Whether this is the statement's first such write to the table.
+    pub(in crate::exec) fn begins(&mut self, table: Oid, operation: TriggerOperation) -> bool {
+        let is_first = !self.statement.begun.contains(&(table, operation));
+        self.statement.begun.extend(is_first.then_some((table, operation)));
+        is_first
+    }
+
+    pub(in crate::exec) fn push_ending(&mut self, table: Oid, trigger: Oid, operation: TriggerOperation) {
+        let endings = &mut self.statement.endings;
+        let known = endings.iter().position(|&(other, kind, _)| (other, kind) == (trigger, operation));
+        let serial = known.map_or(0, |at| endings.swap_remove(at).2.wrapping_add(1));
+        endings.push((trigger, operation, serial));
+        self.push(Event { table, constraint: trigger, what: Happening::Ended { operation, serial } });
+    }
+
+    #[inline]
+    pub(super) fn has_events(&self) -> bool {
+        !self.statement.events.is_empty()
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Event> {
+        let Statement { events, endings, .. } = &mut self.statement;
+        std::iter::from_fn(|| events.pop_front()).find(|event| match event.what {
+            Happening::Ended { operation, serial } => endings.contains(&(event.constraint, operation, serial)),
+            _ => true,
+        })
+    }
+
+    /// The events of the statements around this one, and those that have been put off.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = Event> {
+        let deferred = (0..self.deferred.len()).filter_map(|position| self.unchecked(position));
+        self.outer.iter().flat_map(|statement| &statement.events).copied().chain(deferred)
+    }
+
+    #[inline]
+    pub(in crate::exec) fn end_use(&mut self, table: Oid) {
+        if let Some(at) = self.in_use.iter().rposition(|&used| used == table) {
+            self.in_use.swap_remove(at);
+        }
     }
 
     pub(in crate::exec) fn awaits(&self, constraint: Oid) -> bool {
@@ -107,12 +169,13 @@ impl Pending {
     /// The statement's untried events, once there are many.
     #[inline]
     pub(super) fn take_batch(&mut self) -> Option<VecDeque<Event>> {
-        (self.statement.len() >= self.tried + BATCH_EVENTS).then(|| self.statement.split_off(self.tried))
+        (self.statement.events.len() >= self.statement.tried + BATCH_EVENTS)
+            .then(|| self.statement.events.split_off(self.statement.tried))
     }
 
     pub(super) fn put_back(&mut self, event: Event) {
-        self.statement.push_back(event);
-        self.tried += 1;
+        self.statement.events.push_back(event);
+        self.statement.tried += 1;
     }
 
     pub(super) fn defer(&mut self, event: Event) {
@@ -132,9 +195,8 @@ impl Pending {
         self.modes.push((constraint, deferred));
     }
 
-    pub(super) fn is_deferred(&self, constraint: &ConstraintDef) -> bool {
-        let said = self.modes.iter().rfind(|(which, _)| which.is_none_or(|oid| oid == constraint.oid));
-        constraint.timing != Timing::NotDeferrable
-            && said.map_or(constraint.timing == Timing::InitiallyDeferred, |&(_, deferred)| deferred)
+    pub(super) fn is_deferred(&self, constraint: Oid, timing: Timing) -> bool {
+        let said = self.modes.iter().rfind(|(which, _)| which.is_none_or(|oid| oid == constraint));
+        timing != Timing::NotDeferrable && said.map_or(timing == Timing::InitiallyDeferred, |&(_, deferred)| deferred)
     }
 }

@@ -8,7 +8,7 @@ use super::scan::{Loader, row_id_of};
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, eval_all};
 use crate::exec::run::Run;
-use crate::exec::table::{Insertion, TableWriter, check_read_committed, concurrent};
+use crate::exec::table::{Insertion, Occasion, TableWriter, check_read_committed, concurrent};
 use crate::ir::{Assignments, ColumnId, ConflictUpdate, RowVersion};
 use crate::plan::{self, Node, TableColumns, Write};
 use crate::session::EngineResult;
@@ -68,7 +68,7 @@ impl Target {
 
     /// Replaces the version in `old`.
     #[inline]
-    fn update(&mut self, run: &mut Run, id: RowId, set: &Set) -> Result<Attempt<RowId>> {
+    fn update(&mut self, run: &mut Run, id: RowId, set: &Set) -> Result<Attempt<Option<RowId>>> {
         for (id, code) in &set.shared {
             run.registers[id.index()] = code.eval(run)?;
         }
@@ -144,6 +144,10 @@ struct Change {
 }
 
 impl Change {
+    fn occasion(&self) -> Occasion<'_> {
+        self.set.as_ref().map_or(Occasion::DELETE, |set| Occasion::update(&set.assigned))
+    }
+
     /// Whether the row in the registers was changed.
     fn change_row(&mut self, run: &mut Run) -> Result<bool> {
         let target = &mut self.target;
@@ -155,11 +159,11 @@ impl Change {
         loop {
             let attempt = match &self.set {
                 Some(set) => target.update(run, id, set)?,
-                None => target.writer.delete(run.cx, id)?,
+                None => target.writer.delete(run.cx, id, target.old.row())?,
             };
             match attempt {
-                Attempt::Done(new) => return target.give(run, Some(id), self.set.is_some().then_some(new)),
-                Attempt::ChangedBySelf => return Ok(false),
+                Attempt::Done(Some(new)) => return target.give(run, Some(id), self.set.is_some().then_some(new)),
+                Attempt::Done(None) | Attempt::ChangedBySelf => return Ok(false),
                 Attempt::Deleted => return check_read_committed(run.cx, "delete").map(|()| false),
                 Attempt::Updated => check_read_committed(run.cx, "update")?,
             }
@@ -180,6 +184,7 @@ impl Change {
 
 impl Operator for Change {
     fn open(&mut self, run: &mut Run) -> Result<()> {
+        self.target.writer.begin(run.cx, self.occasion())?;
         self.input.open(run)
     }
 
@@ -187,7 +192,7 @@ impl Operator for Change {
         loop {
             self.recheck.undo(run);
             if !self.input.next(run)? {
-                return Ok(false);
+                return self.target.writer.end(run.cx, self.occasion()).map(|()| false);
             }
             if self.change_row(run)? {
                 return Ok(true);
@@ -231,10 +236,17 @@ struct Insert {
 }
 
 impl Insert {
+    fn occasions(&self) -> impl DoubleEndedIterator<Item = Occasion<'_>> {
+        [Occasion::INSERT].into_iter().chain(self.upsert.as_ref().map(|upsert| Occasion::update(&upsert.set.assigned)))
+    }
+
     /// Whether a row was written for the one in the registers.
     fn insert_row(&mut self, run: &mut Run) -> Result<bool> {
         let target = &mut self.target;
         eval_all(&self.values, run, &mut target.values)?;
+        if !target.writer.before_insert(run.cx, &mut target.values)? {
+            return Ok(false);
+        }
         loop {
             let id = match target.writer.insert_unless(run.cx, &mut target.values, &self.arbiters)? {
                 Insertion::Done(id) => return target.give(run, None, Some(id)),
@@ -262,7 +274,8 @@ impl Insert {
                 return Ok(false);
             }
             return match target.update(run, id, &upsert.set)? {
-                Attempt::Done(new) => target.give(run, Some(id), Some(new)),
+                Attempt::Done(Some(new)) => target.give(run, Some(id), Some(new)),
+                Attempt::Done(None) => Ok(false),
                 _ => Err(affected_twice()),
             };
         }
@@ -286,6 +299,7 @@ fn check_visible(run: &Run, target: &mut Target, id: RowId) -> Result<()> {
 
 impl Operator for Insert {
     fn open(&mut self, run: &mut Run) -> Result<()> {
+        self.occasions().try_for_each(|occasion| self.target.writer.begin(run.cx, occasion))?;
         self.input.open(run)
     }
 
@@ -295,7 +309,7 @@ impl Operator for Insert {
                 return Ok(true);
             }
         }
-        Ok(false)
+        self.occasions().rev().try_for_each(|occasion| self.target.writer.end(run.cx, occasion)).map(|()| false)
     }
 
     fn close(&mut self) {

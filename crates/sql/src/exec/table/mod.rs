@@ -5,6 +5,7 @@ mod keys;
 mod reader;
 mod rules;
 mod stand_in;
+mod triggers;
 mod writer;
 
 use surety_engine::{Attempt, IfLocked, RowBuf, RowId, RowLock, Table};
@@ -16,6 +17,8 @@ pub(crate) use self::reader::RowReader;
 pub(super) use self::reader::ascending;
 pub(super) use self::rules::{describe_columns, located};
 pub(super) use self::stand_in::StandIn;
+pub(super) use self::triggers::{Occasion, Triggers};
+pub(crate) use self::triggers::{TriggerCall, around_truncate};
 pub(super) use self::writer::Insertion;
 pub(crate) use self::writer::{TableWriter, fill_of};
 use crate::session::{Context, EngineResult};

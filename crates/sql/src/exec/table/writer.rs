@@ -6,13 +6,16 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use surety_engine::{Attempt, Changes, Direction, Field, Fill, Index, IndexScan, Row, RowBuf, RowId, RowLock};
-use surety_types::{Result, Type, Value, codec};
+use surety_engine::{
+    Attempt, Changes, Direction, Field, Fill, IfLocked, Index, IndexScan, Row, RowBuf, RowId, RowLock,
+};
+use surety_types::{Result, Type, Value, codec, error};
 
 use super::keys::{KeyMaker, Keyed, check_key_size};
 use super::reader::{RowReader, ascending};
 use super::rules::{Broken, Checks, Generated, violation};
-use crate::catalog::{IndexDef, TableDef};
+use super::triggers::{Occasion, Triggers};
+use crate::catalog::{IndexDef, Reference, TableDef, TriggerOperation};
 use crate::exec::constraints::{self, Event, Happening};
 use crate::serializable::{Stretch, Touch};
 use crate::session::{Context, EngineResult};
@@ -59,6 +62,7 @@ pub(crate) struct TableWriter {
     /// By position: what a change of that column means to the engine.
     importance: Vec<Changes>,
     has_foreign_keys: bool,
+    triggers: Option<Box<Triggers>>,
     /// By position: whether the update at hand changes the column.
     changed: Vec<bool>,
     row: RowBuf,
@@ -86,6 +90,7 @@ impl TableWriter {
             indexes,
             importance,
             has_foreign_keys: table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()),
+            triggers: Triggers::new(cx, &table)?,
             changed: vec![false; table.columns.len()],
             row: RowBuf::default(),
             key: Vec::new(),
@@ -117,10 +122,56 @@ impl TableWriter {
         }
     }
 
-    /// Inserts a row that has a value for each column. Generated columns are filled in.
+    /// Fires the BEFORE STATEMENT triggers.
     #[inline]
-    pub fn insert(&mut self, cx: &mut Context, values: &mut [Value]) -> Result<()> {
-        self.insert_unless(cx, values, &[]).map(drop)
+    pub(in crate::exec) fn begin(&self, cx: &mut Context, occasion: Occasion) -> Result<()> {
+        self.triggers.as_ref().map_or(Ok(()), |triggers| triggers.before_statement(cx, occasion))
+    }
+
+    /// Makes the AFTER STATEMENT triggers due.
+    #[inline]
+    pub(in crate::exec) fn end(&self, cx: &mut Context, occasion: Occasion) -> Result<()> {
+        self.triggers.as_ref().map_or(Ok(()), |triggers| triggers.after_statement(cx, occasion))
+    }
+
+    pub fn begin_inserts(&self, cx: &mut Context) -> Result<()> {
+        self.begin(cx, Occasion::INSERT)
+    }
+
+    pub fn end_inserts(&self, cx: &mut Context) -> Result<()> {
+        self.end(cx, Occasion::INSERT)
+    }
+
+    /// Inserts a row that has a value for each column. Generated columns are filled in. False if a trigger cancels it.
+    #[inline]
+    pub fn insert(&mut self, cx: &mut Context, values: &mut [Value]) -> Result<bool> {
+        Ok(self.before_insert(cx, values)? && matches!(self.insert_unless(cx, values, &[])?, Insertion::Done(_)))
+    }
+
+    /// Lets the BEFORE triggers change the row. False if one cancels it.
+    #[inline]
+    pub(in crate::exec) fn before_insert(&self, cx: &mut Context, values: &mut [Value]) -> Result<bool> {
+        match self.before_row_triggers(cx, Occasion::INSERT) {
+            Some(triggers) => Ok(triggers.before_row(cx, Occasion::INSERT, None, values)?.is_some()),
+            None => Ok(true),
+        }
+    }
+
+    #[inline]
+    fn before_row_triggers(&self, cx: &Context, occasion: Occasion) -> Option<&Triggers> {
+        self.triggers.as_deref().filter(|triggers| triggers.has_before_row(cx, occasion))
+    }
+
+    #[inline]
+    fn after_row(
+        &self,
+        cx: &mut Context,
+        occasion: Occasion,
+        old: Option<(RowId, Row)>,
+        new: Option<RowId>,
+    ) -> Result<()> {
+        let Some(triggers) = &self.triggers else { return Ok(()) };
+        triggers.after_row(cx, occasion, old, new.map(|id| (id, self.written())))
     }
 
     /// Inserts unless one of the indexes at the positions `arbiters` has the row's key already.
@@ -156,6 +207,7 @@ impl TableWriter {
                     self.queue_references(cx, id, |_, _| true);
                     constraints::thin_out(cx)?;
                 }
+                self.after_row(cx, Occasion::INSERT, None, Some(id))?;
                 return Ok(Insertion::Done(id));
             }
             // Another transaction took the key between the look and the insert.
@@ -237,7 +289,7 @@ impl TableWriter {
         is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool,
     ) {
         for constraint in self.table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some()) {
-            if is_needed(cx, constraint) {
+            if !cx.settings().is_replica && is_needed(cx, constraint) {
                 cx.pending.push(Event {
                     table: self.table.oid,
                     constraint: constraint.oid,
@@ -248,8 +300,71 @@ impl TableWriter {
     }
 
     /// Replaces the version `old` at `id`. `values` has the new value of each `assigned` column, and is overwritten
-    /// elsewhere.
+    /// elsewhere. Gives the new version's id, or none if a trigger cancels the update.
+    #[inline]
     pub(in crate::exec) fn update(
+        &mut self,
+        cx: &mut Context,
+        id: RowId,
+        old: Row,
+        assigned: &[bool],
+        values: &mut [Value],
+    ) -> Result<Attempt<Option<RowId>>> {
+        self.change(cx, Occasion::update(assigned), (id, old), values)
+    }
+
+    /// Gives `id` back, or none if a trigger cancels the deletion.
+    #[inline]
+    pub(in crate::exec) fn delete(&mut self, cx: &mut Context, id: RowId, old: Row) -> Result<Attempt<Option<RowId>>> {
+        self.change(cx, Occasion::DELETE, (id, old), &mut [])
+    }
+
+    fn change(
+        &mut self,
+        cx: &mut Context,
+        occasion: Occasion,
+        (id, old): (RowId, Row),
+        values: &mut [Value],
+    ) -> Result<Attempt<Option<RowId>>> {
+        let deletes = occasion.operation == TriggerOperation::Delete;
+        let mut rewritten = None;
+        if let Some(triggers) = self.before_row_triggers(cx, occasion) {
+            // The lock comes first, so that the triggers run once, on the newest version.
+            let strength = if deletes { RowLock::Update } else { self.lock_for(occasion.assigned) };
+            match self.reader.heap().lock(&mut cx.engine, id, strength, IfLocked::Wait).sql()? {
+                Attempt::Done(()) => {}
+                failed => return Ok(without_value(failed)),
+            }
+            rewritten = triggers.before_row(cx, occasion, Some(old), values)?;
+            if rewritten.is_none() {
+                return Ok(Attempt::Done(None));
+            }
+        }
+        let attempt = match deletes {
+            true => self.remove(cx, id, old)?,
+            false => self.replace(cx, id, old, rewritten.as_deref().unwrap_or(occasion.assigned), values)?,
+        };
+        match attempt {
+            Attempt::Done(new) => self
+                .after_row(cx, occasion, Some((id, old)), (!deletes).then_some(new))
+                .map(|()| Attempt::Done(Some(new))),
+            Attempt::ChangedBySelf if rewritten.is_some() => {
+                let verb = if deletes { "deleted" } else { "updated" };
+                let message =
+                    format!("tuple to be {verb} was already modified by an operation triggered by the current command");
+                Err(error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}").with_hint(
+                    "Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.",
+                ))
+            }
+            failed => Ok(without_value(failed)),
+        }
+    }
+
+    fn references(&self, cx: &Context) -> &[Reference] {
+        if cx.settings().is_replica { &[] } else { &self.table.referenced_by }
+    }
+
+    fn replace(
         &mut self,
         cx: &mut Context,
         id: RowId,
@@ -297,7 +412,7 @@ impl TableWriter {
         }
         self.note_write(cx, &[old, self.written()])?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| self.changed[position]);
-        for reference in self.table.referenced_by.iter().filter(|reference| any_changed(&reference.columns)) {
+        for reference in self.references(cx).iter().filter(|reference| any_changed(&reference.columns)) {
             let what = Happening::Rekeyed { old: id, new: new.id };
             cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what });
         }
@@ -311,18 +426,13 @@ impl TableWriter {
         Ok(Attempt::Done(new.id))
     }
 
-    /// Gives `id` back when it is done.
-    pub(in crate::exec) fn delete(&mut self, cx: &mut Context, id: RowId) -> Result<Attempt<RowId>> {
+    fn remove(&mut self, cx: &mut Context, id: RowId, old: Row) -> Result<Attempt<RowId>> {
         match self.reader.heap().delete(&mut cx.engine, id).sql()? {
             Attempt::Done(()) => {}
             failed => return Ok(without_value(failed)),
         }
-        if cx.is_tracked() {
-            let mut old = RowBuf::default();
-            self.reader.heap().fetch_version(&cx.engine, None, id, &mut old).sql()?;
-            self.note_write(cx, &[old.row()])?;
-        }
-        for reference in &self.table.referenced_by {
+        self.note_write(cx, &[old])?;
+        for reference in self.references(cx) {
             cx.pending.push(Event {
                 table: reference.child,
                 constraint: reference.constraint,
@@ -334,7 +444,7 @@ impl TableWriter {
 }
 
 /// The same outcome, of an attempt that was not done.
-fn without_value<T>(failed: Attempt<T>) -> Attempt<RowId> {
+fn without_value<T, U>(failed: Attempt<T>) -> Attempt<U> {
     match failed {
         Attempt::Updated => Attempt::Updated,
         Attempt::Deleted => Attempt::Deleted,

@@ -7,6 +7,7 @@ mod expr;
 mod from;
 mod printer;
 mod query;
+pub(super) mod trigger;
 mod window;
 
 use std::fmt;
@@ -93,6 +94,7 @@ pub(super) fn with_table(cx: &Context, oid: Oid) -> Option<(std::sync::Arc<Table
     let table = match &object {
         Object::Index(index) => index.table,
         Object::Constraint(rule) => rule.table,
+        Object::Trigger(trigger) => trigger.table,
         _ => oid,
     };
     Some((cx.catalog.as_table(table)?, object))

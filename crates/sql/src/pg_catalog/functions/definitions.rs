@@ -45,8 +45,9 @@ pub(super) static FUNCTIONS: &[F] = &[
     text("pg_get_viewdef", &[OID, INT4], view),
     text("pg_get_viewdef", &[TEXT], view),
     text("pg_get_viewdef", &[TEXT, BOOL], view),
-    absent("pg_get_triggerdef", &[OID]),
-    absent("pg_get_triggerdef", &[OID, BOOL]),
+    text("pg_get_triggerdef", &[OID], trigger),
+    text("pg_get_triggerdef", &[OID, BOOL], trigger),
+    F::new("pg_trigger_depth", &[], INT4, |cx, _| Ok(cx.pending.trigger_depth.into())).stable(),
     absent("pg_get_ruledef", &[OID]),
     absent("pg_get_ruledef", &[OID, BOOL]),
     F::set("pg_available_extensions", &[], Type::RECORD, |_, _| Ok(rows(vec![]))).returning(&[
@@ -111,6 +112,13 @@ fn constraint(cx: &mut Context, args: &[Value]) -> Result<Value> {
         return Ok(Value::Null);
     };
     deparse::constraint(cx, &table, &rule, is_pretty(args, 1)).map(Value::from)
+}
+
+fn trigger(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    let Some((table, Object::Trigger(trigger))) = deparse::with_table(cx, args[0].oid()) else {
+        return Ok(Value::Null);
+    };
+    deparse::trigger::definition(cx, &table, &trigger, is_pretty(args, 1)).map(Value::from)
 }
 
 fn view(cx: &mut Context, args: &[Value]) -> Result<Value> {

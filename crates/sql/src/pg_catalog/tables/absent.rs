@@ -102,11 +102,6 @@ empty_relations! {
     }
     pg_catalog.pg_subscription_rel { srsubid OID, srrelid OID, srsubstate CHAR, srsublsn PG_LSN }
     pg_catalog.pg_transform { oid OID, trftype OID, trflang OID, trffromsql REGPROC, trftosql REGPROC }
-    pg_catalog.pg_trigger {
-        oid OID, tgrelid OID, tgparentid OID, tgname NAME, tgfoid OID, tgtype INT2, tgenabled CHAR, tgisinternal BOOL,
-        tgconstrrelid OID, tgconstrindid OID, tgconstraint OID, tgdeferrable BOOL, tginitdeferred BOOL, tgnargs INT2,
-        tgattr INT2VECTOR, tgargs BYTEA, tgqual NODE_TREE, tgoldtable NAME, tgnewtable NAME
-    }
     pg_catalog.pg_ts_config { oid OID, cfgname NAME, cfgnamespace OID, cfgowner OID, cfgparser OID }
     pg_catalog.pg_ts_config_map { mapcfg OID, maptokentype INT4, mapseqno INT4, mapdict OID }
     pg_catalog.pg_ts_dict {
@@ -142,12 +137,5 @@ empty_relations! {
         result_cast_interval_precision INT4, result_cast_type_udt_catalog NAME, result_cast_type_udt_schema NAME,
         result_cast_type_udt_name NAME, result_cast_scope_catalog NAME, result_cast_scope_schema NAME,
         result_cast_scope_name NAME, result_cast_maximum_cardinality INT4, result_cast_dtd_identifier NAME
-    }
-    information_schema.triggers {
-        trigger_catalog NAME, trigger_schema NAME, trigger_name NAME, event_manipulation VARCHAR,
-        event_object_catalog NAME, event_object_schema NAME, event_object_table NAME, action_order INT4,
-        action_condition VARCHAR, action_statement VARCHAR, action_orientation VARCHAR, action_timing VARCHAR,
-        action_reference_old_table NAME, action_reference_new_table NAME, action_reference_old_row NAME,
-        action_reference_new_row NAME, created TIMESTAMPTZ
     }
 }

@@ -212,7 +212,7 @@ relations! { "pg_catalog";
         }),
         relhasrules: BOOL = matches!(class.kind(), 'v' | 'm'),
         // Clients look for foreign keys only where there are triggers, which is how PostgreSQL enforces them.
-        relhastriggers: BOOL = class.table().is_some_and(TableDef::has_foreign_keys),
+        relhastriggers: BOOL = class.table().is_some_and(|table| table.has_foreign_keys() || !table.triggers.is_empty()),
         relhassubclass: BOOL = false,
         relrowsecurity: BOOL = false,
         relforcerowsecurity: BOOL = false,

@@ -73,6 +73,12 @@ impl Graph<'_> {
     }
 
     fn table(&mut self, table: &TableDef) {
+        for trigger in &table.triggers {
+            let user = Address(PG_TRIGGER, trigger.oid, 0);
+            self.add(user, [class(table.oid)], 'a');
+            self.add(user, [Address(PG_PROC, trigger.function, 0)], 'n');
+            self.add(user, trigger.columns_read().map(|position| column(table.oid, position)), 'n');
+        }
         self.row_type(table.oid, &table.columns);
         for (i, found) in table.live_columns() {
             if let Some(expr) = found.default.expression() {
@@ -156,6 +162,7 @@ fn comments(cx: &Context, focus: Focus) -> Vec<(Address, Arc<String>)> {
     let mut objects: Vec<Object> = cx.catalog.schemas().into_iter().map(Object::Schema).collect();
     objects.extend(focus.objects(cx));
     objects.extend(constraints(cx, focus).map(|(_, rule)| Object::Constraint(rule)));
+    objects.extend(super::triggers::triggers(cx, focus).into_iter().map(|(_, trigger)| Object::Trigger(trigger)));
     let each = with_parts(objects, |object| cx.catalog.comments(object.oid()));
     each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text))
         .collect()

@@ -35,6 +35,7 @@ mod cluster;
 mod dependencies;
 pub(super) mod information_schema;
 mod summaries;
+mod triggers;
 mod types;
 mod usage;
 
@@ -113,6 +114,7 @@ impl Focus<'_> {
                 [NameClass::Relation, NameClass::Type].map(|class| cx.catalog.named(class, name)).concat()
             }
             Focus::Oid(oid) => match cx.catalog.object(Oid(oid.0 & !1)) {
+                Some(Object::Trigger(trigger)) => Vec::from_iter(cx.catalog.object(trigger.table)),
                 Some(Object::Constraint(rule)) => Vec::from_iter(cx.catalog.object(rule.table)),
                 Some(Object::Index(index)) => {
                     cx.catalog.object(index.table).into_iter().chain([Object::Index(index)]).collect()
@@ -128,7 +130,7 @@ impl Focus<'_> {
 
 fn definitions() -> impl Iterator<Item = &'static Definition> {
     let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
-    groups.into_iter().chain([information_schema::VIEWS, usage::VIEWS]).flatten()
+    groups.into_iter().chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS]).flatten()
 }
 
 /// Relations that have the rows of another, since there is one role and the system's tables have no files.

@@ -43,7 +43,7 @@ relations! { "pg_catalog";
         tablespace: NAME,
         hasindexes: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
         hasrules: BOOL = false,
-        hastriggers: BOOL = class.table().is_some_and(TableDef::has_foreign_keys),
+        hastriggers: BOOL = class.table().is_some_and(|table| table.has_foreign_keys() || !table.triggers.is_empty()),
         rowsecurity: BOOL = false,
     }
 
