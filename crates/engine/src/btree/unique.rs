@@ -58,6 +58,11 @@ impl Index {
         self.decide(session, key, |session| self.liveness(session, table, key, except))
     }
 
+    /// Whether a row with this key, other than the one indexed as `except`, is live or undecided. It never waits.
+    pub fn is_contested(&self, session: &Session, table: &Table, key: &[u8], except: RowId) -> Result<bool> {
+        Ok(!matches!(self.liveness(session, table, key, Some(except))?, Liveness::Gone))
+    }
+
     fn decide(
         &self,
         session: &mut Session,

@@ -4,7 +4,6 @@ use surety_types::codec::SortOrder;
 use surety_types::{Result, Value};
 
 use super::expr::{as_column, has_subplan, is_not_null, same_value, substitute};
-use super::join::MAX_PARAMETERIZED_DEPTH;
 use super::lower::ascending;
 use super::{Aggregate, ColumnSet, Estimate, Node, Op, Planner};
 use crate::ir::{ColumnId, Expr, ExprKind, FromFunction, JoinKind, SortKey};
@@ -48,6 +47,7 @@ impl Planner<'_> {
     /// Returns a runnable tree for the rows of `node` that pass `predicates`.
     pub(super) fn choose(&mut self, node: Node, mut predicates: Vec<Expr>, want: &Want) -> Result<Node> {
         self.descend()?;
+        self.choices += 1;
         if let Op::Filter(own) = node.op {
             predicates.splice(0..0, own);
             return self.choose(node.inputs.into_iter().next().expect("a filter has an input"), predicates, want);
@@ -99,7 +99,7 @@ impl Planner<'_> {
     fn sorted(&mut self, node: Node, predicates: Vec<Expr>, order: Vec<SortKey>, limit: Option<f64>) -> Result<Node> {
         let want = Want { order, limit };
         let may_be_partial =
-            limit.is_some() && want.order.len() > 1 && self.parameterized_depth < MAX_PARAMETERIZED_DEPTH;
+            limit.is_some() && want.order.len() > 1 && self.may_plan_again();
         let copy = may_be_partial.then(|| (node.clone(), predicates.clone()));
         self.parameterized_depth += usize::from(may_be_partial);
         let input = self.choose(node, predicates, &want)?;

@@ -13,9 +13,6 @@ use super::join_graph::{Condition, JoinGraph, Set};
 use super::{Aggregate, ColumnSet, Estimate, Node, Op, Planner};
 use crate::ir::{Expr, JoinKind};
 
-/// Planning a subquery again with a join's conditions pushed into it doubles the work at each level of nesting.
-pub(super) const MAX_PARAMETERIZED_DEPTH: usize = 2;
-
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
     /// The first relation.
@@ -130,7 +127,7 @@ impl Planner<'_> {
             }
             let first = match want.order.is_empty() {
                 true => at,
-                false if self.parameterized_depth >= MAX_PARAMETERIZED_DEPTH => continue,
+                false if !self.may_plan_again() => continue,
                 false => {
                     let tree = self.choose_again(&search, at, &[], want)?;
                     search.trees.push(tree);
@@ -221,7 +218,7 @@ impl Planner<'_> {
         let is_table = matches!(relation.tree.op, Op::Scan(_) | Op::SystemScan { .. });
         if conditions.is_empty()
             || relation.volatile
-            || (!is_table && self.parameterized_depth >= MAX_PARAMETERIZED_DEPTH)
+            || (!is_table && !self.may_plan_again())
         {
             return Ok(None);
         }

@@ -101,6 +101,8 @@ struct Planner<'a> {
     work_tables: usize,
     /// How many joins around this point are trying their inner side with parameters.
     parameterized_depth: usize,
+    /// How many operators have been planned so far, second tries included.
+    choices: usize,
     writes: Vec<(&'static str, Arc<TableDef>)>,
     sizes: Vec<TableSize>,
     assumptions: Vec<Assumption>,
@@ -121,6 +123,7 @@ impl<'a> Planner<'a> {
             ctes: Vec::new(),
             work_tables: 0,
             parameterized_depth: 0,
+            choices: 0,
             writes: Vec::new(),
             sizes: Vec::new(),
             assumptions: Vec::new(),
@@ -142,6 +145,14 @@ impl<'a> Planner<'a> {
         let mut node = self.choose(logical.node, Vec::new(), &choose::Want { order: Vec::new(), limit })?;
         self.prune(&mut node, self.columns_of_all(&logical.outputs))?;
         Ok(Rows { node, outputs: logical.outputs })
+    }
+
+    /// Whether a subquery may be planned a second time, with other conditions or for another order. That multiplies
+    /// the work at each level of nesting, so both the depth and the total are bounded.
+    fn may_plan_again(&self) -> bool {
+        const MAX_DEPTH: usize = 2;
+        const MAX_CHOICES: usize = 5000;
+        self.parameterized_depth < MAX_DEPTH && self.choices < MAX_CHOICES
     }
 
     /// Called at each level of recursion over the statement.

@@ -22,7 +22,7 @@ pub(in crate::exec) struct Event {
 
 #[derive(Clone, Copy)]
 pub(in crate::exec) enum Happening {
-    /// A row went into a deferrable unique index beside another entry with its key.
+    /// A row went into a deferrable unique index beside another that has its key, or may come to.
     Keyed(RowId),
     /// A row with a foreign key was written.
     Refers(RowId),

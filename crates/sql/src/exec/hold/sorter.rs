@@ -17,6 +17,8 @@ const HEADER_BYTES: usize = 8;
 const ARENA_MAX_BYTES: usize = 1 << 31;
 const READ_BYTES: usize = 64 << 10;
 const WRITE_BYTES: usize = 256 << 10;
+/// A sort of more cannot yield for so long that it would hold up the other connections of its event loop.
+const OFFLOADED_ENTRIES: usize = 1 << 15;
 /// The most runs that are merged at once. More take several passes.
 const MERGE_WIDTH: usize = 256;
 
@@ -115,14 +117,18 @@ impl Sorter {
     }
 
     fn sort(&mut self) {
-        let arena = &self.arena;
+        let (arena, entries) = (&self.arena, &mut self.entries);
+        let is_long = entries.len() > OFFLOADED_ENTRIES;
+        let mut sort = || {
         // Entries whose keys fit their prefixes never touch the arena.
-        self.entries.sort_unstable_by_key(|entry| u128::from(entry.prefix) << 32 | u128::from(entry.at));
-        for ties in self.entries.chunk_by_mut(|a, b| a.prefix == b.prefix) {
+        entries.sort_unstable_by_key(|entry| u128::from(entry.prefix) << 32 | u128::from(entry.at));
+        for ties in entries.chunk_by_mut(|a, b| a.prefix == b.prefix) {
             if ties.len() > 1 && ties[0].key_bytes > 8 {
                 sort_ties(ties, arena);
             }
         }
+};
+        if is_long { surety_os::task::offload(sort) } else { sort() }
     }
 
     fn keep_first(&mut self, wanted: usize) {

@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use surety_engine::{
-    Attempt, Changes, Direction, Field, Fill, IfLocked, Index, IndexScan, Row, RowBuf, RowId, RowLock,
+    Attempt, Changes, Field, Fill, IfLocked, Index, Row, RowBuf, RowId, RowLock,
 };
 use surety_types::{Result, Type, Value, codec, error};
 
@@ -244,7 +244,7 @@ impl TableWriter {
             if keyed == Keyed::Shared || definition.deferrable {
                 tree.insert(&mut cx.engine, &self.key, id).sql()?;
                 if keyed == Keyed::Unique
-                    && has_other_entry(tree, &self.key, id)?
+                    && tree.is_contested(&cx.engine, self.reader.heap(), &self.key, id).sql()?
                     && let Some(constraint) = self.table.constraint_of_index(definition.oid)
                 {
                     cx.pending.push(Event {
@@ -450,15 +450,4 @@ fn without_value<T, U>(failed: Attempt<T>) -> Attempt<U> {
         Attempt::Deleted => Attempt::Deleted,
         Attempt::Done(_) | Attempt::ChangedBySelf => Attempt::ChangedBySelf,
     }
-}
-
-fn has_other_entry(tree: &Index, key: &[u8], id: RowId) -> Result<bool> {
-    let mut scan = IndexScan::default();
-    scan.start(tree, Bound::Included(key), Bound::Included(key), Direction::Forward);
-    while let Some((_, other)) = scan.next().sql()? {
-        if other != id {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use surety_types::{Result, Type, Value};
+use surety_types::{Array, Result, Type, Value};
 
 use super::computing;
-use crate::ir::{ColumnId, Expr, ExprKind, Grouping, JoinKind, Query};
-use crate::plan::expr::{call, integer, is_leaf};
+use crate::ir::{ColumnId, Expr, ExprKind, Grouping, JoinKind, Query, Subscript};
+use crate::plan::expr::{boolean, integer, is_leaf};
 use crate::plan::{Aggregate, Node, Op, Planner};
 
 pub(super) fn distinct(node: Node, keys: Vec<Expr>) -> Node {
@@ -41,7 +41,7 @@ impl Planner<'_> {
             }
         } else {
             let set = self.new_column("grouping_set", Type::INT8);
-            node = self.repeat_for_sets(node, &grouping, set, &mut keys)?;
+            node = self.repeat_for_sets(node, &grouping, set, &mut keys);
             let empty = (0..).zip(&grouping.sets).filter(|(_, set)| set.is_empty()).map(|(number, _)| number);
             empty_sets = Some((set, empty.collect()));
         }
@@ -67,31 +67,26 @@ impl Planner<'_> {
 
     /// Repeats each row for each grouping set, with the set's number in `set`. The keys are replaced by registers that
     /// are NULL where the set leaves them out, so one grouping by all of them and the number serves every set.
-    fn repeat_for_sets(&mut self, node: Node, grouping: &Grouping, set: ColumnId, keys: &mut [Expr]) -> Result<Node> {
-        let by_set = |ty: Type, value: &dyn Fn(&[usize]) -> Option<Expr>| -> Result<Expr> {
-            let mut branches = Vec::new();
-            for (number, members) in (0..).zip(&grouping.sets) {
-                if let Some(value) = value(members) {
-                    branches.push((call("=", vec![Expr::column(set, Type::INT8), integer(number)])?, value));
-                }
-            }
-            let otherwise = Box::new(Expr::constant(Value::Null, ty));
-            Ok(Expr::new(ExprKind::Case { operand: None, branches, otherwise }, ty))
-        };
+    fn repeat_for_sets(&mut self, node: Node, grouping: &Grouping, set: ColumnId, keys: &mut [Expr]) -> Node {
         for (id, args) in &grouping.grouping_calls {
-            let bits =
-                |members: &[usize]| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
-            let value = by_set(Type::INT4, &|members| Some(Expr::constant(Value::Int(bits(members)), Type::INT4)))?;
-            self.aliases[id.index()] = Some(value);
+            let bits = |members: &Vec<usize>| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
+            let by_set = Array::vector(grouping.sets.iter().map(|members| Value::Int(bits(members))).collect());
+            let container = Box::new(Expr::constant(by_set.into(), Type::INT4.array()));
+            let subscripts = vec![Subscript::Index(self.column(set))];
+            self.aliases[id.index()] = Some(Expr::new(ExprKind::Subscript { container, subscripts }, Type::INT4));
         }
-        let mut computed = Vec::new();
-        for (position, key) in keys.iter_mut().enumerate() {
-            let id = self.new_column("", key.ty);
-            computed.push((id, by_set(key.ty, &|members| members.contains(&position).then(|| key.clone()))?));
+        let (mut columns, mut computed) = (vec![set], Vec::new());
+        for key in keys.iter_mut() {
+            let (is_member, id) = (self.new_column("in_grouping_set", Type::BOOL), self.new_column("", key.ty));
+            let (branches, otherwise) = (vec![(self.column(is_member), key.clone())], Expr::constant(Value::Null, key.ty));
+            computed.push((id, Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(otherwise) }, key.ty)));
+            columns.push(is_member);
             *key = self.column(id);
         }
-        let rows = Arc::new((0..grouping.sets.len() as i64).map(|number| vec![integer(number)]).collect());
-        let numbers = Node::leaf(Op::Values { rows, columns: vec![set] });
-        Ok(computing(Node::new(Op::Join { kind: JoinKind::Inner, on: Vec::new() }, vec![node, numbers]), computed))
+        let row = |(number, members): (i64, &Vec<usize>)| {
+            [integer(number)].into_iter().chain((0..keys.len()).map(|key| boolean(members.contains(&key)))).collect()
+        };
+        let sets = Node::leaf(Op::Values { rows: Arc::new((0..).zip(&grouping.sets).map(row).collect()), columns });
+        computing(Node::new(Op::Join { kind: JoinKind::Inner, on: Vec::new() }, vec![node, sets]), computed)
     }
 }
