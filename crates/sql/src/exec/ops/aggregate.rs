@@ -79,7 +79,7 @@ struct Sorting {
 
 impl GroupCall {
     fn new(builder: &mut Builder, output: ColumnId, call: &AggregateCall) -> Result<GroupCall> {
-        let result = builder.columns.get(output).ty;
+        let result = builder.plan.columns.get(output).ty;
         let keys = SortKeys::new(builder, &call.order_by)?;
         let sorting = Sorting { keys, distinct: call.distinct, sorter: Sorter::default(), key: Vec::new() };
         Ok(GroupCall {

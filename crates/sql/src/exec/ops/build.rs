@@ -11,14 +11,14 @@ use super::*;
 use crate::exec::code::Compiler;
 use crate::exec::hold::RowStore;
 use crate::exec::run::{LEVELS_PER_STACK_CHECK, Shared, check_stack};
-use crate::ir::{Columns, Expr};
+use crate::ir::Expr;
 use crate::plan::{Node, Op, Plan, Rows};
 use crate::session::Context;
 
 pub(in crate::exec) struct Builder<'a> {
     pub(super) cx: &'a mut Context,
     pub(super) compiler: Compiler,
-    pub(super) columns: &'a Columns,
+    pub(super) plan: &'a Plan,
     measures: Option<&'a mut Measures>,
     work_tables: usize,
     depth: usize,
@@ -27,7 +27,7 @@ pub(in crate::exec) struct Builder<'a> {
 impl Builder<'_> {
     pub fn build(cx: &mut Context, plan: &Plan, measures: Option<&mut Measures>) -> Result<(Producer, Shared)> {
         let compiler = Compiler::for_plan(plan.columns.count());
-        let mut builder = Builder { cx, compiler, columns: &plan.columns, measures, work_tables: 0, depth: 0 };
+        let mut builder = Builder { cx, compiler, plan, measures, work_tables: 0, depth: 0 };
         let root = builder.producer(&plan.root.node, &plan.root.outputs)?;
         let mut shared = Shared::default();
         for subplan in &plan.subplans {

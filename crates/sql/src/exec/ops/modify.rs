@@ -8,7 +8,7 @@ use super::scan::{Loader, row_id_of};
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, eval_all};
 use crate::exec::run::Run;
-use crate::exec::table::{Insertion, Occasion, TableWriter, check_read_committed, concurrent};
+use crate::exec::table::{Insertion, Occasion, TableWriter, already_modified, check_read_committed, concurrent};
 use crate::ir::{Assignments, ColumnId, ConflictUpdate, RowVersion};
 use crate::plan::{self, Node, TableColumns, Write};
 use crate::session::EngineResult;
@@ -126,6 +126,7 @@ pub(super) fn build(builder: &mut Builder, node: &Node, modify: &plan::Modify) -
                 row_id: *row_id,
                 set: set.as_ref().map(|set| Set::new(builder, set, &target)).transpose()?,
                 recheck: Recheck::new(builder, recheck, newer.registers().collect())?,
+                meets_rows_once: builder.plan.writes.len() == 1 && matches!(node.inputs[0].op, plan::Op::Scan(_)),
                 newer,
                 target,
             }))
@@ -139,6 +140,8 @@ struct Change {
     target: Target,
     row_id: ColumnId,
     set: Option<Set>,
+    /// Neither a join nor another write of the statement can bring it to a row a second time.
+    meets_rows_once: bool,
     newer: Loader,
     recheck: Recheck,
 }
@@ -163,6 +166,7 @@ impl Change {
             };
             match attempt {
                 Attempt::Done(Some(new)) => return target.give(run, Some(id), self.set.is_some().then_some(new)),
+                Attempt::ChangedBySelf if self.meets_rows_once => return Err(already_modified(self.set.is_none())),
                 Attempt::Done(None) | Attempt::ChangedBySelf => return Ok(false),
                 Attempt::Deleted => return check_read_committed(run.cx, "delete").map(|()| false),
                 Attempt::Updated => check_read_committed(run.cx, "update")?,

@@ -143,7 +143,7 @@ pub(super) fn functions(
 pub(super) fn expand(builder: &mut Builder, node: &Node, calls: &[(ColumnId, Call)]) -> Result<Input> {
     let mut functions = Vec::new();
     for (id, call) in calls {
-        let producing = Producing::Call(builder.compiler.invocation(call, builder.columns.get(*id).ty)?);
+        let producing = Producing::Call(builder.compiler.invocation(call, builder.plan.columns.get(*id).ty)?);
         functions.push(Function { producing, columns: vec![*id], spreads: false, rows: None });
     }
     Ok(Box::new(Expand { input: builder.input(node)?, functions, ordinality: None, count: 0 }))

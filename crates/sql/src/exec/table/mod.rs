@@ -28,6 +28,14 @@ pub(super) fn concurrent(change: &str) -> Error {
     error!(SERIALIZATION_FAILURE, "could not serialize access due to concurrent {change}")
 }
 
+/// The row was changed by a statement that this one set off, whose work it can neither keep nor undo.
+pub(super) fn already_modified(deletes: bool) -> Error {
+    let verb = if deletes { "deleted" } else { "updated" };
+    let message = format!("tuple to be {verb} was already modified by an operation triggered by the current command");
+    error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}")
+        .with_hint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.")
+}
+
 /// Only READ COMMITTED may go on after another transaction has changed the row at hand.
 pub(super) fn check_read_committed(cx: &Context, change: &str) -> Result<()> {
     if cx.is_repeatable_read() { Err(concurrent(change)) } else { Ok(()) }

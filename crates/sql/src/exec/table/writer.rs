@@ -9,8 +9,9 @@ use std::sync::Arc;
 use surety_engine::{
     Attempt, Changes, Field, Fill, IfLocked, Index, Row, RowBuf, RowId, RowLock,
 };
-use surety_types::{Result, Type, Value, codec, error};
+use surety_types::{Result, Type, Value, codec};
 
+use super::already_modified;
 use super::keys::{KeyMaker, Keyed, check_key_size};
 use super::reader::{RowReader, ascending};
 use super::rules::{Broken, Checks, Generated, violation};
@@ -348,14 +349,7 @@ impl TableWriter {
             Attempt::Done(new) => self
                 .after_row(cx, occasion, Some((id, old)), (!deletes).then_some(new))
                 .map(|()| Attempt::Done(Some(new))),
-            Attempt::ChangedBySelf if rewritten.is_some() => {
-                let verb = if deletes { "deleted" } else { "updated" };
-                let message =
-                    format!("tuple to be {verb} was already modified by an operation triggered by the current command");
-                Err(error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}").with_hint(
-                    "Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.",
-                ))
-            }
+            Attempt::ChangedBySelf if rewritten.is_some() => Err(already_modified(deletes)),
             failed => Ok(without_value(failed)),
         }
     }

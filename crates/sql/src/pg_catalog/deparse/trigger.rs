@@ -25,7 +25,7 @@ pub fn condition(cx: &mut Context, table: &TableDef, trigger: &TriggerDef, prett
 
 pub fn action(cx: &Context, trigger: &TriggerDef) -> String {
     let args: Vec<String> = trigger.args.iter().map(|arg| quote_literal(arg)).collect();
-    format!("EXECUTE FUNCTION {}({})", crate::routine::visible_name(cx, trigger.function), args.join(", "))
+    format!("EXECUTE FUNCTION {}({})", catalog::function_name(cx, trigger.function), args.join(", "))
 }
 
 pub fn definition(cx: &mut Context, table: &TableDef, trigger: &TriggerDef, pretty: bool) -> Result<String> {

@@ -53,7 +53,7 @@ impl Function {
             WindowFunction::Aggregate(aggregate) => {
                 let mut args = vec![or(aggregate.filter.as_ref(), Value::Bool(true))?];
                 args.extend(builder.compiler.all(&aggregate.args)?);
-                let aggregator = Aggregator::new(aggregate, builder.columns.get(call.output).ty)?;
+                let aggregator = Aggregator::new(aggregate, builder.plan.columns.get(call.output).ty)?;
                 (Kind::Aggregate(Running { aggregator, state: None, rows: 0..0, result: Value::Null }), args)
             }
             WindowFunction::Lag { value, offset, default } | WindowFunction::Lead { value, offset, default } => {
