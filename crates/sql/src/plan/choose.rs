@@ -98,8 +98,7 @@ impl Planner<'_> {
 
     fn sorted(&mut self, node: Node, predicates: Vec<Expr>, order: Vec<SortKey>, limit: Option<f64>) -> Result<Node> {
         let want = Want { order, limit };
-        let may_be_partial =
-            limit.is_some() && want.order.len() > 1 && self.may_plan_again();
+        let may_be_partial = limit.is_some() && want.order.len() > 1 && self.may_plan_again();
         let copy = may_be_partial.then(|| (node.clone(), predicates.clone()));
         self.parameterized_depth += usize::from(may_be_partial);
         let input = self.choose(node, predicates, &want)?;

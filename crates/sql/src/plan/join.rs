@@ -216,10 +216,7 @@ impl Planner<'_> {
     fn lookup(&mut self, search: &mut Search, at: usize, conditions: &[usize]) -> Result<Option<usize>> {
         let relation = &search.graph.relations[at];
         let is_table = matches!(relation.tree.op, Op::Scan(_) | Op::SystemScan { .. });
-        if conditions.is_empty()
-            || relation.volatile
-            || (!is_table && !self.may_plan_again())
-        {
+        if conditions.is_empty() || relation.volatile || (!is_table && !self.may_plan_again()) {
             return Ok(None);
         }
         let key = (at, conditions.to_vec());

@@ -120,14 +120,14 @@ impl Sorter {
         let (arena, entries) = (&self.arena, &mut self.entries);
         let is_long = entries.len() > OFFLOADED_ENTRIES;
         let mut sort = || {
-        // Entries whose keys fit their prefixes never touch the arena.
-        entries.sort_unstable_by_key(|entry| u128::from(entry.prefix) << 32 | u128::from(entry.at));
-        for ties in entries.chunk_by_mut(|a, b| a.prefix == b.prefix) {
-            if ties.len() > 1 && ties[0].key_bytes > 8 {
-                sort_ties(ties, arena);
+            // Entries whose keys fit their prefixes never touch the arena.
+            entries.sort_unstable_by_key(|entry| u128::from(entry.prefix) << 32 | u128::from(entry.at));
+            for ties in entries.chunk_by_mut(|a, b| a.prefix == b.prefix) {
+                if ties.len() > 1 && ties[0].key_bytes > 8 {
+                    sort_ties(ties, arena);
+                }
             }
-        }
-};
+        };
         if is_long { surety_os::task::offload(sort) } else { sort() }
     }
 

@@ -6,9 +6,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use surety_engine::{
-    Attempt, Changes, Field, Fill, IfLocked, Index, Row, RowBuf, RowId, RowLock,
-};
+use surety_engine::{Attempt, Changes, Field, Fill, IfLocked, Index, Row, RowBuf, RowId, RowLock};
 use surety_types::{Result, Type, Value, codec};
 
 use super::already_modified;

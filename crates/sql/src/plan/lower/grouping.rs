@@ -69,7 +69,8 @@ impl Planner<'_> {
     /// are NULL where the set leaves them out, so one grouping by all of them and the number serves every set.
     fn repeat_for_sets(&mut self, node: Node, grouping: &Grouping, set: ColumnId, keys: &mut [Expr]) -> Node {
         for (id, args) in &grouping.grouping_calls {
-            let bits = |members: &Vec<usize>| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
+            let bits =
+                |members: &Vec<usize>| args.iter().fold(0, |bits, arg| bits << 1 | i64::from(!members.contains(arg)));
             let by_set = Array::vector(grouping.sets.iter().map(|members| Value::Int(bits(members))).collect());
             let container = Box::new(Expr::constant(by_set.into(), Type::INT4.array()));
             let subscripts = vec![Subscript::Index(self.column(set))];
@@ -78,8 +79,12 @@ impl Planner<'_> {
         let (mut columns, mut computed) = (vec![set], Vec::new());
         for key in keys.iter_mut() {
             let (is_member, id) = (self.new_column("in_grouping_set", Type::BOOL), self.new_column("", key.ty));
-            let (branches, otherwise) = (vec![(self.column(is_member), key.clone())], Expr::constant(Value::Null, key.ty));
-            computed.push((id, Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(otherwise) }, key.ty)));
+            let (branches, otherwise) =
+                (vec![(self.column(is_member), key.clone())], Expr::constant(Value::Null, key.ty));
+            computed.push((
+                id,
+                Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(otherwise) }, key.ty),
+            ));
             columns.push(is_member);
             *key = self.column(id);
         }

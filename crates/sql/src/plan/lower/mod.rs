@@ -68,7 +68,6 @@ impl Planner<'_> {
         }
         node = self.lower_grouping(node, &mut query)?;
         node = self.lower_windows(node, query.windows)?;
-        node = self.lower_set_calls(node, query.set_calls)?;
 
         let mut targets = query.targets;
         self.simplify_all(&mut targets)?;
@@ -78,6 +77,14 @@ impl Planner<'_> {
             Distinct::On(ref positions) => positions.clone(),
         };
         let keys: Vec<usize> = query.order_by.iter().map(|key| key.target).chain(distinct.iter().copied()).collect();
+        // As in PostgreSQL, a sorted DISTINCT ON picks its rows before set-returning calls that it does not need.
+        let set_results: ColumnSet = query.set_calls.iter().map(|&(id, _)| id).collect();
+        let expands_late = matches!(query.distinct, Distinct::On(_))
+            && !query.order_by.is_empty()
+            && !self.columns_of_all(keys.iter().map(|&position| &targets[position])).overlaps(&set_results);
+        if !expands_late {
+            node = self.lower_set_calls(node, mem::take(&mut query.set_calls))?;
+        }
         node = self.compute_targets(node, &mut targets, |_, position, _| keys.contains(&position));
         let mut order: Vec<SortKey> =
             query.order_by.iter().map(|key| SortKey { expr: targets[key.target].clone(), order: key.order }).collect();
@@ -88,6 +95,7 @@ impl Planner<'_> {
             let unsorted = distinct.iter().filter(|expr| !order.iter().any(|key| same_value(&key.expr, expr)));
             order.extend(unsorted.map(ascending).collect::<Vec<_>>());
             node = node.sorted_by(order).under(Op::Unique(distinct));
+            node = self.lower_set_calls(node, query.set_calls)?;
         } else {
             if query.distinct == Distinct::All {
                 node = grouping::distinct(node, distinct);

@@ -61,7 +61,7 @@ impl<const AVERAGE: bool> Accumulator for ExactSum<AVERAGE> {
                 .map(|small| small.0),
         };
         self.count -= 1;
-        coefficient.map(|coefficient| self.sum.coefficient -= i128::from(coefficient)).is_some()
+        coefficient.map(|coefficient| self.sum.coefficient -= i128::from(coefficient)).is_some() && self.count > 0
     }
 
     fn result(&self, call: &Call) -> Result<Value> {

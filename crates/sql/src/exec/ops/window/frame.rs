@@ -25,6 +25,8 @@ struct Edge {
     place: Place,
     /// For ROWS and GROUPS: the offset, negative if it precedes.
     distance: i64,
+    /// For RANGE: the offset is negative, which is an error once there is a row.
+    is_invalid: bool,
     /// The first row of the frame for its start, the first after it for its end.
     row: u64,
 }
@@ -107,7 +109,7 @@ impl Edge {
                 Place::Offset { offset: builder.compiler.compile(offset)?, preceding: *preceding, range }
             }
         };
-        Ok(Edge { is_end, unit: call.frame.unit, place, distance: 0, row: 0 })
+        Ok(Edge { is_end, unit: call.frame.unit, place, distance: 0, is_invalid: false, row: 0 })
     }
 
     fn start_partition(&mut self, run: &mut Run) -> Result<()> {
@@ -116,11 +118,11 @@ impl Edge {
         let (offset, which) = (offset.eval(run)?, if self.is_end { "ending" } else { "starting" });
         if offset.is_null() {
             bail!(NULL_VALUE_NOT_ALLOWED, "frame {which} offset must not be null");
-        } else if is_negative(&offset) && range.is_some() {
-            bail!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "invalid preceding or following size in window function");
+        } else if range.is_some() {
+            self.is_invalid = is_negative(&offset);
         } else if is_negative(&offset) {
             bail!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "frame {which} offset must not be negative");
-        } else if range.is_none() {
+        } else {
             self.distance = if *preceding { -offset.int() } else { offset.int() };
         }
         Ok(())
@@ -137,6 +139,9 @@ impl Edge {
                 while self.row < count && partition.group_of(self.row)? < partition.group.saturating_add(past) {
                     self.row += 1;
                 }
+            }
+            _ if self.is_invalid => {
+                bail!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "invalid preceding or following size in window function")
             }
             (Place::Offset { range: Some(test), .. }, _) => {
                 run.set(test.current, partition.rows.get(partition.current)?[KEY].clone());
