@@ -150,8 +150,9 @@ pub(crate) struct Scan {
     pub source: TableColumns,
     pub access: Access,
     pub filter: Vec<Expr>,
-    /// The registers to fill before the filter is tested. The rest of [`Node::output`] is filled only if it passes.
-    pub filter_columns: Vec<ColumnId>,
+    /// For each part of the filter, the registers that it is the first to read. The rest of [`Node::output`] is filled
+    /// only for a row that passes.
+    pub filter_columns: Vec<Vec<ColumnId>>,
     /// The rows are about to be changed, so the last one read is left where [`Op::Modify`] finds it.
     pub is_target: bool,
     /// For a sequential scan: the positions of columns that the filter equates with outer values, and those values.

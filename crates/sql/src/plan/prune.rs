@@ -40,8 +40,13 @@ impl Planner<'_> {
             }
             Op::Window(_) => late = below,
             Op::Scan(scan) => {
-                let own = scan.source.ids().collect();
-                scan.filter_columns = self.columns_of_all(&scan.filter).within(&own);
+                let mut unread: ColumnSet = scan.source.ids().collect();
+                let first_reads = |condition: &Expr| {
+                    let columns = self.columns_of(condition).within(&unread);
+                    columns.iter().for_each(|&id| unread.remove(id));
+                    columns
+                };
+                scan.filter_columns = scan.filter.iter().map(first_reads).collect();
             }
             _ => {}
         }

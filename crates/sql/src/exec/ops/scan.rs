@@ -13,7 +13,7 @@ use super::index_ranges::RangeScan;
 use super::sort::SortKeys;
 use super::{Builder, Input, Operator};
 use crate::catalog::TableDef;
-use crate::exec::code::{Code, all_hold};
+use crate::exec::code::Code;
 use crate::exec::run::Run;
 use crate::exec::table::{KeyMaker, RowReader, StandIn};
 use crate::ir::{ColumnId, SortKey, SystemColumn};
@@ -83,8 +83,7 @@ impl Loader {
 /// What every way of reading does with a visible row.
 struct Receiver {
     reader: RowReader,
-    before_filter: Loader,
-    filter: Vec<Code>,
+    filter: Vec<(Loader, Code)>,
     after_filter: Loader,
     is_target: bool,
 }
@@ -99,9 +98,9 @@ impl Receiver {
 
     #[inline]
     fn accepts(&self, run: &mut Run, id: RowId, row: Row) -> Result<bool> {
-        if !self.filter.is_empty() {
-            self.before_filter.load(run, &self.reader, id, row)?;
-            if !all_hold(&self.filter, run)? {
+        for (loader, condition) in &self.filter {
+            loader.load(run, &self.reader, id, row)?;
+            if !condition.holds(run)? {
                 return Ok(false);
             }
         }
@@ -115,11 +114,11 @@ impl Receiver {
 }
 
 pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Result<Input> {
-    let is_early = |id: ColumnId| scan.filter_columns.contains(&id);
+    let is_early = |id: ColumnId| scan.filter_columns.iter().any(|columns| columns.contains(&id));
+    let loaders = scan.filter_columns.iter().map(|columns| Loader::new(&scan.source, |id| columns.contains(&id)));
     let receiver = Receiver {
         reader: RowReader::new(builder.cx, &scan.source.table)?,
-        before_filter: Loader::new(&scan.source, is_early),
-        filter: builder.compiler.all(&scan.filter)?,
+        filter: loaders.zip(builder.compiler.all(&scan.filter)?).collect(),
         after_filter: Loader::new(&scan.source, |id| node.output.contains(&id) && !is_early(id)),
         is_target: scan.is_target,
     };
