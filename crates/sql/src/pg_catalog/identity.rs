@@ -15,7 +15,6 @@ pub(super) const PG_PROC: Oid = Oid(1255);
 pub(super) const PG_CLASS: Oid = Oid(1259);
 pub(super) const PG_DATABASE: Oid = Oid(1262);
 pub(super) const PG_ATTRDEF: Oid = Oid(2604);
-pub(super) const PG_PROC: Oid = Oid(1255);
 pub(super) const PG_TRIGGER: Oid = Oid(2620);
 pub(super) const PG_CONSTRAINT: Oid = Oid(2606);
 pub(super) const PG_NAMESPACE: Oid = Oid(2615);
