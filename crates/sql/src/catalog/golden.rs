@@ -106,7 +106,8 @@ fn samples() -> Vec<Object> {
             materialized: Some(Materialized { query: expression(), is_populated: true }),
             indexes: vec![],
             constraints: vec![],
-            referenced_by: vec![], triggers: vec![],
+            referenced_by: vec![],
+            triggers: vec![],
             statistics: None,
         }
         .into(),

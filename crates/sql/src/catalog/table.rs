@@ -228,7 +228,8 @@ pub struct ColumnStatistics {
 impl TableDef {
     /// A permanent table with no parts, and no file yet.
     pub fn new(oid: Oid, schema: Oid, name: &str, owner: Oid, columns: Vec<ColumnDef>) -> TableDef {
-        let (options, file, materialized, indexes, constraints, referenced_by, statistics) = Default::default();
+        let (options, file, materialized, indexes, constraints, referenced_by, triggers, statistics) =
+            Default::default();
         let (name, persistence) = (name.to_owned(), Persistence::Permanent);
         TableDef {
             oid,
@@ -243,6 +244,7 @@ impl TableDef {
             indexes,
             constraints,
             referenced_by,
+            triggers,
             statistics,
         }
     }

@@ -77,7 +77,7 @@ pub(super) fn store_rows(
     let (mut writer, mut row) = (TableWriter::new(cx, table)?, Vec::new());
     query.run_with(cx, values, |cx, values| {
         values.clone_into(&mut row);
-        writer.insert(cx, &mut row)
+        writer.insert(cx, &mut row).map(drop)
     })
 }
 

@@ -1,6 +1,9 @@
 //! Statements that change the catalog.
 
-use super::{CreateTrigger, Firing, Triggers, CreateFunction, Expr, FunctionName, NamedOption, Pos, QualifiedName, Query, Set, Statement, TypeName};
+use super::{
+    CreateFunction, CreateTrigger, Expr, Firing, FunctionName, NamedOption, Pos, QualifiedName, Query, Set, Statement,
+    Triggers, TypeName,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
