@@ -21,6 +21,7 @@ mod ty;
 mod value;
 
 pub use cast::{Cast, CastContext, apply_modifier};
+pub use codec::Jsonb;
 pub use context::{ByteaOutput, Context, EnumLabel, Formats, PlainContext, Random};
 pub use datetime::{DateStyle, Interval, IntervalStyle, TimeZone};
 pub use error::{Error, ErrorFields, Result};

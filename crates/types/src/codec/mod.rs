@@ -7,6 +7,7 @@ mod binary;
 pub(crate) mod bits;
 pub(crate) mod bytea;
 pub(crate) mod float;
+mod jsonb;
 mod key;
 pub(crate) mod network;
 pub(crate) mod number;
@@ -19,6 +20,7 @@ use std::fmt;
 use std::io::Write;
 
 pub use binary::{parse_binary, write_binary};
+pub use jsonb::Jsonb;
 pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
 pub use quote::{quote_identifier, quote_literal};
 pub use stored::{read_spill, read_stored, write_spill, write_stored};

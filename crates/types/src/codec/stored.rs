@@ -16,7 +16,7 @@
 //! | array | varint dimensions; length and lower bound of each (4 bytes each); then each item |
 //! | row | varint fields; the [type](Type::to_bytes) of each and its item |
 //! | an item | 0 for NULL; or 1 and a block |
-//! | jsonb | tag 0 (null); 1, 2 and a block (string, numeric); 3 and a byte; 4, a varint and the items; 5, a varint and for each member a block and a value |
+//! | jsonb | see [`jsonb`](super::jsonb) |
 
 use std::sync::Arc;
 
@@ -24,9 +24,8 @@ use num_bigint::BigInt;
 
 use super::network::Network;
 use super::{Append, bits, element_of};
-use crate::json::MAX_DEPTH;
 use crate::numeric::Decimal;
-use crate::{Array, Dimension, Field, Interval, Json, Kind, Numeric, Result, RowShape, Text, Type, Value, error};
+use crate::{Array, Dimension, Field, Interval, Jsonb, Kind, Numeric, Result, RowShape, Text, Type, Value, error};
 
 fn varint(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {
@@ -36,7 +35,7 @@ fn varint(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
-fn block(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+pub(super) fn block(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(0);
     let start = out.len();
     write(out);
@@ -50,19 +49,19 @@ fn block(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-fn string(text: &str, out: &mut Vec<u8>) {
+pub(super) fn string(text: &str, out: &mut Vec<u8>) {
     varint(text.len() as u64, out);
     out.text(text);
 }
 
-struct Input<'a>(&'a [u8]);
+pub(super) struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
     fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }
 
-    fn byte(&mut self) -> Option<u8> {
+    pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
 
@@ -86,7 +85,7 @@ impl<'a> Input<'a> {
         None
     }
 
-    fn block(&mut self) -> Option<&'a [u8]> {
+    pub fn block(&mut self) -> Option<&'a [u8]> {
         let length = self.varint()?.try_into().ok()?;
         self.0.split_off(..length)
     }
@@ -106,7 +105,12 @@ impl<'a> Input<'a> {
     fn array(&mut self, read: &mut dyn FnMut(&mut Self) -> Option<Value>) -> Option<Value> {
         let dimensions = (0..self.varint()?).map(|_| Some(Dimension { length: self.i32()?, lower: self.i32()? }));
         let dimensions = dimensions.collect::<Option<Vec<_>>>()?;
-        let items = (0..Array::count(&dimensions).ok()?).map(|_| read(self)).collect::<Option<_>>()?;
+        // Each item takes a byte at least.
+        let count = Array::count(&dimensions).ok().filter(|&count| count <= self.0.len())?;
+        let mut items = Vec::with_capacity(count);
+        for _ in 0..count {
+            items.push(read(self)?);
+        }
         Array::new(dimensions, items).ok().map(Value::from)
     }
 }
@@ -144,7 +148,7 @@ fn encode(value: &Value, ty: Type, out: &mut Vec<u8>) {
         Value::Unsigned(number) => out.extend(number.to_le_bytes()),
         Value::Tid { page, slot } => out.extend(page.to_le_bytes().into_iter().chain(slot.to_le_bytes())),
         Value::Enum(rank) => varint(rank.swap_bytes(), out),
-        Value::Jsonb(ref json) => write_json(json, out),
+        Value::Jsonb(ref document) => document.write_stored(out),
         Value::Array(ref array) => {
             write_dimensions(array, out);
             array.items().iter().for_each(|item| write_item(item, ty.element().unwrap_or(ty), out));
@@ -171,7 +175,7 @@ fn write_dimensions(array: &Array, out: &mut Vec<u8>) {
     out.extend(array.dimensions().iter().flat_map(|d| [d.length, d.lower]).flat_map(i32::to_le_bytes));
 }
 
-fn write_numeric(number: &Numeric, out: &mut Vec<u8>) {
+pub(super) fn write_numeric(number: &Numeric, out: &mut Vec<u8>) {
     if !number.is_finite() {
         return out.push(u8::from(number.is_infinite()) + u8::from(number.is_negative()));
     }
@@ -184,7 +188,7 @@ fn write_numeric(number: &Numeric, out: &mut Vec<u8>) {
     }
 }
 
-fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
+pub(super) fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
     let mut input = Input(bytes);
     let scale = match input.varint()? {
         0 => return Some(Numeric::NAN),
@@ -196,51 +200,6 @@ fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
     }
     let (&top, lower) = input.0.split_last()?;
     Some(Numeric::scaled(lower.iter().rfold((top as i8).into(), |sum: i64, &byte| sum << 8 | i64::from(byte)), scale))
-}
-
-fn write_json(json: &Json, out: &mut Vec<u8>) {
-    out.push(json.class());
-    match json {
-        Json::Null => {}
-        Json::String(text) => string(text, out),
-        Json::Number(number) => block(out, |out| write_numeric(number, out)),
-        Json::Bool(flag) => out.push((*flag).into()),
-        Json::Array(items) => {
-            varint(items.len() as u64, out);
-            items.iter().for_each(|item| write_json(item, out));
-        }
-        Json::Object(members) => {
-            varint(members.len() as u64, out);
-            for (key, value) in members.iter() {
-                string(key, out);
-                write_json(value, out);
-            }
-        }
-    }
-}
-
-fn read_json(input: &mut Input, depth: usize) -> Option<Json> {
-    Some(match input.byte()? {
-        0 => Json::Null,
-        1 => Json::String(input.text()?),
-        2 => Json::Number(read_numeric(input.block()?)?),
-        3 => Json::Bool(input.byte()? != 0),
-        4 if depth < MAX_DEPTH => {
-            let mut items = Vec::new();
-            for _ in 0..input.varint()? {
-                items.push(read_json(input, depth + 1)?);
-            }
-            Json::Array(items.into())
-        }
-        5 if depth < MAX_DEPTH => {
-            let mut members = Vec::new();
-            for _ in 0..input.varint()? {
-                members.push((input.text()?, read_json(input, depth + 1)?));
-            }
-            Json::Object(members.into())
-        }
-        _ => return None,
-    })
 }
 
 /// Bad bytes give XX001.
@@ -278,7 +237,7 @@ fn decode(bytes: &[u8], ty: Type) -> Option<Value> {
         Kind::PgLsn | Kind::Xid8 => Value::Unsigned(input.i64()? as u64),
         Kind::Tid => Value::Tid { page: input.i32()? as u32, slot: u16::from_le_bytes(input.take()?) },
         Kind::Enum => Value::Enum(input.varint()?.swap_bytes()),
-        Kind::Jsonb => read_json(input, 0)?.into(),
+        Kind::Jsonb => return Jsonb::from_stored(bytes).map(|document| Value::Jsonb(Arc::new(document))),
         Kind::Array | Kind::Int2Vector | Kind::OidVector => {
             let element = element_of(ty).ok()?;
             input.array(&mut |input| input.item(element))?

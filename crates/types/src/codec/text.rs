@@ -130,7 +130,7 @@ fn parse_lsn(text: &str) -> Option<u64> {
 }
 
 pub fn to_text(value: &Value, ty: Type, cx: &dyn Context) -> Result<String> {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(64);
     write_text(value, ty, cx, &mut out)?;
     Ok(into_string(out))
 }

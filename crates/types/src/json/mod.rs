@@ -17,7 +17,8 @@ pub use edit::{assign_subscript, subscript};
 use crate::codec::Append;
 use crate::{Error, Numeric, Result, Text, error};
 
-pub const MAX_DEPTH: usize = 1000;
+/// Recursion this deep fits the margin that `surety_os::stack::is_low` keeps free.
+pub const MAX_DEPTH: usize = 250;
 /// Of a tree that is put together from others, which share their parts and so could double in size at no cost.
 const MAX_BYTES: usize = 1 << 30;
 

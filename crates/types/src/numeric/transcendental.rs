@@ -3,6 +3,7 @@
 //! Each is worked out in fixed point with [`GUARD`] spare digits and then rounded to the scale that PostgreSQL picks.
 
 use std::f64::consts::{LN_10, LOG10_E};
+use std::sync::LazyLock;
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -21,30 +22,34 @@ fn rounded(number: Decimal, scale: i64) -> Result<Numeric> {
     Numeric::from_decimal(number.rescale(scale, Rounding::Nearest))
 }
 
+/// The logarithm of a number from 1 to 10, both with this many bits after the point.
+fn binary_ln(x: BigInt, bits: u64) -> BigInt {
+    // Roots bring the argument close to 1, where ln(x) = 2 atanh((x - 1) / (x + 1)) converges quickly.
+    let roots = (bits / 100).clamp(2, 16);
+    let (x, one) = ((0..roots).fold(x, |x, _| (x << bits).sqrt()), BigInt::from(1) << bits);
+    let mut power = ((&x - &one) << bits) / (x + one);
+    let square = (&power * &power) >> bits;
+    let (mut sum, mut n) = (BigInt::ZERO, 1u32);
+    while !power.is_zero() {
+        sum += &power / n;
+        power = (power * &square) >> bits;
+        n += 2;
+    }
+    sum << (roots + 1)
+}
+
 /// The logarithm of a positive number, good to `scale` digits after the point.
 fn ln(number: Decimal, scale: i64) -> Decimal {
-    const ROOTS: u32 = 16;
+    const KEPT_BITS: u64 = 512;
+    static LN_TEN: LazyLock<BigInt> = LazyLock::new(|| binary_ln(BigInt::from(10) << KEPT_BITS, KEPT_BITS));
     let scale = scale.max(0) + GUARD;
-    let one = power_of_ten(scale);
-    // Roots bring the argument close to 1, where ln(x) = 2 atanh((x - 1) / (x + 1)) converges quickly.
-    let of_one_to_ten = |x: BigInt| {
-        let x = (0..ROOTS).fold(x, |x, _| (x * &one).sqrt());
-        let mut power = (&x - &one) * &one / (&x + &one);
-        let square = &power * &power / &one;
-        let (mut sum, mut n) = (BigInt::ZERO, 1u32);
-        while !power.is_zero() {
-            sum += &power / n;
-            power = power * &square / &one;
-            n += 2;
-        }
-        sum << (ROOTS + 1)
-    };
-    let exponent = number.exponent();
-    let mut result = of_one_to_ten(number.rescale(scale - exponent, Rounding::Down).coefficient);
+    let (one, bits, exponent) = (power_of_ten(scale), scale as u64 * 10 / 3 + 1, number.exponent());
+    let mut result = binary_ln((number.rescale(scale - exponent, Rounding::Down).coefficient << bits) / &one, bits);
     if exponent != 0 {
-        result += of_one_to_ten(&one * 10) * exponent;
+        let ln_ten = if bits <= KEPT_BITS { &*LN_TEN >> (KEPT_BITS - bits) } else { binary_ln(BigInt::from(10) << bits, bits) };
+        result += ln_ten * exponent;
     }
-    Decimal::new(result, scale)
+    Decimal::new((result * one) >> bits, scale)
 }
 
 /// Good to `scale` digits after the point, for an argument up to about [`MAX_EXP_ARGUMENT`].

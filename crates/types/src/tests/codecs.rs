@@ -49,6 +49,19 @@ fn stored_and_spilled_values_come_back_unchanged() {
 }
 
 #[test]
+fn a_path_finds_the_same_in_stored_jsonb_as_in_its_tree() {
+    check(Type::JSONB, 500, (of_type(Type::JSONB), vec("[ab01]|-1|", 0..3), any::<bool>()), |(tree, path, by_index)| {
+        let stored = codec::read_stored(&written(|out| codec::write_stored(&tree, Type::JSONB, out)), Type::JSONB)?;
+        let [in_tree, in_stored] = [tree, stored].map(|value| match value {
+            Value::Jsonb(document) => Value::from(document.follow(path.iter().map(String::as_str), by_index)),
+            other => panic!("{other:?} is not jsonb"),
+        });
+        prop_assert_eq!(in_tree, in_stored);
+        Ok(())
+    });
+}
+
+#[test]
 fn text_and_binary_forms_come_back_unchanged() {
     let cx = &PlainContext::default();
     for ty in column_types() {
@@ -93,7 +106,10 @@ fn damaged_forms_give_a_value_that_prints_or_an_error() {
                 prop_assert!(codec::to_text(&value, ty, cx).is_ok());
             }
             let stored = codec::read_stored(&damaged(written(|out| codec::write_stored(&value, ty, out))), ty);
-            prop_assert!(stored.err().is_none_or(|error| error.state == crate::SqlState::DATA_CORRUPTED));
+            match stored {
+                Ok(value) => prop_assert!(value.cmp(&value).is_eq()),
+                Err(error) => prop_assert_eq!(error.state, crate::SqlState::DATA_CORRUPTED),
+            }
             Ok(())
         });
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use array::{Array, Dimension};
 pub use text::Text;
 
-use crate::{Error, Interval, Json, Numeric, Oid, Result, Type, bail};
+use crate::{Error, Interval, Json, Jsonb, Numeric, Oid, Result, Type, bail};
 
 #[derive(Clone, Debug, Default)]
 pub enum Value {
@@ -43,7 +43,7 @@ pub enum Value {
     Timestamp(i64),
     Interval(Interval),
     Uuid([u8; 16]),
-    Jsonb(Arc<Json>),
+    Jsonb(Arc<Jsonb>),
     /// `pg_lsn` and `xid8`.
     Unsigned(u64),
     Tid {
@@ -250,7 +250,7 @@ conversions! {
     &[u8] => |v| Value::Bytes(v.into());
     Vec<u8> => |v| Value::Bytes(v.into());
     Interval => |v| Value::Interval(v);
-    Json => |v| Value::Jsonb(Arc::new(v));
+    Json => |v| Value::Jsonb(Arc::new(v.into()));
     Array => |v| Value::Array(Arc::new(v));
 }
 

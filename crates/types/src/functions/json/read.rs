@@ -13,6 +13,9 @@ fn output(call: &Call, part: Option<Part>) -> Result<Value> {
 }
 
 fn field(call: &Call, args: &[Value]) -> Result<Value> {
+    if let Value::Jsonb(document) = &args[0] {
+        return output(call, document.follow([args[1].str()], false).as_ref().map(Part::Jsonb));
+    }
     with_contents(&args[0], |document| output(call, document.member(args[1].str())?))
 }
 
@@ -25,6 +28,9 @@ fn element(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 fn follow(call: &Call, document: &Value, path: &[Value]) -> Result<Value> {
+    if let (Value::Jsonb(document), false) = (document, path.contains(&Value::Null)) {
+        return output(call, document.follow(path.iter().map(Value::str), true).as_ref().map(Part::Jsonb));
+    }
     with_contents(document, |document| {
         let mut part = Some(document);
         for step in path {

@@ -1,6 +1,6 @@
 //! LIKE and ILIKE. Time is at worst the product of the two lengths, since only the last `%` is ever retried.
 
-use super::{from_parts, lower_char};
+use super::{from_parts, unicode::lower};
 use crate::functions::{ok, ty::*};
 use crate::registry::Registry;
 use crate::{Call, Result, Value, bail, error};
@@ -41,8 +41,7 @@ fn like(args: &[Value]) -> Result<bool> {
 }
 
 fn ilike(args: &[Value]) -> Result<bool> {
-    let lower = |value: &Value| value.str().chars().map(lower_char).collect::<String>();
-    matches(lower(&args[0]).as_bytes(), lower(&args[1]).as_bytes(), true)
+    matches(lower(args[0].str()).as_bytes(), lower(args[1].str()).as_bytes(), true)
 }
 
 pub(super) fn long_escape() -> crate::Error {

@@ -10,7 +10,7 @@ mod similar;
 mod slice;
 mod unicode;
 
-use unicode::lower_char;
+
 
 use crate::registry::Registry;
 use crate::{Call, Kind, Result, Value};

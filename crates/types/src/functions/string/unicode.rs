@@ -6,7 +6,11 @@ use crate::functions::{ok, ty::*};
 use crate::registry::Registry;
 use crate::{Call, Result, Value, bail, error};
 
-pub(super) fn lower_char(c: char) -> char {
+pub(super) fn lower(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(lower_char).collect() }
+}
+
+fn lower_char(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
 
@@ -85,9 +89,7 @@ fn unistr(_: &Call, args: &[Value]) -> Result<Value> {
 }
 
 pub(super) fn register(r: &mut Registry) {
-    r.scalar("lower", &[TEXT], TEXT, |_, a| {
-        if a[0].str().is_ascii() { ok(a[0].str().to_ascii_lowercase()) } else { map_chars(&a[0], lower_char) }
-    });
+    r.scalar("lower", &[TEXT], TEXT, |_, a| ok(lower(a[0].str())));
     r.scalar("upper", &[TEXT], TEXT, |_, a| {
         if a[0].str().is_ascii() { ok(a[0].str().to_ascii_uppercase()) } else { map_chars(&a[0], upper_char) }
     });

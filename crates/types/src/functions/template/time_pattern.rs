@@ -95,12 +95,14 @@ pub(super) fn is_separator(c: char) -> bool {
 }
 
 pub(super) fn parse(mut template: &str) -> Vec<Item<'_>> {
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(16);
     while !template.is_empty() {
         let rest = &mut template;
         let fill = take_word(rest, "FM").is_some();
         let translate = !fill && take_word(rest, "TM").is_some();
-        if let Some((written, key)) = KEYS.iter().find_map(|&(name, key)| Some((take_word(rest, name)?, key))) {
+        let initial = rest.bytes().next().map(|b| b.to_ascii_uppercase());
+        let mut keys = KEYS.iter().filter(|(name, _)| name.bytes().next() == initial);
+        if let Some((written, key)) = keys.find_map(|&(name, key)| Some((take_word(rest, name)?, key))) {
             let ordinal = take_word(rest, "TH");
             if ordinal.is_none() {
                 *rest = rest.strip_prefix("SP").unwrap_or(rest);

@@ -33,7 +33,7 @@ pub(in crate::functions) fn format_time(call: &Call, args: &[Value]) -> Result<V
         }
         _ => return Ok(Value::Null),
     };
-    let mut out = String::new();
+    let mut out = String::with_capacity(32);
     for item in time_pattern::parse(args[1].str()) {
         match item {
             Item::Separator(c) | Item::Literal(c) => out.push(c),
@@ -100,7 +100,12 @@ impl Fields {
         let days = Date::new(date.year, 1, 1).plus_months(date.month - 1).days() + date.day - 1;
         let day_of_year = if is_interval { (date.year * 12 + date.month) * 30 + date.day } else { date.day_of_year() };
         let shown = |year: i64| if is_interval { year } else { historical_year(year).abs() };
-        let padded = |number: i64, width: u32| format!("{number:00$}", if pattern.fill { 0 } else { width as usize });
+        let padded = |number: i64, width: u32| {
+            let (mut buffer, sign) = (itoa::Buffer::new(), if number < 0 { "-" } else { "" });
+            let digits = buffer.format(number.unsigned_abs());
+            let zeros = if pattern.fill { 0 } else { (width as usize).saturating_sub(sign.len() + digits.len()) };
+            [sign, &"00000"[..zeros], digits].concat()
+        };
         // Some fields make room for a minus sign, and some count it as a digit.
         let signed = |number: i64, whole: i64, width: u32| padded(number, width + u32::from(whole < 0));
         let year = |year: i64, digits: u32| match digits {
