@@ -69,12 +69,16 @@ impl Jsonb {
         let mut path = path.into_iter();
         match self.root().filter(|_| self.tree.get().is_none()) {
             Some(root) => path.try_fold(root, |node, step| node.step(step, by_index))?.decode(),
-            None => path.try_fold(&**self, |json, step| if by_index { json.step(step) } else { json.member(step) }).cloned(),
+            None => {
+                path.try_fold(&**self, |json, step| if by_index { json.step(step) } else { json.member(step) }).cloned()
+            }
         }
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        size_of::<Jsonb>() + self.stored.as_ref().map_or(0, |bytes| bytes.len()) + self.tree.get().map_or(0, Json::heap_bytes)
+        size_of::<Jsonb>()
+            + self.stored.as_ref().map_or(0, |bytes| bytes.len())
+            + self.tree.get().map_or(0, Json::heap_bytes)
     }
 }
 
@@ -115,7 +119,9 @@ impl<'a> Node<'a> {
     /// An object's members, or an array's items with empty keys. `None` stands for one that is cut short.
     fn children(self) -> impl Iterator<Item = Option<(&'a [u8], Node<'a>)>> {
         let mut input = Input(if matches!(self.0, ARRAY | OBJECT) { self.1 } else { &[] });
-        let read = move |input: &mut Input<'a>| Some((if self.0 == OBJECT { input.block()? } else { &[] }, Node::read(input)?));
+        let read = move |input: &mut Input<'a>| {
+            Some((if self.0 == OBJECT { input.block()? } else { &[] }, Node::read(input)?))
+        };
         std::iter::from_fn(move || (!input.0.is_empty()).then(|| read(&mut input)))
     }
 

@@ -46,7 +46,8 @@ fn ln(number: Decimal, scale: i64) -> Decimal {
     let (one, bits, exponent) = (power_of_ten(scale), scale as u64 * 10 / 3 + 1, number.exponent());
     let mut result = binary_ln((number.rescale(scale - exponent, Rounding::Down).coefficient << bits) / &one, bits);
     if exponent != 0 {
-        let ln_ten = if bits <= KEPT_BITS { &*LN_TEN >> (KEPT_BITS - bits) } else { binary_ln(BigInt::from(10) << bits, bits) };
+        let ln_ten =
+            if bits <= KEPT_BITS { &*LN_TEN >> (KEPT_BITS - bits) } else { binary_ln(BigInt::from(10) << bits, bits) };
         result += ln_ten * exponent;
     }
     Decimal::new((result * one) >> bits, scale)

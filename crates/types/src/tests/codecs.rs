@@ -50,15 +50,20 @@ fn stored_and_spilled_values_come_back_unchanged() {
 
 #[test]
 fn a_path_finds_the_same_in_stored_jsonb_as_in_its_tree() {
-    check(Type::JSONB, 500, (of_type(Type::JSONB), vec("[ab01]|-1|", 0..3), any::<bool>()), |(tree, path, by_index)| {
-        let stored = codec::read_stored(&written(|out| codec::write_stored(&tree, Type::JSONB, out)), Type::JSONB)?;
-        let [in_tree, in_stored] = [tree, stored].map(|value| match value {
-            Value::Jsonb(document) => Value::from(document.follow(path.iter().map(String::as_str), by_index)),
-            other => panic!("{other:?} is not jsonb"),
-        });
-        prop_assert_eq!(in_tree, in_stored);
-        Ok(())
-    });
+    check(
+        Type::JSONB,
+        500,
+        (of_type(Type::JSONB), vec("[ab01]|-1|", 0..3), any::<bool>()),
+        |(tree, path, by_index)| {
+            let stored = codec::read_stored(&written(|out| codec::write_stored(&tree, Type::JSONB, out)), Type::JSONB)?;
+            let [in_tree, in_stored] = [tree, stored].map(|value| match value {
+                Value::Jsonb(document) => Value::from(document.follow(path.iter().map(String::as_str), by_index)),
+                other => panic!("{other:?} is not jsonb"),
+            });
+            prop_assert_eq!(in_tree, in_stored);
+            Ok(())
+        },
+    );
 }
 
 #[test]

@@ -10,8 +10,6 @@ mod similar;
 mod slice;
 mod unicode;
 
-
-
 use crate::registry::Registry;
 use crate::{Call, Kind, Result, Value};
 
