@@ -151,7 +151,7 @@ impl Engine {
             key_gates: KeyGates::new(),
             checkpoints: Checkpoints::since(saved.redo.lsn),
             recovery: Progress { consistent_at, ..Progress::default() },
-            retention: Retention::read(disk.as_ref())?,
+            retention: Retention::read(disk.as_ref(), config.recovery.is_some())?,
             delta_updates: Volume::default(),
             whole_row_updates: Volume::default(),
             prepares: Volume::default(),

@@ -49,6 +49,11 @@ impl<'a> Reader<'a> {
         self.end
     }
 
+    /// Whether [`Reader::mark`] is between two fragments of a record, where no reader can start.
+    pub fn is_inside_record(&self) -> bool {
+        !self.fragments.is_empty()
+    }
+
     /// Where the next frame or header must be.
     fn cursor(&self) -> u64 {
         self.wal.layout.next_frame_or_header(self.end.lsn.0)
@@ -109,7 +114,8 @@ impl<'a> Reader<'a> {
         self.segment * self.wal.layout.segment_bytes
     }
 
-    fn load(&mut self) -> Result<()> {
+    /// Reads the current segment's file, which a new history may have changed.
+    pub fn load(&mut self) -> Result<()> {
         self.bytes.clear();
         if let Some(limit) = self.limit {
             return self.follow(limit);

@@ -9,7 +9,7 @@ use super::op::{HeapOp, Verb, put_action};
 use super::page::{HeapPage, SLOT_BYTES, Slot};
 use super::prune::Effort;
 use super::{Fill, Table, TableScan};
-use crate::record::Change;
+use crate::record::{self, Change};
 use crate::session::Author;
 use crate::storage::PAGE_BYTES;
 use crate::txn::Status;
@@ -106,6 +106,8 @@ impl Table {
             core.wal.flush(core.wal.end())?;
         }
         let (horizon, mut scan, mut whole) = (core.transactions.horizon(), TableScan::default(), RowBuf::default());
+        session.begin_write(0)?;
+        core.wal.append(&[record::REWRITE]);
         let mut report = VacuumReport::default();
         scan.start(self, 0..self.pages());
         loop {

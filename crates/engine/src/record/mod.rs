@@ -9,6 +9,7 @@
 //!        | 07 next_txn                        a start: all that is unfinished and not prepared has aborted
 //!        | 08 length name                     restore point; the end of a backup has an empty name
 //!        | 09 txn                             the commit log has been cut below this id
+//!        | 0a                                 VACUUM FULL is about to copy a table
 //!        | "P1" ...                           prepare: see `prepare`
 //!        | operation+                         changes to pages: see `pages`
 //! ```
@@ -35,6 +36,7 @@ const COUNTER: u8 = 6;
 const START: u8 = 7;
 const RESTORE_POINT: u8 = 8;
 const CUT: u8 = 9;
+pub(crate) const REWRITE: u8 = 10;
 
 /// A record as it is read. The functions beside it write one each.
 pub(crate) enum Record<'a> {
@@ -47,6 +49,7 @@ pub(crate) enum Record<'a> {
     Start { next_txn: TxnId },
     RestorePoint(&'a str),
     Cut(TxnId),
+    Rewrite,
     Pages(PageOps<'a>),
 }
 
@@ -75,6 +78,7 @@ impl<'a> Record<'a> {
             START => Record::Start { next_txn: TxnId(input.number()?) },
             RESTORE_POINT => Record::RestorePoint(input.text()?),
             CUT => Record::Cut(TxnId(input.number()?)),
+            REWRITE => Record::Rewrite,
             kind if kind == prepare::MAGIC[0] => return PrepareRecord::decode(bytes).map(Record::Prepare),
             _ => return Some(Record::Pages(PageOps::new(bytes))),
         };

@@ -211,6 +211,7 @@ impl Core {
             layout: self.wal.layout(),
             redo,
             consistent_at: Lsn(self.recovery.consistent_at.load(Ordering::Relaxed)),
+            commit_time: self.recovery.commit_time.load(Ordering::Relaxed),
             history: self.wal.history(),
             next_txn,
             oldest_running,

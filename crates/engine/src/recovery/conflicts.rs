@@ -11,6 +11,7 @@ use super::Recovery;
 use crate::engine::Core;
 use crate::heap::HeapOp;
 use crate::record::PageOp;
+use crate::txn::View;
 use crate::{Error, FileId, Holder, IfLocked, LockMode, LockScope, LockTag, Result, Session};
 
 /// Even a standby that is far behind gives a short statement time to finish.
@@ -44,10 +45,21 @@ impl Readers {
         let (PageOp::Heap(HeapOp::Prune(actions)), Some(store)) = (ops[0], core.files.store(file)) else {
             return Ok(());
         };
-        let (deleters, start) = (core.deleters_of_pruned(&*core.pool.read(&store, page)?, actions), clock::now());
+        let deleters = core.deleters_of_pruned(&*core.pool.read(&store, page)?, actions);
+        self.await_horizon(|horizon| deleters.iter().all(|deleter| horizon.has_ended(*deleter)))
+    }
+
+    /// VACUUM FULL leaves out, without naming them, versions that any commit so far may have deleted.
+    pub(super) fn before_rewriting(&self) -> Result<()> {
+        let generation = self.core().transactions.generation();
+        self.await_horizon(|horizon| horizon.generation >= generation)
+    }
+
+    fn await_horizon(&self, is_safe: impl Fn(&View) -> bool) -> Result<()> {
+        let (core, start) = (self.core(), clock::now());
         loop {
             let horizon = core.transactions.horizon();
-            if deleters.iter().all(|deleter| horizon.has_ended(*deleter)) {
+            if is_safe(&horizon) {
                 return Ok(());
             }
             core.wal.check()?;

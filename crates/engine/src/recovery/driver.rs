@@ -21,6 +21,9 @@ use crate::{Error, Lsn, Result};
 
 const SIGNAL_FILES: [&str; 2] = ["recovery.signal", "standby.signal"];
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
+/// How many missing files of the archive are looked past. A timeline that a crash cut short is never archived.
+const TIMELINE_GAP_MAX: u32 = 2;
+const SEGMENT_GAP_MAX: u64 = 16;
 const RECORDS_BETWEEN_LOOKS: u64 = 64;
 
 /// What other tasks see of a recovery, and ask of it.
@@ -61,6 +64,8 @@ struct Driver<'a> {
     replay: Replay,
     /// The end of what has been replayed.
     mark: Mark,
+    /// Where a checkpoint may start: between two records, and never past the target, which a restart must meet again.
+    restart: Option<Mark>,
     consistent_at: Lsn,
     /// Held while the state is changing, and let go for a checkpoint to capture it.
     point: Option<GateGuard<'a, Point>>,
@@ -78,6 +83,7 @@ pub(crate) fn recover(core: &Arc<Core>, saved: Saved) -> Result<Writer> {
         reader: core.wal.reader(from)?,
         replay: Replay::from(core, saved)?,
         mark: from,
+        restart: Some(from),
         consistent_at: Lsn(core.recovery.consistent_at.load(Ordering::Relaxed)),
         records: 0,
         reported_at: start,
@@ -101,6 +107,17 @@ pub(crate) fn recover(core: &Arc<Core>, saved: Saved) -> Result<Writer> {
 
 fn archive_failure(problem: String) -> Error {
     Error::Unusable(format!("could not read the archive: {problem}"))
+}
+
+/// A standby outlasts a broken archive.
+fn outlast<T: Default>(options: &Recovery, outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(error @ (Error::Unusable(_) | Error::Corrupt { .. })) if options.is_standby => {
+            tracing::warn!("{error}");
+            Ok(T::default())
+        }
+        _ => outcome,
+    }
 }
 
 impl Driver<'_> {
@@ -131,6 +148,9 @@ impl Driver<'_> {
 
     fn advance(&mut self) {
         self.mark = self.reader.mark();
+        if !self.reader.is_inside_record() {
+            self.restart = Some(self.mark);
+        }
         self.core.recovery.replayed.store(self.mark.lsn.0, Ordering::Release);
     }
 
@@ -163,7 +183,7 @@ impl Driver<'_> {
     fn wait(&mut self, deadline: Option<Instant>, is_ready: impl Fn() -> bool) -> Result<()> {
         let (core, oldest_running) = (self.core, self.replay.come_to_rest()?);
         *self.point.take().expect("held while replaying") =
-            oldest_running.map_or(Point::None, |oldest| Point::Replayed(self.mark, oldest));
+            self.restart.zip(oldest_running).map_or(Point::None, |(mark, oldest)| Point::Replayed(mark, oldest));
         let is_over = || is_ready() || core.recovery.is_promotion_wanted() || core.wal.check().is_err();
         core.recovery.changed.wait_for(deadline, || is_over().then_some(()));
         **self.point.insert(core.checkpoints.point.lock()) = Point::None;
@@ -171,6 +191,20 @@ impl Driver<'_> {
     }
 
     fn restore(&mut self, options: &Recovery) -> Result<()> {
+        let is_past_target = match options.target {
+            Some(Target::Lsn(target)) => target < self.mark.lsn,
+            Some(Target::Time(target)) => target < self.core.recovery.commit_time.load(Ordering::Relaxed),
+            _ => false,
+        };
+        if is_past_target {
+            let lsn = self.mark.lsn;
+            return Err(Error::Unusable(format!(
+                "requested recovery stop point is before consistent recovery point: the data have reached {lsn}"
+            )));
+        }
+        // Before any log is read: what is here may go on past the place where the chosen timeline leaves it.
+        outlast(options, self.choose_timeline(options))?;
+        self.reader.load()?;
         let mut has_reached_target = false;
         while !has_reached_target {
             has_reached_target = self.replay_available()?;
@@ -236,15 +270,9 @@ impl Driver<'_> {
         }
     }
 
-    /// Tries the archive. True if that has brought more log. A standby outlasts a broken archive.
+    /// Tries the archive. True if that has brought more log.
     fn fetch(&mut self, options: &Recovery) -> Result<bool> {
-        match self.choose_timeline(options).and_then(|()| self.fetch_segment(options)) {
-            Err(error @ (Error::Unusable(_) | Error::Corrupt { .. })) if options.is_standby => {
-                tracing::warn!("{error}");
-                Ok(false)
-            }
-            fetched => fetched,
-        }
+        outlast(options, self.choose_timeline(options).and_then(|()| self.fetch_segment(options)))
     }
 
     fn fetch_segment(&mut self, options: &Recovery) -> Result<bool> {
@@ -270,10 +298,13 @@ impl Driver<'_> {
 
     /// The newest timeline that the archive has, if it is newer than ours.
     fn newest_history(&self, options: &Recovery) -> Result<Option<History>> {
-        let mut newest = None;
-        for timeline in self.core.wal.history().current() + 1.. {
-            let Some(history) = self.fetch_history(options, timeline)? else { break };
-            newest = Some(history);
+        let (mut newest, mut timeline) = (None, self.core.wal.history().current());
+        let mut last_found = timeline;
+        while timeline <= last_found + TIMELINE_GAP_MAX {
+            timeline += 1;
+            if let Some(history) = self.fetch_history(options, timeline)? {
+                (newest, last_found) = (Some(history), timeline);
+            }
         }
         Ok(newest)
     }
@@ -296,7 +327,7 @@ impl Driver<'_> {
     fn confirm_end_of_archive(&self, options: &Recovery) -> Result<()> {
         let (end, missing) = (self.mark.lsn, self.reader.wanted(0).swap_remove(0));
         self.reader.confirm_end()?;
-        for later in self.reader.wanted(1) {
+        for later in (1..=SEGMENT_GAP_MAX).flat_map(|skip| self.reader.wanted(skip)) {
             if options.source.fetch(&later).map_err(archive_failure)?.is_some() {
                 return Err(Error::Unusable(format!(
                     "log file {missing} is missing or incomplete in the archive, which has {later}"
@@ -319,6 +350,7 @@ impl Driver<'_> {
             )));
         }
         tracing::info!("recovery has reached its target at {lsn}");
+        self.restart = None;
         match options.at_target {
             AtTarget::Promote => Ok(()),
             AtTarget::Pause if options.serves_reads => {
@@ -342,11 +374,13 @@ impl Driver<'_> {
             );
             return Err(Error::Corrupt { path, offset, problem });
         }
-        let newest = self.options.map(|options| self.newest_history(options).unwrap_or_default());
+        self.replay.come_to_rest()?;
+        let newest = self.options.map(|options| outlast(options, self.newest_history(options))).transpose()?;
         let (mut point, mut first_record) = (self.point.take().expect("held while replaying"), Vec::new());
-        record::start(&mut first_record, self.replay.finish()?);
+        record::start(&mut first_record, self.replay.next_txn);
         // The log of a timeline that has been left must not be continued under its name.
-        let writer = if newest.is_some() || end.lsn <= history.start() {
+        let is_forking = newest.is_some() || end.lsn <= history.start();
+        let writer = if is_forking {
             let timeline = newest.flatten().unwrap_or(history).current() + 1;
             let writer = core.wal.fork(end, timeline, &first_record)?;
             tracing::info!("selected new timeline {timeline}, which begins at {}", end.lsn);
@@ -354,13 +388,15 @@ impl Driver<'_> {
         } else {
             core.wal.resume(self.reader, &first_record)?
         };
+        // Until now a crash could have led to more log, in which the unfinished transactions commit.
+        self.replay.finish()?;
+        core.begin_archiving(is_forking)?;
         for signal in SIGNAL_FILES.into_iter().filter(|_| self.options.is_some()) {
             match core.disk.remove(signal).and_then(|()| core.disk.sync_folder("")) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(io_error("remove", signal)(error)),
                 _ => {}
             }
         }
-        core.begin_archiving()?;
         core.pool.end_replay();
         core.pool
             .folder

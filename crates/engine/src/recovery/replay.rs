@@ -24,7 +24,7 @@ pub(super) struct Replay {
     core: Arc<Core>,
     /// The end of the record at hand.
     lsn: Lsn,
-    next_txn: TxnId,
+    pub(super) next_txn: TxnId,
     /// No id below this is still running.
     oldest_running: TxnId,
     files: FileCache,
@@ -46,6 +46,7 @@ impl Replay {
             workers: None,
             readers: None,
         };
+        core.recovery.note_commit_time(saved.commit_time);
         saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent, saved.next_txn));
         saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
         saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
@@ -95,6 +96,7 @@ impl Replay {
                     .iter()
                     .for_each(|table| table.heaps.ledger.forget_writers_below(cut));
             }
+            Record::Rewrite => self.readers.as_ref().map_or(Ok(()), Readers::before_rewriting)?,
             Record::RestorePoint(_) => {}
         }
         Ok(())
@@ -258,9 +260,8 @@ impl Replay {
         self.drop_files(&abandoned.map(|(id, ..)| id).collect::<Vec<_>>())
     }
 
-    /// The log has ended. Gives the next id.
-    pub(super) fn finish(mut self) -> Result<TxnId> {
-        self.come_to_rest()?;
+    /// The log has ended, and has been continued.
+    pub(super) fn finish(mut self) -> Result<()> {
         self.abort_unfinished()?;
         self.pages.unreadable.check()?;
         let core = &self.core;
@@ -274,6 +275,6 @@ impl Replay {
         }
         // A checkpoint may have had a snapshot built halfway.
         core.transactions.close_generation();
-        Ok(self.next_txn)
+        Ok(())
     }
 }

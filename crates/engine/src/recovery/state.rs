@@ -3,7 +3,7 @@
 //! Numbers are varints unless a width is given, `bytes` is a length and then that many, and a list starts with its count.
 //!
 //! ```text
-//! state = salt segment_bytes redo_lsn redo_epoch consistent_lsn timeline history:bytes
+//! state = salt segment_bytes redo_lsn redo_epoch consistent_lsn commit_time timeline history:bytes
 //!         next_txn oldest_running commit_log_cut next_file files prepared outcomes
 //! file  = id creator (01 pages overflow_pages oldest_writer+1 dead_rows changes | 02 pages | 03 value:i64 is_called:u8)
 //! prepared = bytes, holding a prepare record with its row locks where they now are
@@ -33,6 +33,8 @@ pub(crate) struct Saved {
     pub(crate) redo: Mark,
     /// The pages may have changes up to here, so replay must get this far. In a backup it is the backup's end.
     pub(crate) consistent_at: Lsn,
+    /// Of the last commit that was replayed before the mark, or zero. A restore cannot stop earlier.
+    pub(super) commit_time: i64,
     pub(crate) history: History,
     pub(crate) next_txn: TxnId,
     /// The commit log has the outcome of every id below this.
@@ -78,6 +80,7 @@ impl Saved {
             layout,
             redo: Wal::origin(layout),
             consistent_at: Lsn(0),
+            commit_time: 0,
             history: History::default(),
             next_txn: TxnId::FIRST,
             oldest_running: TxnId::FIRST,
@@ -95,10 +98,8 @@ impl Saved {
         let numbers = |out: &mut Vec<u8>, numbers: &[u64]| numbers.iter().for_each(|number| put_varint(out, *number));
         STATE.encode(|out| {
             let (Layout { salt, segment_bytes }, timeline) = (self.layout, self.history.current());
-            numbers(
-                out,
-                &[salt, segment_bytes, self.redo.lsn.0, self.redo.epoch, self.consistent_at.0, timeline.into()],
-            );
+            numbers(out, &[salt, segment_bytes, self.redo.lsn.0, self.redo.epoch, self.consistent_at.0]);
+            numbers(out, &[self.commit_time as u64, timeline.into()]);
             put_bytes(out, self.history.text(timeline).unwrap_or_default().as_bytes());
             numbers(out, &[self.next_txn.0, self.oldest_running.0, self.commit_log_cut.0, self.next_file.0]);
             put_list(out, &self.files, |out, (id, creator, extent)| {
@@ -161,6 +162,7 @@ impl Saved {
                 .filter(|layout| layout.is_valid())?,
             redo: Mark { lsn: Lsn(input.number()?), epoch: input.number()? },
             consistent_at: Lsn(input.number()?),
+            commit_time: input.number()?,
             history: History::parse(input.number()?, input.text()?)?,
             next_txn: TxnId(input.number()?),
             oldest_running: TxnId(input.number()?),
@@ -182,6 +184,7 @@ mod tests {
             layout: Layout { salt: 7, segment_bytes: 8192 },
             redo: Mark { lsn: Lsn(9), epoch: 11 },
             consistent_at: Lsn(12),
+            commit_time: 13,
             history: History::default(),
             next_txn: TxnId(5),
             oldest_running: TxnId(4),
@@ -198,7 +201,7 @@ mod tests {
 
     #[test]
     fn the_state_keeps_its_layout() {
-        let (log, ids) = (b"\x07\x80\x40\x09\x0b\x0c\x01\0", b"\x05\x04\x03\x08");
+        let (log, ids) = (b"\x07\x80\x40\x09\x0b\x0c\x0d\x01\0", b"\x05\x04\x03\x08");
         let files = b"\x02\x02\0\x01\x03\x01\0\0\0\x06\x01\x03\x21\0\0\0\0\0\0\0\x01";
         let body = [&b"SURETYCP\x01\0\0\0"[..], log, ids, files, b"\0\x01\x01\x01g"].concat();
         let bytes = [&body[..], &crc_fast::crc32_iscsi(&body).to_le_bytes()].concat();

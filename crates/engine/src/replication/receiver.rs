@@ -79,6 +79,10 @@ impl Receiver {
 
 impl Drop for Receiver {
     fn drop(&mut self) {
+        if self.files.position() > self.start {
+            // A failure has stopped the engine.
+            let _ = self.flush();
+        }
         self.core.recovery.set(&self.shared.has_ended, true);
         self.shared.ended.set();
     }

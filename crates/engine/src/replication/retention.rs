@@ -72,9 +72,12 @@ pub(crate) struct Retention {
 }
 
 impl Retention {
-    pub(crate) fn read(disk: &dyn Disk) -> Result<Retention> {
-        let state = FILE.read(disk, State::decode)?.unwrap_or_default();
-        Ok(Retention { saved: Gate::new(state.encode()), state: Mutex::new(state) })
+    /// A restore or a standby archives nothing, so it keeps no log for that.
+    pub(crate) fn read(disk: &dyn Disk, is_recovering: bool) -> Result<Retention> {
+        let mut state = FILE.read(disk, State::decode)?.unwrap_or_default();
+        let saved = Gate::new(state.encode());
+        state.archived.take_if(|_| is_recovering);
+        Ok(Retention { saved, state: Mutex::new(state) })
     }
 
     pub(crate) fn has_backups(&self) -> bool {
@@ -117,10 +120,13 @@ impl Core {
     }
 
     /// Called when the log is about to be written again. What precedes this timeline is its own server's to archive.
-    pub(crate) fn begin_archiving(&self) -> Result<()> {
+    pub(crate) fn begin_archiving(&self, is_new_timeline: bool) -> Result<()> {
         let (history, mut state) = (self.wal.history(), self.retention.state.lock());
         let first = self.segment_start(self.checkpoints.redo().max(history.start()));
-        state.archived = self.config.is_archiving.then(|| state.archived.unwrap_or((first, 1)));
+        state.archived = self
+            .config
+            .is_archiving
+            .then(|| state.archived.unwrap_or((first, history.current() - u32::from(is_new_timeline))));
         drop(state);
         self.save_retention()
     }

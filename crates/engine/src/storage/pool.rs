@@ -182,13 +182,16 @@ impl Pool {
 
     /// For replay of a record that formats the page: what the disk has does not matter.
     pub(crate) fn write_without_reading(&self, store: &Arc<Store>, number: u32) -> Result<WriteGuard<'_>> {
+        let page = if store.frames.get(number).load(Ordering::Acquire) == ABSENT {
+            let mut blank = self.blank()?;
+            blank.page().assign(store.id, number);
+            blank.install(store, number)
+        } else {
+            self.write(store, number)?
+        };
+        // Only now, or a standby's reader could look for the page on the disk.
         store.cover(number);
-        if store.frames.get(number).load(Ordering::Acquire) != ABSENT {
-            return self.write(store, number);
-        }
-        let mut blank = self.blank()?;
-        blank.page().assign(store.id, number);
-        Ok(blank.install(store, number))
+        Ok(page)
     }
 
     /// Removes a store's file and its cached pages. Its drop must be durable, or its creator must have aborted.

@@ -311,6 +311,77 @@ fn a_standby_cuts_its_commit_log_after_the_primary() {
 }
 
 #[test]
+fn a_standby_restarts_after_a_checkpoint_taken_with_half_a_record_at_hand() {
+    with_db(archiving(), |db| {
+        let (copy, source) = (back_up(&db), Arc::new(Source::default()));
+        db.load((0..100).map(|key| row(key, 0, 1900)));
+        source.archive_all(&db);
+        let withheld = [0; 2].map(|_| source.archive.lock().pop_last().unwrap());
+        let standby = Db::open(copy, recovering(&source, true, None)).unwrap();
+        standby.engine.checkpoint().unwrap();
+        source.archive.lock().extend(withheld);
+        assert_eq!(standby.after_power_cut().values().len(), 100);
+    });
+}
+
+#[test]
+fn a_paused_restore_stops_at_the_same_place_after_a_restart_and_at_no_earlier_one() {
+    with_db(archiving(), |db| {
+        let (copy, source, [by_lsn, _, by_name]) = history(&db);
+        let mut pausing = recovering(&source, false, Some(by_name));
+        pausing.recovery.as_mut().unwrap().at_target = AtTarget::Pause;
+        let paused = Db::open(copy, pausing).unwrap();
+        paused.engine.checkpoint().unwrap();
+        let paused = paused.after_power_cut();
+        assert_eq!((paused.values(), paused.engine.is_replay_paused()), (vec![0, 1, 2, 3], true));
+
+        let standby = Db::open(paused.disk.fork(1), recovering(&source, true, None)).unwrap();
+        standby.engine.checkpoint().unwrap();
+        for earlier in [by_lsn, Target::Time(1)] {
+            assert!(matches!(
+                Db::open(standby.disk.fork(1), recovering(&source, false, Some(earlier))),
+                Err(Error::Unusable(_))
+            ));
+        }
+    });
+}
+
+#[test]
+fn a_promotion_that_fails_keeps_the_files_of_unfinished_transactions() {
+    with_db(archiving(), |db| {
+        let (standby, mut session) =
+            (Db::open(back_up(&db), recovering(&Source::of_primary(&db), true, None)).unwrap(), db.session());
+        let table = session.create_table().unwrap();
+        table.insert(&mut session, row(1, 1, 0).row(), super::FILL).unwrap();
+        catch_up(&standby, &db);
+        standby.engine.checkpoint().unwrap();
+        standby.disk.fail(surety_os::Fault::ShortWrite, "pg_wal/unfinished", 0);
+        standby.engine.promote();
+        assert!(standby.engine.wait_until_stopped().is_some());
+        session.commit(Durability::Guaranteed).unwrap();
+        let standby = Db::open(standby.disk.kill(), standby.engine.0.config.clone()).unwrap();
+        catch_up(&standby, &db);
+        let (copy, mut reader) = (standby.engine.table(table.id()).unwrap(), standby.session());
+        let snapshot = reader.snapshot();
+        assert_eq!(scan(&copy, &reader, &snapshot).unwrap(), [(1, 1, 0)]);
+    });
+}
+
+#[test]
+fn a_rewrite_revokes_the_standbys_snapshots_that_miss_earlier_commits() {
+    with_db(archiving(), |db| {
+        let (id, mut session) = (db.load([row(1, 0, 0)])[0], db.session());
+        let standby = Db::open(back_up(&db), recovering(&Source::of_primary(&db), true, None)).unwrap();
+        let snapshot = standby.session().snapshot();
+        db.update(&mut session, id, &row(1, 1, 0));
+        let target = session.commit(Durability::Guaranteed).and_then(|()| session.create_table()).unwrap();
+        db.table.copy_into(&mut session, &target, super::FILL).unwrap();
+        catch_up(&standby, &db);
+        assert!(matches!(snapshot.check(), Err(Error::RecoveryConflict)));
+    });
+}
+
+#[test]
 fn a_slot_keeps_its_log_across_a_restart_until_it_falls_too_far_behind() {
     with_db(Config { max_slot_bytes: Some(1 << 20), ..small() }, |db| {
         let start = db.engine.create_slot("s", false, true).unwrap().restart_lsn().unwrap();

@@ -57,11 +57,10 @@ fn find(session: &Session, snapshot: &Snapshot, key: u64, out: &mut RowBuf) -> R
 
 pub(super) fn read(session: &Session, snapshot: &Snapshot, key: Key) -> Result<Option<Object>> {
     let mut row = RowBuf::default();
-    if find(session, snapshot, key.to_number(), &mut row)?.is_none() {
-        return Ok(None);
-    }
-    let (key, content) = split(&session.engine().root_table(), row.row())?;
-    decode(key, &content).map(Some)
+    let found = find(session, snapshot, key.to_number(), &mut row)?;
+    let stored = found.map(|_| split(&session.engine().root_table(), row.row())).transpose()?;
+    snapshot.check().sql()?;
+    stored.map(|(key, content)| decode(key, &content)).transpose()
 }
 
 /// Every row. `None` for a data folder that has no catalog yet.
@@ -73,6 +72,7 @@ pub(super) fn read_all(session: &mut Session) -> Result<Option<Vec<(Key, Object)
     while let Some((_, row)) = scan.next(session, &snapshot).sql()? {
         rows.push(split(&table, row)?);
     }
+    snapshot.check().sql()?;
     if rows.is_empty() {
         return Ok(None);
     }
