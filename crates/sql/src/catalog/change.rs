@@ -1,5 +1,7 @@
 //! Changing the catalog, and undoing the changes in memory when the engine undoes their rows.
 
+use std::collections::BTreeSet;
+
 use surety_types::{Oid, Result, bail, error};
 
 use super::object::NameKey;
@@ -9,6 +11,13 @@ use crate::session::{Context, EngineResult};
 /// The state of a transaction's own changes at a savepoint.
 #[derive(Clone, Copy, Debug)]
 pub struct Mark(usize);
+
+#[derive(Default)]
+pub(super) struct Batch {
+    unwritten: BTreeSet<Key>,
+    /// The tables that the statement works on.
+    subjects: BTreeSet<Oid>,
+}
 
 /// An even OID that no object has. The odd one after it is for the array of its type.
 pub fn new_oid(cx: &mut Context) -> Result<Oid> {
@@ -32,15 +41,23 @@ fn store(cx: &mut Context, key: Key, object: Option<&Object>) -> Result<()> {
 /// Runs a statement, then writes each row that it changed once, however often it did. After an error nothing is
 /// written, and the caller must roll back.
 pub fn batched<T>(cx: &mut Context, statement: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
-    let outer = cx.catalog.unwritten.replace(Default::default());
+    let depth = cx.catalog.batches.len();
+    cx.catalog.batches.push(Batch::default());
     let outcome = statement(cx);
-    let keys = std::mem::replace(&mut cx.catalog.unwritten, outer);
+    let batches = cx.catalog.batches.split_off(depth);
     let result = outcome?;
-    for key in keys.into_iter().flatten() {
+    for key in batches.into_iter().flat_map(|batch| batch.unwritten) {
         let object = cx.catalog.read(|layers| layers.row(key).cloned());
         store(cx, key, object.as_ref())?;
     }
     Ok(result)
+}
+
+/// Makes a table the business of the running statement. False if it is that of a statement around this one.
+pub fn claim_subject(cx: &mut Context, table: Oid) -> bool {
+    let Some((own, outer)) = cx.catalog.batches.split_last_mut() else { return true };
+    own.subjects.insert(table);
+    outer.iter().all(|batch| !batch.subjects.contains(&table))
 }
 
 /// Stores a row, or with `None` deletes it.
@@ -49,8 +66,8 @@ pub fn write(cx: &mut Context, key: Key, object: Option<Object>) -> Result<()> {
     if old.is_none() && object.is_none() {
         return Ok(());
     }
-    match &mut cx.catalog.unwritten {
-        Some(keys) => keys.extend([key]),
+    match cx.catalog.batches.last_mut() {
+        Some(batch) => batch.unwritten.extend([key]),
         None => store(cx, key, object.as_ref())?,
     }
     let catalog = &mut cx.catalog;
@@ -151,7 +168,8 @@ pub fn rolled_back_to(cx: &mut Context, mark: &Mark) {
 /// COMMIT PREPARED.
 #[inline]
 pub fn end_transaction(cx: &mut Context, kept: bool) {
-    (cx.catalog.used_temporary, cx.catalog.unwritten) = (false, None);
+    cx.catalog.used_temporary = false;
+    cx.catalog.batches.clear();
     if !cx.catalog.own_tables.is_empty() || !cx.catalog.undo.is_empty() {
         forget_changes(cx, kept);
     }

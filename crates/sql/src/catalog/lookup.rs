@@ -114,6 +114,15 @@ pub fn find_relation(cx: &mut Context, schema: Option<&str>, name: &str, mode: L
     Ok(None)
 }
 
+/// The system relation that a name means. A stored text has a record of each name that meant something else.
+pub fn find_system_view(cx: &Context, schema: Option<&str>, name: &str) -> Option<&'static crate::ir::SystemView> {
+    match cx.catalog.replay() {
+        None => crate::pg_catalog::find_view(cx, schema, name),
+        Some(_) if cx.catalog.remembered(NameClass::Relation, schema, name).is_some() => None,
+        Some(_) => crate::system::view(schema, name).or_else(|| crate::system::view(schema.or(Some("information_schema")), name)),
+    }
+}
+
 /// [`find_relation`], failing with 42P01.
 pub fn relation(cx: &mut Context, schema: Option<&str>, name: &str, mode: LockMode) -> Result<Relation> {
     find_relation(cx, schema, name, mode)?.ok_or_else(|| undefined_relation(schema, name))

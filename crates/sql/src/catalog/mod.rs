@@ -70,8 +70,8 @@ pub struct Catalog {
     undo: Vec<(Key, Slot)>,
     /// The keys that `undo` has an entry for since the last savepoint.
     undoable: BTreeSet<Key>,
-    /// While [`batched`] runs, the keys whose rows are yet to be written.
-    unwritten: Option<BTreeSet<Key>>,
+    /// The statements that [`batched`] is running, innermost last. One may call a function that runs another.
+    batches: Vec<change::Batch>,
     /// Counts the changes to `own`, undoing included.
     own_changes: u64,
     /// The stored texts being bound, innermost last.
@@ -95,7 +95,7 @@ impl Catalog {
             own_base: Cell::new(0),
             undo: Vec::new(),
             undoable: BTreeSet::new(),
-            unwritten: None,
+            batches: Vec::new(),
             own_changes: 0,
             scopes: Vec::new(),
             recordings: RefCell::default(),

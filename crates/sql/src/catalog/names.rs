@@ -19,7 +19,9 @@ pub fn user_type(cx: &Context, oid: Oid) -> Option<Type> {
 pub fn visible_name(cx: &Context, oid: Oid) -> Option<String> {
     let object = cx.catalog.object(oid)?;
     let found = match object {
-        Object::Enum(_) | Object::Composite(_) | Object::Domain(_) => resolve_type(cx, None, object.name()),
+        Object::Enum(_) | Object::Composite(_) | Object::Domain(_) => {
+            resolve_type(cx, None, object.name()).filter(|_| !matches!(Type::from_name(object.name()), Ok(Some(_))))
+        }
         Object::Table(_) | Object::View(_) | Object::Sequence(_) | Object::Index(_) => {
             resolve(cx, NameClass::Relation, None, object.name())
         }

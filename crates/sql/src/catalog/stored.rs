@@ -147,7 +147,7 @@ impl StoredExpr {
 }
 
 impl Catalog {
-    fn replay(&self) -> Option<&StoredExpr> {
+    pub(super) fn replay(&self) -> Option<&StoredExpr> {
         self.scopes.last()?.replay.as_ref()
     }
 

@@ -74,6 +74,7 @@ pub(super) fn store_rows(
     query: &mut Compiled,
     values: &[Value],
 ) -> Result<u64> {
+    catalog::claim_subject(cx, table.oid);
     let (mut writer, mut row) = (TableWriter::new(cx, table)?, Vec::new());
     query.run_with(cx, values, |cx, values| {
         values.clone_into(&mut row);

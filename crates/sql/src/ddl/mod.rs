@@ -33,9 +33,10 @@ mod view;
 
 pub use index::index_column_names;
 pub use options::flag;
+pub use removal::describe_object;
 pub use sequence::is_identity_sequence;
 use surety_syntax::ast::{self, Ddl, ObjectKind};
-use surety_types::{Oid, Result, Type, Value};
+use surety_types::{Oid, Result, Type, Value, bail};
 pub use temporary::{before_commit, discard_temp, disconnect, drop_abandoned};
 
 use crate::catalog;
@@ -150,8 +151,12 @@ pub fn transaction_rule(statement: &Ddl) -> Option<&'static str> {
     })
 }
 
-/// Refuses to change a table under this connection's own cursors or deferred checks, which no lock protects.
-fn check_not_in_use(cx: &Context, table: Oid, command: &str) -> Result<()> {
+/// Refuses to change a table under this connection's own statements, cursors or deferred checks, which no lock protects.
+fn check_not_in_use(cx: &mut Context, table: Oid, command: &str) -> Result<()> {
+    if !catalog::claim_subject(cx, table) {
+        let name = cx.catalog.name(table);
+        bail!(OBJECT_IN_USE, "cannot {command} \"{name}\" because it is being used by active queries in this session");
+    }
     crate::session::check_not_in_use(cx, table, command)?;
     crate::exec::check_no_pending(cx, table, command)
 }

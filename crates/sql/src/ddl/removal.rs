@@ -56,6 +56,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
     };
     let name = catalog::visible_name(cx, oid).unwrap_or_default();
     match cx.catalog.object(oid) {
+        Some(Object::Constraint(rule)) if cx.catalog.domain(rule.table).is_some() => format!("constraint {}", rule.name),
         Some(Object::Constraint(rule)) => {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
@@ -69,6 +70,15 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
             format!("{} {name}", other.and_then(Object::into_relation).map_or("object", |found| found.kind_name()))
         }
     }
+}
+
+/// What messages call an object, or one of its columns, if it exists.
+pub fn describe_object(cx: &Context, oid: Oid, column: Option<usize>) -> Option<String> {
+    let target = match column {
+        Some(position) => column_at(cx, oid, position).map(|_| Target::Column(oid, position))?,
+        None => cx.catalog.row(oid).map(|_| Target::Object(oid))?,
+    };
+    Some(describe(cx, target))
 }
 
 pub(super) fn uses_column(table: &TableDef, constraint: &ConstraintDef, column: usize) -> bool {

@@ -147,8 +147,10 @@ fn converted_default(cx: &mut Context, old: &TableDef, new: &TableDef, position:
     // A bare quoted constant had the column's old type, though its text would do for any.
     let is_quoted =
         matches!(surety_syntax::parse_expr(stored.text())?.kind, ast::ExprKind::Literal(ast::Literal::String(_)));
-    if is_quoted && Cast::find(from, column.ty, CastContext::Assignment).is_none() {
-        return Err(uncastable());
+    if is_quoted && usage == ExprUse::Default {
+        Cast::find(from, column.ty, CastContext::Assignment).ok_or_else(uncastable)?;
+        let typed = crate::pg_catalog::default_text(cx, old, position, false)?.unwrap_or_default();
+        return expressions::default(cx, new, position, &surety_syntax::parse_expr(&typed)?).map(ColumnDefault::Expr);
     }
     match catalog::recapture(cx, new, stored, usage, Some(position)) {
         Err(error) if error.state == SqlState::DATATYPE_MISMATCH => return Err(uncastable()),

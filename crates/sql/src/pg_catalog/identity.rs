@@ -88,17 +88,23 @@ pub fn relation_oid(view: &SystemView) -> Oid {
 }
 
 /// The system relation that a name means, unless a user's relation comes earlier in the search path.
-pub fn find_relation(cx: &Context, schema: Option<&str>, name: &str) -> Option<Oid> {
-    if schema.is_some() {
-        return system::view(schema, name).map(relation_oid);
+pub fn find_view(cx: &Context, schema: Option<&str>, name: &str) -> Option<&'static SystemView> {
+    let mut named = SYSTEM_RELATIONS.iter().filter(|relation| relation.view.name == name).peekable();
+    if let Some(schema) = schema {
+        return named.find(|relation| relation.view.schema == schema).map(|relation| relation.view);
     }
+    named.peek()?;
     for schema in catalog::search_path(cx, true) {
-        let found = SYSTEM_RELATIONS.iter().find(|relation| relation.view.name == name && relation.schema() == schema);
+        let found = named.clone().find(|relation| relation.schema() == schema);
         if found.is_some() || cx.catalog.find(catalog::NameClass::Relation, schema, name).is_some() {
-            return found.map(|relation| relation.oid);
+            return found.map(|relation| relation.view);
         }
     }
     None
+}
+
+pub fn find_relation(cx: &Context, schema: Option<&str>, name: &str) -> Option<Oid> {
+    find_view(cx, schema, name).map(relation_oid)
 }
 
 /// A system relation's name, with its schema unless the search path finds it.

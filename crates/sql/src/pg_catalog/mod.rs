@@ -8,7 +8,7 @@ mod functions;
 mod identity;
 mod tables;
 
-pub use deparse::index_expression;
+pub use deparse::{default as default_text, index_expression};
 pub use functions::functions;
-pub use identity::{find_function, find_relation, function_name, relation_name, relation_oid};
+pub use identity::{find_function, find_relation, find_view, function_name, relation_name, relation_oid};
 pub use tables::{Definition, views};

@@ -14,7 +14,6 @@ use crate::bind::{Binder, Parameters, check_database};
 use crate::catalog::{self, LockMode, Relation, SequenceDef, TableDef, ViewDef};
 use crate::ir::{self, ColumnId, Source, SystemView};
 use crate::session::Context;
-use crate::system;
 
 pub(in crate::bind) enum Stored {
     Table(Arc<TableDef>),
@@ -43,7 +42,7 @@ impl Binder<'_> {
     pub(in crate::bind) fn open(&mut self, name: &QualifiedName, lock: LockMode) -> Result<Stored> {
         check_database(self.cx, name)?;
         let schema = name.schema.as_deref();
-        if let Some(view) = system::view(schema, &name.name) {
+        if let Some(view) = catalog::find_system_view(self.cx, schema, &name.name) {
             return Ok(Stored::System(view));
         }
         match catalog::find_relation(self.cx, schema, &name.name, lock).map_err(|error| name.pos.locate(error))? {

@@ -112,7 +112,7 @@ pub(super) fn condition(cx: &mut Context, table: &TableDef, stored: &StoredExpr,
 }
 
 /// A column's default or generation expression, without the conversion to the column's type.
-pub(super) fn default(cx: &mut Context, table: &TableDef, column: usize, pretty: bool) -> Result<Option<String>> {
+pub fn default(cx: &mut Context, table: &TableDef, column: usize, pretty: bool) -> Result<Option<String>> {
     let definition = &table.columns[column];
     let Some(stored) = definition.default.expression() else { return Ok(None) };
     let usage = if definition.is_generated() { ExprUse::Generated } else { ExprUse::Default };

@@ -5,6 +5,7 @@ use surety_types::{Oid, Result, RowShape, Rows, Type, Value};
 use super::rows;
 use crate::catalog::{self, LockMode, Object, Relation};
 use crate::ir::SystemFunction as F;
+use crate::pg_catalog::identity;
 use crate::pg_catalog::tables::information_schema::{character_bytes, datetime_precision, numeric_facts};
 use crate::session::Context;
 
@@ -47,6 +48,12 @@ pub(super) static FUNCTIONS: &[F] = &[
     .stable(),
     F::new("pg_index_column_has_property", &[REGCLASS, INT4, TEXT], BOOL, |cx, args| {
         Ok(column_property(cx, args).into())
+    })
+    .stable(),
+    F::new("pg_describe_object", &[Type::OID, Type::OID, INT4], TEXT, |cx, args| {
+        let (oid, column) = (args[1].oid(), usize::try_from(args[2].int() - 1).ok());
+        let is_listed = cx.catalog.row(oid).is_some_and(|object| identity::catalog_of(&object) == args[0].oid());
+        Ok(crate::ddl::describe_object(cx, oid, column).filter(|_| is_listed).into())
     })
     .stable(),
     F::new("pg_partition_root", &[REGCLASS], REGCLASS, |_, _| Ok(Value::Null)).stable(),
