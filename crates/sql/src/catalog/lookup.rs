@@ -119,7 +119,8 @@ pub fn find_system_view(cx: &Context, schema: Option<&str>, name: &str) -> Optio
     match cx.catalog.replay() {
         None => crate::pg_catalog::find_view(cx, schema, name),
         Some(_) if cx.catalog.remembered(NameClass::Relation, schema, name).is_some() => None,
-        Some(_) => crate::system::view(schema, name).or_else(|| crate::system::view(schema.or(Some("information_schema")), name)),
+        Some(_) => crate::system::view(schema, name)
+            .or_else(|| crate::system::view(schema.or(Some("information_schema")), name)),
     }
 }
 

@@ -56,7 +56,9 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
     };
     let name = catalog::visible_name(cx, oid).unwrap_or_default();
     match cx.catalog.object(oid) {
-        Some(Object::Constraint(rule)) if cx.catalog.domain(rule.table).is_some() => format!("constraint {}", rule.name),
+        Some(Object::Constraint(rule)) if cx.catalog.domain(rule.table).is_some() => {
+            format!("constraint {}", rule.name)
+        }
         Some(Object::Constraint(rule)) => {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
