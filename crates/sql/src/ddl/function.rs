@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, FunctionName, Set};
-use surety_types::{Error, Oid, Result, Type, Volatility, bail, error};
+use surety_types::{Error, Oid, Result, SqlState, Type, Volatility, bail, error};
 
 use super::names;
 use super::removal::{self, Target};
@@ -96,6 +96,12 @@ fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[
 
 fn setting(cx: &Context, change: &Set) -> Result<(String, String)> {
     match change {
+        Set::Value { name, .. }
+            if ["transaction_isolation", "transaction_read_only", "transaction_deferrable"]
+                .contains(&name.as_str()) =>
+        {
+            bail!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be set locally in functions")
+        }
         Set::Value { name, values, .. } => Ok((name.clone(), session::flatten(name, values)?)),
         Set::Current { name, .. } => Ok((name.clone(), cx.show_setting(name)?)),
         _ => Err(Error::unsupported("this form of SET on a function")),
@@ -232,7 +238,6 @@ pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> 
 }
 
 pub(super) fn remove(cx: &mut Context, names: &[FunctionName], if_exists: bool, cascade: bool) -> Result<()> {
-    use surety_types::SqlState;
     let mut targets = Vec::new();
     for name in names {
         match open(cx, name, LockMode::AccessExclusive) {

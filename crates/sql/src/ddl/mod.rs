@@ -36,21 +36,21 @@ pub use options::flag;
 pub use removal::describe_object;
 pub use sequence::is_identity_sequence;
 use surety_syntax::ast::{self, Ddl, ObjectKind};
-use surety_types::{Oid, Result, Type, Value, bail};
+use surety_types::{Oid, Result, bail};
 pub use temporary::{before_commit, discard_temp, disconnect, drop_abandoned};
 
 use crate::catalog;
 use crate::session::{Arguments, Context};
 
-/// Runs a statement and returns its command tag. The parameters are those of CREATE TABLE AS.
-pub fn run(cx: &mut Context, statement: &Ddl, parameters: &[Type], values: &[Value]) -> Result<String> {
+/// Runs a statement and returns its command tag. The arguments are those of CREATE TABLE AS.
+pub fn run(cx: &mut Context, statement: &Ddl, arguments: Arguments) -> Result<String> {
     let tag = tag(statement);
     cx.require_writable(&tag)?;
     catalog::refresh(cx)?;
     if cx.catalog.shared().take_vacuum_turn() {
         crate::store::clean_catalog(cx)?;
     }
-    catalog::batched(cx, |cx| dispatch(cx, statement, Arguments { types: parameters, values }, tag))
+    catalog::batched(cx, |cx| dispatch(cx, statement, arguments, tag))
 }
 
 fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String) -> Result<String> {

@@ -60,7 +60,7 @@ pub(super) fn create(
     let mut elements = elements.iter().map(|element| place(element, &name)).collect::<Result<Vec<_>>>()?;
     elements.sort_by_key(|(order, _)| *order);
     cx.catalog.first_schema = Some(oid);
-    let done = elements.iter().try_for_each(|(_, element)| super::run(cx, element, &[], &[]).map(drop));
+    let done = elements.iter().try_for_each(|(_, element)| super::run(cx, element, Default::default()).map(drop));
     cx.catalog.first_schema = None;
     done
 }

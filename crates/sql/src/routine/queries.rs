@@ -46,13 +46,16 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn parameters(&self, query: QueryId) -> Parameters {
+    fn variables(&self, query: QueryId) -> Variables {
         let program = self.routine.program.clone();
         let types = self.routine.types.iter().enumerate().map(|(slot, &ty)| (ty, self.record_shape(slot).cloned()));
         let (scope, numbered) = (program.queries[query].scope, self.routine.parameters);
+        Variables { program, scope, types: types.collect(), numbered, used: Vec::new(), called: None }
+    }
+
+    fn parameters(&self, query: QueryId) -> Parameters {
         let mut parameters = Parameters::none();
-        parameters.variables =
-            Some(Variables { program, scope, types: types.collect(), numbered, used: Vec::new(), called: None });
+        parameters.variables = Some(self.variables(query));
         parameters
     }
 
@@ -102,7 +105,10 @@ impl<'a> Frame<'a> {
                 Ok(Outcome { shape, count: count?, called })
             }
             Source::Static(query) => {
-                self.run_once(cx, &routine.program.queries[query].statement, Arguments::default(), receive)
+                let (values, mut variables) = (self.values.clone(), self.variables(query));
+                variables.used = (0..values.len()).collect();
+                let arguments = Arguments { types: &[], values: &values, variables: Some(&variables) };
+                self.run_once(cx, &routine.program.queries[query].statement, arguments, receive)
             }
             Source::Dynamic(text, ref arguments) => {
                 let text = self.value_as(cx, text, Type::TEXT)?;
@@ -113,8 +119,7 @@ impl<'a> Frame<'a> {
                 let (values, types): (Vec<Value>, Vec<Type>) = arguments.collect::<Result<_>>()?;
                 let mut outcome = Outcome::default();
                 for parsed in surety_syntax::parse(text.str())?.statements {
-                    outcome =
-                        self.run_once(cx, &parsed.statement, Arguments { types: &types, values: &values }, receive)?;
+                    outcome = self.run_once(cx, &parsed.statement, Arguments::new(&types, &values), receive)?;
                 }
                 Ok(outcome)
             }

@@ -81,7 +81,7 @@ impl Compiled {
     }
 
     pub fn new(cx: &mut Context, statement: &Statement, arguments: Arguments) -> Result<Box<Compiled>> {
-        let mut parameters = Parameters::fixed(arguments.types.to_vec());
+        let mut parameters = arguments.parameters();
         Compiled::with_late_values(cx, statement, &mut parameters, &mut |_, _| Ok(arguments.values.to_vec()))
     }
 
@@ -162,4 +162,18 @@ impl Compiled {
 pub(crate) struct Arguments<'a> {
     pub types: &'a [surety_types::Type],
     pub values: &'a [Value],
+    /// In a function: the variables that these are the values of.
+    pub variables: Option<&'a bind::Variables>,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn new(types: &'a [surety_types::Type], values: &'a [Value]) -> Self {
+        Arguments { types, values, variables: None }
+    }
+
+    pub(super) fn parameters(self) -> Parameters {
+        let mut parameters = Parameters::fixed(self.types.to_vec());
+        parameters.variables = self.variables.cloned();
+        parameters
+    }
 }

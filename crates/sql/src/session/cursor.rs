@@ -184,7 +184,7 @@ impl Cursor {
 }
 
 pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, arguments: Arguments) -> Result<Tag> {
-    let mut parameters = Parameters::fixed(arguments.types.to_vec());
+    let mut parameters = arguments.parameters();
     parameters.cursor_tables = Some(Vec::new());
     let values = &mut |_: &mut Context, _: &Parameters| Ok(arguments.values.to_vec());
     let compiled = Compiled::with_late_values(cx, &cursor.query, &mut parameters, values)?;

@@ -14,8 +14,9 @@ pub(crate) fn within_statement<T>(
     settings: &[(String, String)],
     work: impl FnOnce(&mut Context) -> Result<T>,
 ) -> Result<T> {
+    let (snapshot, block) = (cx.snapshot.clone(), cx.transaction.block);
+    let earlier: Vec<Option<String>> = settings.iter().map(|(name, _)| cx.show_setting(name).ok()).collect();
     cx.transaction.mark_implicit_block();
-    let (snapshot, mark) = (cx.snapshot.clone(), (!settings.is_empty()).then(|| cx.settings.mark()));
     let outcome = exec::nested(cx, |cx| {
         if cx.snapshot.is_none() {
             cx.take_snapshot()?;
@@ -23,11 +24,13 @@ pub(crate) fn within_statement<T>(
         settings.iter().try_for_each(|(name, value)| cx.change_setting(name, Some(value), true))?;
         work(cx)
     });
-    cx.snapshot = snapshot;
-    if let Some(mark) = mark {
-        cx.settings.roll_back_to(&mark);
+    (cx.snapshot, cx.transaction.block) = (snapshot, block);
+    // After an error, the rollback that follows restores them.
+    let result = outcome?;
+    for ((name, _), value) in settings.iter().zip(earlier) {
+        cx.change_setting(name, value.as_deref(), true)?;
     }
-    outcome
+    Ok(result)
 }
 
 /// Stands in for the client, which is busy with the outer statement.

@@ -149,8 +149,7 @@ impl Prepared {
         }
         self.plans_made.fetch_add(1, Relaxed);
         // Positions would point into a text that is not the one being run.
-        let compiled =
-            Compiled::new(cx, tree, Arguments { types: &self.parameters, values }).map_err(without_position)?;
+        let compiled = Compiled::new(cx, tree, Arguments::new(&self.parameters, values)).map_err(without_position)?;
         let shape = |columns: &Option<Arc<[Column]>>| {
             columns
                 .as_ref()
@@ -173,8 +172,7 @@ impl Prepared {
     pub(super) fn run(&self, cx: &mut Context, values: &[Value], output: &mut Output) -> Result<Option<Tag>> {
         let Some(tree) = &self.tree else { return Ok(None) };
         if planned_command(tree).is_none() {
-            return run::statement(cx, tree, &self.text, Arguments { types: &self.parameters, values }, output)
-                .map(Some);
+            return run::statement(cx, tree, &self.text, Arguments::new(&self.parameters, values), output).map(Some);
         }
         let mut compiled = self.take_plan(cx, tree, values)?;
         let outcome = compiled.run(cx, values, output);

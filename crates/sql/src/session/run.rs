@@ -110,7 +110,7 @@ fn define(cx: &mut Context, definition: &Ddl, arguments: Arguments) -> Result<Ta
         cx.require_no_block(command)?;
     }
     cx.transaction.has_read = true;
-    Ok(Tag { command: ddl::run(cx, definition, arguments.types, arguments.values)?.into(), rows: None })
+    Ok(Tag { command: ddl::run(cx, definition, arguments)?.into(), rows: None })
 }
 
 fn lock_tables(cx: &mut Context, names: &[QualifiedName], mode: TableLockMode, nowait: bool) -> Result<Tag> {
@@ -184,7 +184,7 @@ fn explain(
     let (tree, arguments) = match subject {
         Statement::Execute { name, arguments } => {
             executed = prepared::evaluate(cx, name, arguments)?;
-            (executed.0.tree.as_ref(), Arguments { types: &executed.0.parameters, values: &executed.1 })
+            (executed.0.tree.as_ref(), Arguments::new(&executed.0.parameters, &executed.1))
         }
         Statement::DeclareCursor(cursor) => (Some(&cursor.query), arguments),
         Statement::Refused(error) => return Err((**error).clone()),

@@ -198,10 +198,10 @@ impl Parser<'_> {
 
     fn sql(&mut self, first_word: &str) -> Result<Action> {
         let start = self.at;
-        while self.text_until(&["into"])?.rsplit(char::is_whitespace).next().is_some_and(|last| {
-            self.is_at(&["into"]) && ["insert", "merge"].iter().any(|word| last.eq_ignore_ascii_case(word))
-        }) {
-            self.at += 1;
+        self.text_until(&["into"])?;
+        let previous = self.text_since(self.at.saturating_sub(1));
+        if ["insert", "merge"].iter().any(|word| previous.eq_ignore_ascii_case(word)) && self.take("into") {
+            self.text_until(&["into"])?;
         }
         let (before, (strict, into), after) = (self.text_since(start), self.receivers()?, self.text_until(&[])?);
         let query = self.query(&format!("{before} {after}"))?;

@@ -47,11 +47,7 @@ impl Binder<'_> {
                 return self.subquery_comparison(self.symbol(name)?, *quantifier, left, query, pos);
             }
             Written::Exists(query) => {
-                let mut query = *self.nested_query(query, pos)?.query;
-                if query.distinct == ir::Distinct::No && query.order_by.is_empty() {
-                    (query.targets, query.width) = (Vec::new(), 0);
-                }
-                return Ok(subquery(SubqueryKind::Exists, query, Type::BOOL));
+                return Ok(subquery(SubqueryKind::Exists, *self.nested_query(query, pos)?.query, Type::BOOL));
             }
             Written::ArraySubquery(query) => (query, true),
             Written::Subquery(query) => (query, false),

@@ -157,10 +157,6 @@ impl Binder<'_> {
             grouping.sets.iter_mut().for_each(|set| set.push(grouping.keys.len()));
             grouping.keys.push(self.ids.expr(id));
         }
-        // With nothing to compute from them, PostgreSQL does not read the rows at all.
-        if grouping.keys.is_empty() && grouping.aggregates.is_empty() {
-            (query.from, query.filter) = (None, None);
-        }
         query.grouping = Some(grouping);
         Ok(())
     }

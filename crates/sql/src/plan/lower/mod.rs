@@ -48,6 +48,10 @@ impl Planner<'_> {
     /// the parent rejects are not locked.
     fn lower_subquery(&mut self, mut query: Query, parent_locks: Option<&mut Vec<LockedTable>>) -> Result<Rows> {
         self.descend()?;
+        // With nothing to compute from the rows, they are not read at all.
+        if query.grouping.as_ref().is_some_and(|grouping| grouping.keys.is_empty() && grouping.aggregates.is_empty()) {
+            (query.from, query.filter) = (None, None);
+        }
         self.lower_ctes(mem::take(&mut query.ctes), &|counts| counts.query(&query))?;
         let mut locks = Vec::new();
         let node = match query.from.take() {

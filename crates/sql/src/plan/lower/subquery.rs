@@ -44,7 +44,7 @@ impl Planner<'_> {
                     continue;
                 }
             };
-            let rows = self.lower_query(query)?;
+            let rows = self.lower_for(&kind, query)?;
             let (inner, on) = match kind {
                 SubqueryKind::Quantified { columns, test, .. } => {
                     (self.merge_rows(rows, &columns, false), self.predicates(Some(test))?)
@@ -69,9 +69,17 @@ impl Planner<'_> {
         Ok(filtered(node, predicates))
     }
 
+    /// The select list of EXISTS is dropped before its constants can raise an error.
+    fn lower_for(&mut self, kind: &SubqueryKind, mut query: crate::ir::Query) -> Result<Rows> {
+        if *kind == SubqueryKind::Exists && query.distinct == crate::ir::Distinct::No && query.order_by.is_empty() {
+            (query.targets, query.width) = (Vec::new(), 0);
+        }
+        self.lower_query(query)
+    }
+
     pub(in crate::plan) fn plan_subquery(&mut self, subquery: Subquery) -> Result<usize> {
         let Subquery { mut kind, query } = subquery;
-        let mut rows = self.lower_query(query)?;
+        let mut rows = self.lower_for(&kind, query)?;
         match &mut kind {
             SubqueryKind::Exists => rows = Rows { node: for_existence(rows.node), outputs: Vec::new() },
             SubqueryKind::Quantified { columns, test, .. } => {
