@@ -1,8 +1,8 @@
-//! CREATE and DROP of functions and procedures.
+//! CREATE, ALTER and DROP of functions and procedures.
 
 use std::sync::Arc;
 
-use surety_syntax::ast::{self, FunctionName, Set};
+use surety_syntax::ast::{self, FunctionAttributes, FunctionName, Set};
 use surety_types::{Error, Oid, Result, SqlState, Type, Volatility, bail, error};
 
 use super::names;
@@ -94,31 +94,56 @@ fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[
     Ok(result)
 }
 
-fn setting(cx: &Context, change: &Set) -> Result<(String, String)> {
-    match change {
-        Set::Value { name, .. }
-            if ["transaction_isolation", "transaction_read_only", "transaction_deferrable"]
-                .contains(&name.as_str()) =>
-        {
-            bail!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be set locally in functions")
+fn change_setting(cx: &Context, settings: &mut Vec<(String, String)>, change: &Set) -> Result<()> {
+    let (name, value) = match change {
+        Set::Value { name, values, .. } => (name, Some(session::flatten(name, values)?)),
+        Set::Current { name, .. } => (name, Some(cx.show_setting(name)?)),
+        Set::Default { name, .. } | Set::Reset(name) => (name, None),
+        Set::ResetAll => {
+            settings.clear();
+            return Ok(());
         }
-        Set::Value { name, values, .. } => Ok((name.clone(), session::flatten(name, values)?)),
-        Set::Current { name, .. } => Ok((name.clone(), cx.show_setting(name)?)),
-        _ => Err(Error::unsupported("this form of SET on a function")),
+        _ => return Err(Error::unsupported("this form of SET on a function")),
+    };
+    if ["transaction_isolation", "transaction_read_only", "transaction_deferrable"].contains(&name.as_str()) {
+        bail!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be set locally in functions");
     }
+    settings.retain(|(other, _)| other != name);
+    settings.extend(value.map(|value| (name.clone(), value)));
+    Ok(())
+}
+
+fn set_attributes(cx: &Context, function: &mut FunctionDef, attributes: &FunctionAttributes) -> Result<()> {
+    for (at, option) in attributes.options.iter().enumerate() {
+        if attributes.options[..at].iter().any(|earlier| earlier.name == option.name) {
+            return Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options")));
+        }
+        match (option.name.as_str(), option.value.as_text().unwrap_or_default().as_str()) {
+            ("volatility", "immutable") => function.volatility = Volatility::Immutable,
+            ("volatility", "stable") => function.volatility = Volatility::Stable,
+            ("volatility", _) => function.volatility = Volatility::Volatile,
+            ("strict", value) => function.strict = value == "true",
+            ("security", value) => function.security_definer = value == "true",
+            ("as" | "language", _) => {}
+            (name, _) if HINTS.contains(&name) => {}
+            (name, _) => {
+                return Err(Error::unsupported(format_args!("the function attribute {}", name.to_uppercase())));
+            }
+        }
+    }
+    attributes.settings.iter().try_for_each(|change| change_setting(cx, &mut function.settings, change))
+}
+
+pub(super) fn alter(cx: &mut Context, name: &FunctionName, attributes: &FunctionAttributes) -> Result<()> {
+    let mut function = open(cx, name, LockMode::Exclusive)?;
+    set_attributes(cx, Arc::make_mut(&mut function), attributes)?;
+    // Trying the settings finds a wrong name or value.
+    session::within_statement(cx, &function.settings, |_| Ok(()))?;
+    catalog::put(cx, Object::Function(function))
 }
 
 fn definition(cx: &mut Context, statement: &ast::CreateFunction, schema: Oid) -> Result<FunctionDef> {
-    let options = &statement.options;
-    for (at, option) in options.iter().enumerate() {
-        let name = option.name.as_str();
-        if options[..at].iter().any(|earlier| earlier.name == name) {
-            return Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options")));
-        }
-        if !HINTS.contains(&name) && !["as", "language", "volatility", "strict", "security"].contains(&name) {
-            return Err(Error::unsupported(format_args!("the function attribute {}", name.to_uppercase())));
-        }
-    }
+    let options = &statement.attributes.options;
     let text = |name: &str| options.iter().find(|option| option.name == name).and_then(|option| option.value.as_text());
     let missing = |what| error!(INVALID_FUNCTION_DEFINITION, "no {what} specified");
     let language = routine::language(&text("language").ok_or_else(|| missing("language"))?)?;
@@ -141,14 +166,10 @@ fn definition(cx: &mut Context, statement: &ast::CreateFunction, schema: Oid) ->
         returns_set: statement.returns_set,
         language,
         body: text("as").ok_or_else(|| missing("function body"))?,
-        volatility: match text("volatility").as_deref() {
-            Some("immutable") => Volatility::Immutable,
-            Some("stable") => Volatility::Stable,
-            _ => Volatility::Volatile,
-        },
-        strict: text("strict").as_deref() == Some("true"),
-        security_definer: text("security").as_deref() == Some("true"),
-        settings: statement.settings.iter().map(|change| setting(cx, change)).collect::<Result<_>>()?,
+        volatility: Volatility::Volatile,
+        strict: false,
+        security_definer: false,
+        settings: Vec::new(),
     })
 }
 
@@ -193,6 +214,7 @@ fn check_replacement(cx: &Context, old: &FunctionDef, new: &FunctionDef) -> Resu
 pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Result<()> {
     let (schema, _) = names::creation_schema(cx, &statement.name, false)?;
     let mut function = definition(cx, statement, schema)?;
+    set_attributes(cx, &mut function, &statement.attributes)?;
     let mut old = namesake(cx, schema, &function.name, &function.input_types())?;
     if let Some(oid) = old.as_ref().filter(|_| statement.or_replace).map(|old| old.oid) {
         catalog::lock(cx, oid, LockMode::Exclusive)?;
@@ -217,7 +239,9 @@ pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> 
         arguments.iter().flatten().map(|ty| bind::type_name(cx, ty).map(Type::base)).collect::<Result<Vec<_>>>()?;
     let mut found = catalog::overloads(cx, names::qualifier(cx, name)?, &name.name);
     found.retain(|function| match arguments {
-        Some(_) => function.input_types() == types,
+        Some(_) => {
+            function.input_types() == types || function.passed().map(|parameter| parameter.ty).eq(types.iter().copied())
+        }
         None => [function.noun(), "routine"].contains(noun),
     });
     let shown = format!("{name}({})", types.iter().map(|ty| ty.name(cx)).collect::<Vec<_>>().join(", "));

@@ -68,6 +68,7 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         }
         Ddl::CreateTable(create) => create_table::create(cx, create),
         Ddl::CreateIndex(create) => index::create(cx, create),
+        Ddl::AlterFunction(name, attributes) => function::alter(cx, name, attributes),
         Ddl::CreateFunction(create) => function::create(cx, create),
         Ddl::DropFunctions { names, if_exists, cascade } => function::remove(cx, names, *if_exists, *cascade),
         Ddl::CreateTrigger(create) => trigger::create(cx, create),
@@ -102,6 +103,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateFunction(create) => {
             return format!("CREATE {}", if create.is_procedure { "PROCEDURE" } else { "FUNCTION" });
         }
+        Ddl::AlterFunction(name, _) => return format!("ALTER {}", name.noun.to_uppercase()),
         Ddl::DropFunctions { names, .. } => return format!("DROP {}", names[0].noun.to_uppercase()),
         Ddl::Comment { .. } => return "COMMENT".into(),
         Ddl::CreateTrigger(_) => return "CREATE TRIGGER".into(),

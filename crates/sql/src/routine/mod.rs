@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use surety_syntax::program::{Action, Program, Slot, VariableType};
+use surety_syntax::program::{Action, Program, ReturnKind, Slot, VariableType};
 use surety_types::{Error, Oid, Result, RowShape, Rows, Type, Value, Volatility, bail, error};
 pub(crate) use trigger::{call_trigger, find_trigger_function};
 
@@ -31,13 +31,14 @@ const MAX_KEPT: usize = 256;
 /// A connection's routines, by function and the types of its arguments. Any change to the catalog empties it.
 #[derive(Default)]
 pub(crate) struct Routines {
-    kept: HashMap<Oid, Vec<(Vec<Type>, Arc<Routine>)>>,
+    kept: HashMap<Oid, Vec<Arc<Routine>>>,
     catalog_version: (u64, u64),
 }
 
 /// A body, made ready for arguments of certain types.
 struct Routine {
     function: Arc<FunctionDef>,
+    arg_types: Vec<Type>,
     program: Arc<Program>,
     /// By slot.
     types: Vec<Type>,
@@ -109,8 +110,11 @@ impl Routine {
         for variable in &program.variables[types.len()..] {
             types.push(variable_type(cx, &variable.ty, &types).map_err(without_position)?);
         }
+        for &(kind, has_value) in &program.returns {
+            check_return(&function, kind, has_value)?;
+        }
         let plans = program.queries.iter().map(|_| Mutex::default()).collect();
-        Ok(Routine { function, program, types, parameters, inputs, outputs, plans })
+        Ok(Routine { function, arg_types: arg_types.to_vec(), program, types, parameters, inputs, outputs, plans })
     }
 
     /// Runs `work` on the routine for a call, under the function's settings.
@@ -124,7 +128,7 @@ impl Routine {
             cx.routines.kept.clear();
         }
         let mut kept = cx.routines.kept.get(&site.function).into_iter().flatten();
-        let kept = kept.find(|(types, _)| types == site.arg_types).map(|(_, routine)| routine.clone());
+        let kept = kept.find(|routine| routine.arg_types == site.arg_types).cloned();
         let function = kept.as_ref().map(|kept| kept.function.clone()).or_else(|| catalog::function(cx, site.function));
         let function =
             function.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been dropped", site.function))?;
@@ -133,7 +137,7 @@ impl Routine {
                 Some(routine) => routine,
                 None => {
                     let routine = Arc::new(Routine::new(cx, function.clone(), site.arg_types, site.result)?);
-                    cx.routines.kept.entry(site.function).or_default().push((site.arg_types.to_vec(), routine.clone()));
+                    cx.routines.kept.entry(site.function).or_default().push(routine.clone());
                     routine
                 }
             };
@@ -141,6 +145,29 @@ impl Routine {
             work(cx, frame)
         })
     }
+}
+
+/// RETURN has a value unless the result comes some other way.
+fn check_return(function: &FunctionDef, kind: ReturnKind, has_value: bool) -> Result<()> {
+    let keyword = ["RETURN", "RETURN NEXT", "RETURN QUERY"][kind as usize];
+    let other_way = match kind {
+        ReturnKind::Plain if function.returns_set => "function returning set",
+        ReturnKind::Plain if function.is_procedure && has_value => {
+            bail!(SYNTAX_ERROR, "RETURN cannot have a parameter in a procedure")
+        }
+        ReturnKind::Next | ReturnKind::Query if !function.returns_set => {
+            bail!(DATATYPE_MISMATCH, "cannot use {keyword} in a non-SETOF function")
+        }
+        ReturnKind::Query => return Ok(()),
+        _ if function.parameters.iter().any(|parameter| parameter.mode.is_output()) => "function with OUT parameters",
+        _ if function.result == Type::VOID => "function returning void",
+        _ if has_value => return Ok(()),
+        _ => bail!(SYNTAX_ERROR, "missing expression at or near \";\""),
+    };
+    if has_value {
+        bail!(DATATYPE_MISMATCH, "{keyword} cannot have a parameter in {other_way}");
+    }
+    Ok(())
 }
 
 /// A position would point into the body, not into the client's statement.
@@ -188,7 +215,7 @@ impl<'a> Frame<'a> {
         }
         match self.steps(cx, &routine.program.body)? {
             Flow::Return(Some(value)) => Ok(value),
-            _ if routine.function.returns_set => Ok(Value::Null),
+            _ if routine.function.returns_set || routine.function.language == Language::Sql => Ok(Value::Null),
             _ if self.result == Type::VOID => Ok(Value::VOID),
             _ if !routine.outputs.is_empty() => Ok(self.outputs()),
             _ => {
@@ -228,7 +255,7 @@ pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str) -> Re
         schema: Oid(0),
         name: "inline_code_block".to_owned(),
         owner: cx.role,
-        is_procedure: true,
+        is_procedure: false,
         parameters: Vec::new(),
         result: Type::VOID,
         returns_set: false,

@@ -1,5 +1,6 @@
 //! Carries out the steps of a body.
 
+use surety_syntax::ast::Statement;
 use surety_syntax::program::{Action, Block, Loop, QueryId, Source, Step, Target};
 use surety_types::{Error, Result, SqlState, Type, Value, bail, error};
 
@@ -217,9 +218,9 @@ impl<'a> Frame<'a> {
                     return Ok(Flow::Leave { continues: *continues, label: label.as_deref() });
                 }
             }
-            Action::Return(expr) => return self.returned(cx, *expr, false).map(Flow::Return),
+            Action::Return(expr) => return self.returned(cx, *expr).map(Flow::Return),
             Action::ReturnNext(expr) => {
-                let value = self.returned(cx, *expr, true)?.unwrap_or_else(|| self.outputs());
+                let value = self.returned(cx, *expr)?.unwrap_or_else(|| self.outputs());
                 self.set.push(cx, &[value])?;
             }
             Action::ReturnQuery(source) => self.return_query(cx, source)?,
@@ -247,31 +248,14 @@ impl<'a> Frame<'a> {
         Ok(Flow::Next)
     }
 
-    /// The value after RETURN or RETURN NEXT, which must be there unless the result comes some other way.
-    fn returned(&mut self, cx: &mut Context, expr: Option<QueryId>, is_next: bool) -> Result<Option<Value>> {
-        let (keyword, returns_set) =
-            (if is_next { "RETURN NEXT" } else { "RETURN" }, self.routine.function.returns_set);
-        let other_way = match is_next {
-            true if !returns_set => bail!(DATATYPE_MISMATCH, "cannot use RETURN NEXT in a non-SETOF function"),
-            false if returns_set => Some("returning set"),
-            _ if !self.routine.outputs.is_empty() => Some("with OUT parameters"),
-            _ => (self.result == Type::VOID).then_some("returning void"),
-        };
-        match (expr, other_way) {
-            (Some(_), Some(kind)) => bail!(DATATYPE_MISMATCH, "{keyword} cannot have a parameter in function {kind}"),
-            (None, None) => bail!(SYNTAX_ERROR, "missing expression at or near \";\""),
-            (None, Some(_)) => Ok(None),
-            (Some(expr), None) => {
-                let (value, ty) = self.value(cx, expr)?;
-                self.as_result(cx, value, ty).map(Some)
-            }
-        }
+    /// The value after RETURN or RETURN NEXT.
+    fn returned(&mut self, cx: &mut Context, expr: Option<QueryId>) -> Result<Option<Value>> {
+        let Some(expr) = expr else { return Ok(None) };
+        let (value, ty) = self.value(cx, expr)?;
+        self.as_result(cx, value, ty).map(Some)
     }
 
     fn return_query(&mut self, cx: &mut Context, source: &Source) -> Result<()> {
-        if !self.routine.function.returns_set {
-            bail!(DATATYPE_MISMATCH, "cannot use RETURN QUERY in a non-SETOF function");
-        }
         let misfit = || error!(DATATYPE_MISMATCH, "structure of query does not match function result type");
         let outcome = self.rows(cx, source, &mut |frame, cx, shape, row| {
             let value = if frame.can_return(shape, Type::is) {
@@ -291,7 +275,7 @@ impl<'a> Frame<'a> {
 
     fn final_statement(&mut self, cx: &mut Context, query: QueryId) -> Result<Flow<'a>> {
         let is_void = self.result == Type::VOID;
-        let mut result = if is_void { Value::VOID } else { Value::Null };
+        let mut result = Value::Null;
         let outcome = self.rows(cx, &Source::Static(query), &mut |frame, cx, shape, row| {
             frame.check_result(cx, Some(shape))?;
             if !is_void {
@@ -307,7 +291,6 @@ impl<'a> Frame<'a> {
     }
 
     fn run_into(&mut self, cx: &mut Context, source: &Source, into: &[Target], strict: bool) -> Result<()> {
-        use surety_syntax::ast::Statement;
         let statement = if let Source::Static(query) = *source {
             Some(&self.routine.program.queries[query].statement)
         } else {

@@ -44,6 +44,7 @@ pub enum Ddl {
     CreateIndex(CreateIndex),
     CreateView(CreateView),
     CreateFunction(CreateFunction),
+    AlterFunction(FunctionName, super::FunctionAttributes),
     DropFunctions {
         names: Vec<FunctionName>,
         if_exists: bool,

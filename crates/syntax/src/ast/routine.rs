@@ -10,6 +10,11 @@ pub struct CreateFunction {
     pub parameters: Vec<FunctionParameter>,
     pub returns: Option<TypeName>,
     pub returns_set: bool,
+    pub attributes: FunctionAttributes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FunctionAttributes {
     /// `as`, `language`, `volatility`, `strict` and so on. `RETURN value` arrives as the SQL body `SELECT value`.
     pub options: Vec<NamedOption>,
     pub settings: Vec<Set>,

@@ -14,6 +14,7 @@ use crate::ast::{CreateView, Ddl, EnumChange, NamedOption, Object, ObjectKind, O
 
 pub(super) fn ddl(node: &Node) -> Result<Ddl> {
     match node {
+        Node::AlterFunctionStmt(alter) => routine::alter_function(alter),
         Node::CreateFunctionStmt(create) => routine::create_function(create),
         Node::DropStmt(drop) if let Some(noun) = routine::noun(drop.removeType) => Ok(Ddl::DropFunctions {
             names: each(&drop.objects, |node| routine::function_name(noun, node))?,
@@ -264,7 +265,6 @@ fn refused_statement(node: &Node) -> &'static str {
     match node {
         Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
         Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
-        Node::AlterFunctionStmt(_) => "changing the attributes of a function",
         Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CreateCastStmt(_) => "CREATE CAST",

@@ -7,8 +7,8 @@ use super::expr::{call, expr, optional_expr, type_name};
 use super::statement::set;
 use super::{each, malformed, node_as, optional_text, options, qualified_name, required, syntax_error, unsupported};
 use crate::ast::{
-    CreateFunction, Ddl, Expr, ExprKind, FromFunction, FromItem, FunctionName, FunctionParameter, NamedOption,
-    OptionValue, ParameterMode, Pos, QueryBody, Statement,
+    CreateFunction, Ddl, Expr, ExprKind, FromFunction, FromItem, FunctionAttributes, FunctionName, FunctionParameter,
+    NamedOption, OptionValue, ParameterMode, Pos, QueryBody, Statement,
 };
 
 fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
@@ -23,14 +23,25 @@ fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
     Ok(FunctionParameter { name, mode, ty, default: optional_expr(&written.defexpr)? })
 }
 
-pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
-    let (mut settings, mut given) = (Vec::new(), Vec::<NamedOption>::new());
-    for node in create.options.iter().flatten() {
+fn attributes(written: &raw::List) -> Result<FunctionAttributes> {
+    let mut found = FunctionAttributes::default();
+    for node in written.iter().flatten() {
         match &node_as::<raw::DefElem>(node)?.arg {
-            Some(Node::VariableSetStmt(change)) => settings.push(set(change)?),
-            _ => given.extend(options(&[Some(node.clone())].into_iter().collect())?),
+            Some(Node::VariableSetStmt(change)) => found.settings.push(set(change)?),
+            _ => found.options.extend(options(&[Some(node.clone())].into_iter().collect())?),
         }
     }
+    Ok(found)
+}
+
+pub(super) fn alter_function(alter: &raw::AlterFunctionStmt) -> Result<Ddl> {
+    let name = named(noun(alter.objtype).ok_or_else(malformed)?, required(&alter.func)?)?;
+    Ok(Ddl::AlterFunction(name, attributes(&alter.actions)?))
+}
+
+pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
+    let mut attributes = attributes(&create.options)?;
+    let given = &mut attributes.options;
     let option = |name: &str, text| NamedOption {
         namespace: None,
         name: name.to_owned(),
@@ -56,8 +67,7 @@ pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
         parameters: each(&create.parameters, |node| parameter(node_as(node)?))?,
         returns: returns.transpose()?,
         returns_set: create.returnType.as_ref().is_some_and(|written| written.setof),
-        options: given,
-        settings,
+        attributes,
     }))
 }
 
@@ -72,7 +82,10 @@ pub(super) fn noun(kind: ObjectType) -> Option<&'static str> {
 }
 
 pub(super) fn function_name(noun: &'static str, node: &Node) -> Result<FunctionName> {
-    let written: &raw::ObjectWithArgs = node_as(node)?;
+    named(noun, node_as(node)?)
+}
+
+fn named(noun: &'static str, written: &raw::ObjectWithArgs) -> Result<FunctionName> {
     let arguments = each(&written.objargs, |node| type_name(node_as(node)?))?;
     let arguments = (!written.args_unspecified).then_some(arguments);
     Ok(FunctionName { noun, name: qualified_name(&written.objname, -1)?, arguments })

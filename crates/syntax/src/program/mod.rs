@@ -24,6 +24,15 @@ pub struct Program {
     pub queries: Vec<Sql>,
     pub body: Vec<Step>,
     pub conflict: Conflict,
+    /// The forms of RETURN that occur, each with whether a value follows.
+    pub returns: Vec<(ReturnKind, bool)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReturnKind {
+    Plain,
+    Next,
+    Query,
 }
 
 /// What a name means that is both a variable's and a column's.

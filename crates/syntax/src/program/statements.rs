@@ -3,7 +3,7 @@
 use surety_types::{Error, Result, bail};
 
 use super::tokens::Parser;
-use super::{Action, Block, Loop, QueryId, Raise, Source, Step, Target, VariableType};
+use super::{Action, Block, Loop, QueryId, Raise, ReturnKind, Source, Step, Target, VariableType};
 use crate::ast::{self, ExprKind, QueryBody, Statement};
 
 const LEVELS: [&str; 6] = ["debug", "log", "info", "notice", "warning", "exception"];
@@ -54,11 +54,7 @@ impl Parser<'_> {
             "if" => self.conditional()?,
             "case" => self.case()?,
             "exit" | "continue" => self.leave(&word)?,
-            "return" if self.take("query") => Action::ReturnQuery(self.source(&[])?),
-            "return" => {
-                let action = if self.take("next") { Action::ReturnNext } else { Action::Return };
-                action((!self.is_at(&[";"])).then(|| self.expression(&[])).transpose()?)
-            }
+            "return" => self.return_statement()?,
             "raise" => Action::Raise(self.raise()?),
             "assert" => Action::Assert(self.expression(&[","])?, self.expression_after(",", &[])?),
             "perform" => Action::Perform(self.expression(&[])?),
@@ -70,6 +66,22 @@ impl Parser<'_> {
                 self.sql(&word)?
             }
         })
+    }
+
+    fn return_statement(&mut self) -> Result<Action> {
+        let kind = match self.take_any(&["next", "query"]).as_deref() {
+            Some("next") => ReturnKind::Next,
+            Some(_) => ReturnKind::Query,
+            None => ReturnKind::Plain,
+        };
+        let has_value = !self.is_at(&[";"]);
+        self.program.returns.push((kind, has_value));
+        let action = match kind {
+            ReturnKind::Plain => Action::Return,
+            ReturnKind::Next => Action::ReturnNext,
+            ReturnKind::Query => return self.source(&[]).map(Action::ReturnQuery),
+        };
+        has_value.then(|| self.expression(&[])).transpose().map(action)
     }
 
     fn assignment(&mut self) -> Result<Action> {

@@ -114,28 +114,4 @@ empty_relations! {
     pg_catalog.pg_ts_template { oid OID, tmplname NAME, tmplnamespace OID, tmplinit REGPROC, tmpllexize REGPROC }
     pg_catalog.pg_user_mapping { oid OID, umuser OID, umserver OID, umoptions TEXTS }
     pg_catalog.pg_user_mappings { umid OID, srvid OID, srvname NAME, umuser OID, usename NAME, umoptions TEXTS }
-    information_schema.routines {
-        specific_catalog NAME, specific_schema NAME, specific_name NAME, routine_catalog NAME, routine_schema NAME,
-        routine_name NAME, routine_type VARCHAR, module_catalog NAME, module_schema NAME, module_name NAME,
-        udt_catalog NAME, udt_schema NAME, udt_name NAME, data_type VARCHAR, character_maximum_length INT4,
-        character_octet_length INT4, character_set_catalog NAME, character_set_schema NAME, character_set_name NAME,
-        collation_catalog NAME, collation_schema NAME, collation_name NAME, numeric_precision INT4,
-        numeric_precision_radix INT4, numeric_scale INT4, datetime_precision INT4, interval_type VARCHAR,
-        interval_precision INT4, type_udt_catalog NAME, type_udt_schema NAME, type_udt_name NAME, scope_catalog NAME,
-        scope_schema NAME, scope_name NAME, maximum_cardinality INT4, dtd_identifier NAME, routine_body VARCHAR,
-        routine_definition VARCHAR, external_name VARCHAR, external_language VARCHAR, parameter_style VARCHAR,
-        is_deterministic VARCHAR, sql_data_access VARCHAR, is_null_call VARCHAR, sql_path VARCHAR,
-        schema_level_routine VARCHAR, max_dynamic_result_sets INT4, is_user_defined_cast VARCHAR,
-        is_implicitly_invocable VARCHAR, security_type VARCHAR, to_sql_specific_catalog NAME,
-        to_sql_specific_schema NAME, to_sql_specific_name NAME, as_locator VARCHAR, created TIMESTAMPTZ,
-        last_altered TIMESTAMPTZ, new_savepoint_level VARCHAR, is_udt_dependent VARCHAR,
-        result_cast_from_data_type VARCHAR, result_cast_as_locator VARCHAR, result_cast_char_max_length INT4,
-        result_cast_char_octet_length INT4, result_cast_char_set_catalog NAME, result_cast_char_set_schema NAME,
-        result_cast_char_set_name NAME, result_cast_collation_catalog NAME, result_cast_collation_schema NAME,
-        result_cast_collation_name NAME, result_cast_numeric_precision INT4, result_cast_numeric_precision_radix INT4,
-        result_cast_numeric_scale INT4, result_cast_datetime_precision INT4, result_cast_interval_type VARCHAR,
-        result_cast_interval_precision INT4, result_cast_type_udt_catalog NAME, result_cast_type_udt_schema NAME,
-        result_cast_type_udt_name NAME, result_cast_scope_catalog NAME, result_cast_scope_schema NAME,
-        result_cast_scope_name NAME, result_cast_maximum_cardinality INT4, result_cast_dtd_identifier NAME
-    }
 }

@@ -1,13 +1,14 @@
 //! The SQL standard's views of the catalog. Columns have the base types of the standard's domains.
 
-use surety_types::{Kind, Result, Type};
+use surety_types::{Kind, Result, Type, Volatility};
 
 use super::classes::{Class, classes};
 use super::cluster::schemas;
 use super::types::name_and_schema;
 use super::*;
-use crate::catalog::{ColumnDefault, ConstraintKind, ForeignKey, Relation, Timing};
+use crate::catalog::{ColumnDefault, ConstraintKind, ForeignKey, Language, Relation, Timing};
 use crate::pg_catalog::deparse;
+use crate::pg_catalog::identity::all_routines;
 
 /// The most bytes that a character takes, and that a value takes.
 const CHARACTER_BYTES: usize = 4;
@@ -198,6 +199,91 @@ relations! { "information_schema";
         is_generated: VARCHAR = if column.is_generated() { "ALWAYS" } else { "NEVER" },
         generation_expression: VARCHAR = expression(cx, &class, position, true)?,
         is_updatable: VARCHAR = is_writable(cx, &class)?,
+    }
+
+    routines(cx) for function in all_routines(cx).into_iter().filter_map(|(_, function)| function) => {
+        specific_catalog: NAME = cx.database_name(),
+        specific_schema: NAME = cx.catalog.name(function.schema),
+        specific_name: NAME = format!("{}_{}", function.name, function.oid),
+        routine_catalog: NAME = cx.database_name(),
+        routine_schema: NAME = cx.catalog.name(function.schema),
+        routine_name: NAME = &function.name,
+        routine_type: VARCHAR = function.noun().to_uppercase(),
+        module_catalog: NAME,
+        module_schema: NAME,
+        module_name: NAME,
+        udt_catalog: NAME,
+        udt_schema: NAME,
+        udt_name: NAME,
+        data_type: VARCHAR = (!function.is_procedure).then(|| data_type(cx, function.result)),
+        character_maximum_length: INT4,
+        character_octet_length: INT4,
+        character_set_catalog: NAME,
+        character_set_schema: NAME,
+        character_set_name: NAME,
+        collation_catalog: NAME,
+        collation_schema: NAME,
+        collation_name: NAME,
+        numeric_precision: INT4,
+        numeric_precision_radix: INT4,
+        numeric_scale: INT4,
+        datetime_precision: INT4,
+        interval_type: VARCHAR,
+        interval_precision: INT4,
+        type_udt_catalog: NAME,
+        type_udt_schema: NAME,
+        type_udt_name: NAME,
+        scope_catalog: NAME,
+        scope_schema: NAME,
+        scope_name: NAME,
+        maximum_cardinality: INT4,
+        dtd_identifier: NAME,
+        routine_body: VARCHAR = if function.language == Language::Sql { "SQL" } else { "EXTERNAL" },
+        routine_definition: VARCHAR = &function.body,
+        external_name: VARCHAR,
+        external_language: VARCHAR = function.language.name().to_uppercase(),
+        parameter_style: VARCHAR = "GENERAL",
+        is_deterministic: VARCHAR = yes_no(function.volatility == Volatility::Immutable),
+        sql_data_access: VARCHAR = "MODIFIES",
+        is_null_call: VARCHAR = (!function.is_procedure).then(|| yes_no(function.strict)),
+        sql_path: VARCHAR,
+        schema_level_routine: VARCHAR,
+        max_dynamic_result_sets: INT4,
+        is_user_defined_cast: VARCHAR,
+        is_implicitly_invocable: VARCHAR,
+        security_type: VARCHAR = if function.security_definer { "DEFINER" } else { "INVOKER" },
+        to_sql_specific_catalog: NAME,
+        to_sql_specific_schema: NAME,
+        to_sql_specific_name: NAME,
+        as_locator: VARCHAR,
+        created: TIMESTAMPTZ,
+        last_altered: TIMESTAMPTZ,
+        new_savepoint_level: VARCHAR,
+        is_udt_dependent: VARCHAR,
+        result_cast_from_data_type: VARCHAR,
+        result_cast_as_locator: VARCHAR,
+        result_cast_char_max_length: INT4,
+        result_cast_char_octet_length: INT4,
+        result_cast_char_set_catalog: NAME,
+        result_cast_char_set_schema: NAME,
+        result_cast_char_set_name: NAME,
+        result_cast_collation_catalog: NAME,
+        result_cast_collation_schema: NAME,
+        result_cast_collation_name: NAME,
+        result_cast_numeric_precision: INT4,
+        result_cast_numeric_precision_radix: INT4,
+        result_cast_numeric_scale: INT4,
+        result_cast_datetime_precision: INT4,
+        result_cast_interval_type: VARCHAR,
+        result_cast_interval_precision: INT4,
+        result_cast_type_udt_catalog: NAME,
+        result_cast_type_udt_schema: NAME,
+        result_cast_type_udt_name: NAME,
+        result_cast_scope_catalog: NAME,
+        result_cast_scope_schema: NAME,
+        result_cast_scope_name: NAME,
+        result_cast_maximum_cardinality: INT4,
+        result_cast_dtd_identifier: NAME,
     }
 
     views(cx, focus by table_name) for class in classes(cx, focus).iter().filter(|class| class.kind() == 'v') => {
