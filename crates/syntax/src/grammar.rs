@@ -4,6 +4,8 @@
 //! So the tree of a long text is built and dropped on a stack sized for that text. Lowering runs on the caller's stack,
 //! whose guard bounds the depth of every tree that leaves this crate.
 
+use std::cell::Cell;
+
 use corosensei::stack::DefaultStack;
 use rupg_sql::{Lexer, Value};
 use surety_types::{Error, Result, SqlState};
@@ -16,6 +18,13 @@ const LONG_TEXT_BYTES: usize = 1 << 20;
 const BASE_STACK_BYTES: usize = 4 << 20;
 const STACK_BYTES_PER_TOKEN: usize = 256;
 
+/// Texts up to this size share one stack for each thread, since mapping a new one costs more than parsing them.
+const ORDINARY_TOKENS: usize = 16 << 10;
+
+thread_local! {
+    static SPARE_STACK: Cell<Option<DefaultStack>> = const { Cell::new(None) };
+}
+
 /// Parses `text` and hands the tree to `lower`.
 pub(crate) fn with_tree<Tree, T>(
     text: &str,
@@ -26,11 +35,18 @@ pub(crate) fn with_tree<Tree, T>(
         return lower(&parse(text).map_err(convert)?);
     }
     let tokens = if text.len() > LONG_TEXT_BYTES { tokens_that_may_nest(text) } else { text.len() };
-    let mut stack =
-        DefaultStack::new(BASE_STACK_BYTES + tokens * STACK_BYTES_PER_TOKEN).map_err(|_| Error::stack_depth())?;
-    let tree = corosensei::on_stack(&mut stack, || parse(text)).map_err(convert)?;
-    let lowered = lower(&tree);
-    corosensei::on_stack(&mut stack, || drop(tree));
+    let is_ordinary = tokens <= ORDINARY_TOKENS;
+    let new_stack = || DefaultStack::new(BASE_STACK_BYTES + tokens.max(ORDINARY_TOKENS) * STACK_BYTES_PER_TOKEN);
+    let spare = is_ordinary.then(|| SPARE_STACK.take()).flatten();
+    let mut stack = spare.map_or_else(new_stack, Ok).map_err(|_| Error::stack_depth())?;
+    let lowered = corosensei::on_stack(&mut stack, || parse(text)).map_err(convert).and_then(|tree| {
+        let lowered = lower(&tree);
+        corosensei::on_stack(&mut stack, || drop(tree));
+        lowered
+    });
+    if is_ordinary {
+        SPARE_STACK.set(Some(stack));
+    }
     lowered
 }
 

@@ -41,7 +41,7 @@ impl Cursor {
 
     /// A cursor over the rows that a finished statement left.
     pub fn stored(store: Option<RowStore>, tag: Tag) -> Cursor {
-        let produced = store.as_ref().map_or(0, |store| store.len() as u64);
+        let produced = store.as_ref().map_or(0, |store| store.len());
         Cursor {
             running: None,
             store: store.map(Box::new),

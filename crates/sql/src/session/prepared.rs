@@ -223,7 +223,7 @@ pub(super) fn parse(cx: &mut Context, name: &str, text: &str, oids: &[Oid]) -> R
             return store(cx, name, statement, false);
         }
     }
-    let mut script = surety_syntax::parse(text)?;
+    let mut script = super::script::parse(text)?;
     if script.statements.len() > 1 {
         bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
     }

@@ -9,9 +9,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use surety_os::{stack, task};
 use surety_syntax::ast::{Statement, Transaction};
 use surety_syntax::{Parsed, Script};
-use surety_types::{Result, Value};
+use surety_types::{Result, Value, error};
 
 use super::cache::TEXT_MAX_BYTES;
 use super::compiled::{Arguments, Compiled, planned_command};
@@ -62,7 +63,7 @@ impl Source<'_> {
     fn statement(&mut self, index: usize) -> Result<&Statement> {
         let script = match self.script.take() {
             Some(script) => script,
-            None => surety_syntax::parse(self.text)?,
+            None => parse(self.text)?,
         };
         Ok(&self.script.insert(script).statements[index].statement)
     }
@@ -80,7 +81,7 @@ impl ScriptRunner {
             let values = &mut self.values;
             return run_each(cx, steps.len(), client, |cx, i, output| steps[i].run(cx, i, &mut source, values, output));
         }
-        let Script { statements, notices } = surety_syntax::parse(text)?;
+        let Script { statements, notices } = parse(text)?;
         if has_shape && notices.is_empty() {
             let steps: Arc<[Step]> = statements.iter().map(|parsed| Step::new(parsed, &self.shape.literals)).collect();
             if steps.iter().any(|step| !matches!(step, Step::Other)) {
@@ -93,6 +94,17 @@ impl ScriptRunner {
             run::statement(cx, statement, &text[span.clone()], Arguments::default(), output)
         })
     }
+}
+
+/// Parses a client's text. The parser cannot give way to other connections, so a long text goes to another thread.
+pub(super) fn parse(text: &str) -> Result<Script> {
+    const LONG_TEXT_BYTES: usize = 64 << 10;
+    const STACK_BYTES: usize = 8 << 20;
+    if text.len() < LONG_TEXT_BYTES {
+        return surety_syntax::parse(text);
+    }
+    let parsed = task::offload(|| stack::with_size(STACK_BYTES, || surety_syntax::parse(text)));
+    parsed.map_err(|cause| error!(OUT_OF_MEMORY, "could not get a stack for the parser: {cause}"))?
 }
 
 /// Runs the statements of one text. Those outside a transaction block form one transaction.

@@ -130,7 +130,10 @@ impl Focus<'_> {
 
 fn definitions() -> impl Iterator<Item = &'static Definition> {
     let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
-    groups.into_iter().chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS]).flatten()
+    groups
+        .into_iter()
+        .chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS])
+        .flatten()
 }
 
 /// Relations that have the rows of another, since there is one role and the system's tables have no files.
