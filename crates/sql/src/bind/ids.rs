@@ -179,10 +179,6 @@ pub(super) fn ids_in_query(query: &ir::Query) -> Vec<ColumnId> {
     exprs.into_iter().flat_map(ids_in).collect()
 }
 
-pub(super) fn has_subquery(expr: &Expr) -> bool {
-    parts(expr).any(|part| matches!(part.kind, ExprKind::Subquery(_)))
-}
-
 pub(super) fn as_column(expr: &Expr) -> Option<ColumnId> {
     match expr.kind {
         ExprKind::Column(id) => Some(id),

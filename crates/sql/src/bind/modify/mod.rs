@@ -137,6 +137,10 @@ impl Binder<'_> {
                 };
                 let value = match (value, default_only(definition)) {
                     (None, _) if is_part => return Err(default_in_part(column)),
+                    // Unlike INSERT, UPDATE does not look through a view for a default.
+                    (None, None) if target.lacks_view_default(&column.name) => {
+                        Expr::constant(Value::Null, definition.ty)
+                    }
                     (None, _) => self.default_value(target, position)?,
                     (Some(value), None) => self.store(column, whole, value)?,
                     (Some(_), Some(reason)) => {

@@ -8,7 +8,7 @@ use surety_types::{Error, Result, RowShape, SqlState, Type, Value, bail, codec, 
 use crate::bind::clause::Clause;
 use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
-use crate::bind::ids::{as_column, has_subquery, ids_in, renumber};
+use crate::bind::ids::{as_column, ids_in, renumber};
 use crate::bind::scope::{Item, ItemColumn, Level, is_system_column};
 use crate::bind::{Binder, Parameters};
 use crate::catalog::{LockMode, StoredExpr, ViewDef};
@@ -38,6 +38,8 @@ pub(super) struct Target {
     pub filters: Vec<ViewFilter>,
     /// By position in the table: the defaults that a view sets in place of the table's.
     pub view_defaults: BTreeMap<usize, StoredExpr>,
+    /// The view that the statement names, if it names one.
+    pub view: Option<ViewDef>,
 }
 
 pub(super) struct ViewFilter {
@@ -75,6 +77,12 @@ struct Unfolded {
 impl Target {
     fn relation_name(&self) -> &str {
         self.item.relation.as_ref().map_or(&self.item.name, |relation| &relation.name)
+    }
+
+    /// Whether it is a view, and has no default of its own for the column.
+    pub fn lacks_view_default(&self, name: &str) -> bool {
+        let mut columns = self.view.iter().flat_map(|view| &view.columns);
+        columns.any(|column| column.name == name && column.default.expression().is_none())
     }
 
     /// The expressions that enforce WITH CHECK OPTION.
@@ -163,7 +171,7 @@ impl Binder<'_> {
         let mut target = match self.open(&written.name, LockMode::RowExclusive)? {
             Stored::Table(table) => {
                 let (source, item, ids) = self.table_source(table);
-                Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new() }
+                Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new(), view: None }
             }
             Stored::View(view) => self.view_target(&view, command, LockMode::RowExclusive)?,
             Stored::Sequence(sequence) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", sequence.name),
@@ -190,7 +198,7 @@ impl Binder<'_> {
         let own_ids = self.stored_ids(&view.columns);
         let mut item = self.view_item(view, &own_ids);
         item.columns.iter_mut().zip(outputs).for_each(|(column, output)| column.expr = output);
-        Ok(Target { source, ids, item, filters, view_defaults: defaults })
+        Ok(Target { source, ids, item, filters, view_defaults: defaults, view: Some(view.clone()) })
     }
 
     fn unfold(&self, view: &ViewDef, mut query: ir::Query, command: Command) -> Result<Unfolded> {
@@ -233,15 +241,15 @@ impl Binder<'_> {
         Ok(unfolded)
     }
 
-    /// The target's item over new ids, for another version of its row. A view's column with a subquery is left out.
+    /// The target's item over new ids, for another version of its row.
     pub(super) fn other_row(&mut self, target: &Target, name: &str) -> Result<(Item, Vec<ColumnId>)> {
-        let ids = self.stored_ids(&target.source.table.columns);
-        let mut columns: Vec<ItemColumn> = target.item.columns.clone();
-        columns.retain(|column| !has_subquery(&column.expr));
-        let new_ids: BTreeMap<_, _> = target.ids.iter().zip(&ids).collect();
-        for column in &mut columns {
-            renumber(&mut column.expr, &mut |id| new_ids.get(&id).map_or(id, |&&new| new))?;
-        }
-        Ok((Item { whole_row: target.item.whole_row, ..Item::new(name, columns) }, ids))
+        let (item, ids) = match &target.view {
+            Some(view) => {
+                let again = self.view_target(view, Command::Delete, LockMode::RowExclusive)?;
+                (again.item, again.ids)
+            }
+            None => self.table_item(&target.source.table),
+        };
+        Ok((Item { whole_row: item.whole_row, ..Item::new(name, item.columns) }, ids))
     }
 }
