@@ -9,7 +9,7 @@ use crate::bind::clause::Clause;
 use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
 use crate::bind::ids::{as_column, ids_in, renumber};
-use crate::bind::scope::{Item, ItemColumn, Level, is_system_column};
+use crate::bind::scope::{Item, Level, is_system_column};
 use crate::bind::{Binder, Parameters};
 use crate::catalog::{LockMode, StoredExpr, ViewDef};
 use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, FromItem, Source, SystemFunction, TableSource};
