@@ -31,6 +31,7 @@ pub fn run(
     options: &BackupOptions,
 ) -> Result<()> {
     let (engine, start, timeline) = (server.engine(), backup.start(), backup.timeline());
+    let first_new_segment = Lsn(engine.flush_lsn().0 / engine.segment_bytes() * engine.segment_bytes());
     send_position(wire, start, timeline);
     let kilobytes = options.has_progress.then(|| (backup.total_bytes() >> 10).to_string());
     describe(wire, &[("spcoid", Type::OID), text_column("spclocation"), ("size", Type::INT8)]);
@@ -42,7 +43,8 @@ pub fn run(
 
     let (manifest, now) = (Manifest::new(options.manifest.unwrap_or(Algorithm::None)), Instant::now());
     let mut tar = Tar { connection, wire, options, manifest, sent_bytes: 0, due: now, reported_at: now };
-    for folder in Backup::FOLDERS {
+    // pg_basebackup complains if it finds no folder for tablespaces.
+    for folder in Backup::FOLDERS.into_iter().chain(["pg_tblspc"]) {
         tar.header(&format!("{folder}/"), EntryType::Directory, 0)?;
     }
     for name in CONFIG_FILES {
@@ -58,6 +60,10 @@ pub fn run(
     let end = backup.finish().sql()?;
     if options.has_log {
         tar.log(engine, start, end.lsn)?;
+    } else if options.waits {
+        // This client streams no log of its own, and counts on an archive that may be no older than its request. A
+        // backup starts at the last checkpoint, so it must bring the log that lies between the two.
+        tar.log(engine, start, first_new_segment)?;
     }
     tar.whole_file(end.path, &end.bytes)?;
     tar.send(&[0; 2 * TAR_BLOCK_BYTES])?;
