@@ -214,9 +214,8 @@ macro_rules! choices {
 choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
-        14 Trigger(trigger),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
-        11 Composite(composite), 20 Function(function), 12 Domain(domain)
+        11 Composite(composite), 12 Domain(domain), 14 Trigger(trigger), 20 Function(function)
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 10 Function }
     Language { 0 Sql, 1 PlPgSql }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surety_engine::FileId;
-use surety_types::{EnumLabel, Oid, Type, Value};
+use surety_types::{EnumLabel, Oid, Type, Value, Volatility};
 
 use super::codec::{decode, encode};
 use super::stored::{Literal, Meanings, Name, Shape, Source};
@@ -172,19 +172,59 @@ fn samples() -> Vec<Object> {
     ]
 }
 
+/// Between them they have every choice of each kind.
+fn routines() -> Vec<Object> {
+    use ParameterMode::*;
+    use TriggerOperation::*;
+    let parameter = |mode| Parameter { name: "p".into(), mode, ty: Type::INT4, default: (mode == In).then(expression) };
+    let function = |(language, volatility)| FunctionDef {
+        oid: Oid(48),
+        schema: Oid(2200),
+        name: "f".into(),
+        owner: BOOTSTRAP_ROLE,
+        is_procedure: false,
+        parameters: [In, Out, InOut, Variadic, Table].map(parameter).into(),
+        result: Type::TEXT,
+        returns_set: true,
+        language,
+        body: "b".into(),
+        volatility,
+        strict: true,
+        security_definer: false,
+        settings: vec![("k".into(), "v".into())],
+    };
+    let trigger = |firing| TriggerDef {
+        oid: Oid(50),
+        table: Oid(20),
+        name: "g".into(),
+        before: true,
+        for_each_row: false,
+        operations: vec![Insert, Delete, Update, Truncate],
+        columns: vec![1],
+        condition: Some(expression()),
+        function: Oid(48),
+        args: vec!["a".into()],
+        timing: Some(Timing::InitiallyDeferred),
+        firing,
+    };
+    let kinds = [(Language::Sql, Volatility::Immutable), (Language::Sql, Volatility::Stable), (Language::PlPgSql, Volatility::Volatile)];
+    let triggers = [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never].map(|firing| trigger(firing).into());
+    kinds.map(|kind| Object::Function(Arc::new(function(kind)))).into_iter().chain(triggers).collect()
+}
+
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[test]
 fn each_kind_of_row_keeps_its_bytes() {
-    let lines: String = samples().iter().map(|object| hex(&encode(object)) + "\n").collect();
+    let lines: String = samples().iter().chain(&routines()).map(|object| hex(&encode(object)) + "\n").collect();
     assert_eq!(lines, include_str!("golden.hex"));
 }
 
 #[test]
 fn a_row_decodes_only_when_it_is_whole() {
-    for object in samples() {
+    for object in samples().into_iter().chain(routines()) {
         let bytes = encode(&object);
         assert_eq!(format!("{:?}", decode(&bytes)), format!("{:?}", Some(&object)));
         assert!((0..bytes.len()).all(|length| decode(&bytes[..length]).is_none()), "{object:?}");

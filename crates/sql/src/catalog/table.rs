@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use surety_engine::FileId;
+pub use surety_syntax::ast::{OnCommit, ReferentialAction};
 use surety_types::codec::SortOrder;
 use surety_types::{Oid, Result, Type, Value, error};
 
@@ -53,13 +54,6 @@ pub enum Persistence {
     /// Declared UNLOGGED, and logged like any other.
     Unlogged,
     Temporary(OnCommit),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnCommit {
-    PreserveRows,
-    DeleteRows,
-    Drop,
 }
 
 /// The storage parameters of `WITH (...)`, as written.
@@ -180,15 +174,6 @@ pub struct ForeignKey {
     pub on_delete: ReferentialAction,
     /// The columns that ON DELETE SET NULL or SET DEFAULT changes; all of `columns` when empty.
     pub on_delete_columns: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReferentialAction {
-    NoAction,
-    Restrict,
-    Cascade,
-    SetNull,
-    SetDefault,
 }
 
 /// A foreign key, seen from the table that it points at.

@@ -24,9 +24,7 @@ fn place(cx: &mut Context, new: &ast::NewTable) -> Result<Option<(Oid, Persisten
                 error!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas");
             return Err(new.name.pos.locate(error));
         }
-        (true, _, None | Some(ast::OnCommit::PreserveRows)) => Persistence::Temporary(OnCommit::PreserveRows),
-        (true, _, Some(ast::OnCommit::DeleteRows)) => Persistence::Temporary(OnCommit::DeleteRows),
-        (true, _, Some(ast::OnCommit::Drop)) => Persistence::Temporary(OnCommit::Drop),
+        (true, _, on_commit) => Persistence::Temporary(on_commit.unwrap_or(OnCommit::PreserveRows)),
         (false, _, Some(_)) => bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables"),
         (false, ast::Persistence::Unlogged, None) => Persistence::Unlogged,
         (false, _, None) => Persistence::Permanent,

@@ -10,16 +10,6 @@ use crate::catalog::{Relation, TableDef};
 use crate::exec;
 use crate::session::Context;
 
-fn action(written: ast::ReferentialAction) -> ReferentialAction {
-    match written {
-        ast::ReferentialAction::NoAction => ReferentialAction::NoAction,
-        ast::ReferentialAction::Restrict => ReferentialAction::Restrict,
-        ast::ReferentialAction::Cascade => ReferentialAction::Cascade,
-        ast::ReferentialAction::SetNull => ReferentialAction::SetNull,
-        ast::ReferentialAction::SetDefault => ReferentialAction::SetDefault,
-    }
-}
-
 fn positions(table: &TableDef, columns: &[String]) -> Result<Vec<usize>> {
     if columns.len() > MAX_INDEX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot have more than {MAX_INDEX_COLUMNS} keys in a foreign key");
@@ -148,8 +138,8 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
         parent_columns,
         parent_index,
         match_full: written.match_full,
-        on_update: action(written.on_update),
-        on_delete: action(written.on_delete),
+        on_update: written.on_update,
+        on_delete: written.on_delete,
         on_delete_columns,
     };
     check_generated(&table, &key)?;

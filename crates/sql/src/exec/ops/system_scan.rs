@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use surety_types::codec::{SortOrder, write_key};
 use surety_types::{Result, Value};
 
 use super::{Builder, Input, Operator};
@@ -19,9 +20,9 @@ struct SystemScan {
     /// By position, whether anything reads the column.
     wanted: Vec<bool>,
     key: Option<(usize, Code)>,
-    /// The rows by their key, all made at once in a run. Without a key, or for one object's rows, it is NULL.
-    groups: Option<HashMap<Value, Rows>>,
-    current: Option<Value>,
+    /// The rows by their key, all made at once in a run. Without a key, or for one object's rows, it is empty.
+    groups: Option<HashMap<Vec<u8>, Rows>>,
+    current: Option<Vec<u8>>,
     position: usize,
 }
 
@@ -38,14 +39,20 @@ pub(super) fn build(
     Ok(Box::new(SystemScan { view, definition, columns, wanted, key, groups: None, current: None, position: 0 }))
 }
 
+fn group_of(value: &Value) -> Vec<u8> {
+    let mut key = Vec::new();
+    write_key(value, SortOrder::ASCENDING, &mut key);
+    key
+}
+
 impl SystemScan {
     /// Makes sure of the rows for the key's present value, and returns their group.
-    fn load(&mut self, run: &mut Run) -> Result<Value> {
+    fn load(&mut self, run: &mut Run) -> Result<Vec<u8>> {
         let value = self.key.as_ref().map_or(Ok(Value::Null), |(_, code)| code.eval(run))?;
         let position = self.key.as_ref().map(|&(position, _)| position);
         if let Some(definition) = self.definition.filter(|found| position.is_some_and(|column| found.is_key(column))) {
-            self.groups = Some(HashMap::from([(Value::Null, definition.read(run.cx, Some(&value), &self.wanted)?)]));
-            return Ok(Value::Null);
+            self.groups = Some(HashMap::from([(Vec::new(), definition.read(run.cx, Some(&value), &self.wanted)?)]));
+            return Ok(Vec::new());
         }
         if self.groups.is_none() {
             let rows = match self.definition {
@@ -55,12 +62,12 @@ impl SystemScan {
             let groups = self.groups.insert(HashMap::new());
             match position {
                 Some(column) => {
-                    rows.into_iter().for_each(|row| groups.entry(row[column].clone()).or_default().push(row))
+                    rows.into_iter().for_each(|row| groups.entry(group_of(&row[column])).or_default().push(row))
                 }
-                None => groups.extend([(Value::Null, rows)]),
+                None => groups.extend([(Vec::new(), rows)]),
             }
         }
-        Ok(value)
+        Ok(position.map_or(Vec::new(), |_| group_of(&value)))
     }
 }
 

@@ -100,7 +100,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub fn from_clause(&mut self, from: &'a FromItem) -> Result<()> {
+    pub fn sources(&mut self, from: &'a FromItem) -> Result<()> {
         let (mut items, mut rest) = (Vec::new(), self.written(from));
         while let FromItem::Join(join) = rest
             && let Join { kind: JoinKind::Inner, on: None, left, right } = &**join

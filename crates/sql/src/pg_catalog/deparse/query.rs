@@ -157,7 +157,7 @@ impl<'a> Printer<'a> {
         // The binder drops the select list of EXISTS.
         self.push(if query.width == 0 && names.is_none() { " 1" } else { "" });
         if let Some(from) = &query.from {
-            self.from_clause(from)?;
+            self.sources(from)?;
         }
         query.filter.iter().try_for_each(|filter| self.clause(2, "WHERE ").expr(filter))?;
         query.grouping.iter().try_for_each(|grouping| self.grouping(grouping))
