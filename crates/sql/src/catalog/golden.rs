@@ -207,8 +207,13 @@ fn routines() -> Vec<Object> {
         timing: Some(Timing::InitiallyDeferred),
         firing,
     };
-    let kinds = [(Language::Sql, Volatility::Immutable), (Language::Sql, Volatility::Stable), (Language::PlPgSql, Volatility::Volatile)];
-    let triggers = [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never].map(|firing| trigger(firing).into());
+    let kinds = [
+        (Language::Sql, Volatility::Immutable),
+        (Language::Sql, Volatility::Stable),
+        (Language::PlPgSql, Volatility::Volatile),
+    ];
+    let triggers =
+        [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never].map(|firing| trigger(firing).into());
     kinds.map(|kind| Object::Function(Arc::new(function(kind)))).into_iter().chain(triggers).collect()
 }
 
