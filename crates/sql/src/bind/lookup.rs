@@ -184,8 +184,11 @@ impl Binder<'_> {
 
     pub(super) fn whole_row(&mut self, visible: &Visible, pos: Pos) -> Expr {
         let item = &visible.item;
-        let mut fields: Vec<Expr> =
-            item.columns.iter().map(|column| self.use_column(column.clone(), pos).expr).collect();
+        // A trigger's whole row is whatever columns the table has at the time, so it depends on none of them.
+        let is_in_trigger = self.level().clause == Clause::Standalone(ExprUse::TriggerWhen);
+        let used =
+            |column: &ItemColumn| ItemColumn { stored: column.stored.filter(|_| !is_in_trigger), ..column.clone() };
+        let mut fields: Vec<Expr> = item.columns.iter().map(|column| self.use_column(used(column), pos).expr).collect();
         let WholeRow::Row(ty) = item.whole_row else { return fields.swap_remove(0) };
         // A row of a named type has that type's field names, whatever the alias calls them.
         let named = (ty != Type::RECORD).then(|| self.named_shape(ty)).flatten();

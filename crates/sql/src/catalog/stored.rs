@@ -285,7 +285,18 @@ pub fn bind_as(
 ) -> Result<ir::TableExpr> {
     replaying(cx, stored, |cx| {
         let expr = surety_syntax::parse_expr(stored.text())?;
-        bind_table_expr(cx, &expr, &stored.known_table(table), usage, column.map(|i| &table.columns[i]))
+        let mut known = stored.known_table(table);
+        if usage == ExprUse::TriggerWhen {
+            // Its whole rows take in the other columns too, whose names must not hide those that its text uses.
+            let named: Vec<String> = known.live_columns().map(|(_, column)| column.name.clone()).collect();
+            for (column, current) in known.columns.iter_mut().zip(&table.columns).filter(|(column, _)| column.dropped) {
+                column.dropped = current.dropped;
+                if named.contains(&column.name) {
+                    column.name.clear();
+                }
+            }
+        }
+        bind_table_expr(cx, &expr, &known, usage, column.map(|i| &table.columns[i]))
     })
 }
 

@@ -10,6 +10,7 @@ use crate::ir::{Expr, ExprKind, JoinKind, SortKey};
 use crate::plan::{Access, Estimate, Node, Op, Plan, Rows, Scan, TableColumns, Write};
 use crate::session::Context;
 
+#[derive(Clone)]
 pub(super) enum Detail {
     Text(String),
     List(Vec<String>),
@@ -91,18 +92,29 @@ impl<'a> Describer<'a> {
     }
 
     fn rows(&self, rows: &Rows, label: Option<String>) -> Result<Entry> {
-        let mut entry = Entry { label, ..self.node(&rows.node)? };
-        if self.verbose && !rows.outputs.is_empty() {
-            entry.details.insert(0, ("Output", Detail::List(self.names.all(&rows.outputs))));
+        let outputs = rows.outputs.iter().map(|output| self.names.expr(output));
+        Ok(self.with_output(Entry { label, ..self.node(&rows.node)? }, outputs))
+    }
+
+    fn columns(&self, node: &Node) -> impl Iterator<Item = String> {
+        node.output.iter().map(|&id| self.names.column(id))
+    }
+
+    /// Drivers tell from these which columns an outer join can make NULL.
+    fn with_output(&self, mut entry: Entry, outputs: impl Iterator<Item = String>) -> Entry {
+        if self.verbose {
+            let outputs: Vec<String> = outputs.collect();
+            entry.details.retain(|(name, _)| *name != "Output");
+            entry.details.splice(0..0, (!outputs.is_empty()).then_some(("Output", Detail::List(outputs))));
         }
-        Ok(entry)
+        entry
     }
 
     fn node(&self, node: &Node) -> Result<Entry> {
         check_stack()?;
         // Computing values is shown by what reads them, and a filter as part of the node below it.
         match &node.op {
-            Op::Compute(_) => return self.node(&node.inputs[0]),
+            Op::Compute(_) => return Ok(self.with_output(self.node(&node.inputs[0])?, self.columns(node))),
             Op::Filter(conditions) => {
                 let mut entry =
                     Entry { estimate: node.estimate, measure: self.measure(node), ..self.node(&node.inputs[0])? };
@@ -120,7 +132,15 @@ impl<'a> Describer<'a> {
             ..Entry::default()
         };
         self.operator(&node.op, &mut entry);
-        Ok(entry)
+        for (position, child) in entry.children.iter_mut().enumerate() {
+            let relationship = match node.op {
+                Op::Append { .. } => "Member",
+                _ if position == 0 => "Outer",
+                _ => "Inner",
+            };
+            child.facts.push(("Parent Relationship", relationship.to_owned()));
+        }
+        Ok(self.with_output(entry, self.columns(node)))
     }
 
     fn measure(&self, node: &Node) -> Option<Measure> {
@@ -165,10 +185,12 @@ impl<'a> Describer<'a> {
                     keys.iter().map(|(probing, hashed)| format!("({} = {})", names.expr(probing), names.expr(hashed)));
                 entry.text("Hash Cond", Names::joined(keys.collect(), "AND"));
                 entry.text("Join Filter", names.conjunction(on));
-                let hashed = entry.children.remove(1);
+                let mut hashed = entry.children.remove(1);
+                hashed.facts.push(("Parent Relationship", "Outer".to_owned()));
                 let estimate = Estimate { startup: hashed.estimate.total, ..hashed.estimate };
                 let mut hash = Entry { estimate, width: hashed.width, measure: hashed.measure, ..Entry::default() };
                 hash.plain("Hash");
+                hash.details.extend(hashed.details.iter().find(|(name, _)| *name == "Output").cloned());
                 entry.children.push(Entry { children: vec![hashed], ..hash });
             }
             Op::Sort { keys, presorted } => {

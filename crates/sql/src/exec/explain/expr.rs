@@ -155,7 +155,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn column(&self, id: ColumnId) -> String {
+    pub fn column(&self, id: ColumnId) -> String {
         let name = &self.plan.columns.get(id).name;
         let may_expand = || self.expansions.replace(self.expansions.get() + 1) < MAX_EXPANSIONS;
         match self.origins.get(&id) {
