@@ -72,6 +72,9 @@ pub fn parse_type(cx: &Context, text: &str) -> Result<Type> {
         let number = modifier.to_string().trim_matches(['(', ')']).replace(' ', "").parse();
         number.map_err(|_| error!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers"))
     };
+    if found.is_none() && named_domain(cx, &name.to_string()).is_some() {
+        return Err(Error::unsupported(format_args!("domain {name} in this place")));
+    }
     let mut ty = found.ok_or_else(undefined)?;
     if !modifiers.is_empty() {
         ty = ty.with_arguments(&modifiers.iter().map(number).collect::<Result<Vec<i32>>>()?, cx)?.0;

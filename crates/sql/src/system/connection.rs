@@ -17,6 +17,8 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),
     Function::new("pg_backend_pid", &[], Type::INT4, |cx, _| Ok(cx.pid().into())).stable(),
+    Function::new("inet_client_addr", &[], Type::INET, |cx, _| Ok(cx.backend.address.map(|from| from.ip()).into()))
+        .stable(),
     Function::new("inet_client_port", &[], Type::INT4, |cx, _| {
         Ok(cx.backend.address.map(|from| i32::from(from.port())).into())
     })

@@ -12,8 +12,11 @@ const ERROR_COLUMNS: [(&str, Type); 4] =
 
 /// What is wrong with `args[0]` as the text of a value of the type that `args[1]` names.
 fn input_fault(call: &Call, args: &[Value]) -> Result<Option<Error>> {
+    // These say nothing about the text.
+    const OUR_OWN: [SqlState; 3] =
+        [SqlState::STATEMENT_TOO_COMPLEX, SqlState::QUERY_CANCELED, SqlState::FEATURE_NOT_SUPPORTED];
     match codec::parse_text(args[0].str(), call.cx.parse_type(args[1].str())?, call.cx) {
-        Err(error) if [SqlState::STATEMENT_TOO_COMPLEX, SqlState::QUERY_CANCELED].contains(&error.state) => Err(error),
+        Err(error) if OUR_OWN.contains(&error.state) => Err(error),
         outcome => Ok(outcome.err()),
     }
 }

@@ -3,20 +3,24 @@
 /// Whole families, by how their names begin.
 #[rustfmt::skip]
 const PREFIXES: &[&str] = &[
-    "ts_", "tsquery", "tsvector", "to_tsvector", "to_tsquery", "plainto_tsquery", "phraseto_tsquery",
-    "websearch_to_tsquery", "json_to_tsvector", "jsonb_to_tsvector", "xml", "xpath", "table_to_xml", "query_to_xml",
-    "cursor_to_xml", "schema_to_xml", "database_to_xml", "range_", "multirange", "int4range", "int8range", "numrange",
-    "tsrange", "tstzrange", "daterange", "int4multirange", "int8multirange", "nummultirange", "tsmultirange",
-    "tstzmultirange", "datemultirange", "macaddr", "cash_", "lo_", "brin_", "gin_", "hash", "jsonb_path_exists_tz",
-    "jsonb_path_match_tz", "jsonb_path_query_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz",
+    "brin_", "cash_", "cursor_to_xml", "database_to_xml", "datemultirange", "daterange", "gin_", "hash",
+    "int4multirange", "int4range", "int8multirange", "int8range", "json_to_tsvector", "jsonb_path_exists_tz",
+    "jsonb_path_match_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz", "jsonb_path_query_tz",
+    "jsonb_to_tsvector", "lo_", "macaddr", "multirange", "nummultirange", "numrange", "pg_snapshot_",
+    "phraseto_tsquery", "plainto_tsquery", "query_to_xml", "range_", "schema_to_xml", "table_to_xml", "to_tsquery",
+    "to_tsvector", "ts_", "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", "txid_",
+    "websearch_to_tsquery", "xml", "xpath",
 ];
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
-    "area", "array_to_tsvector", "bound_box", "box", "center", "circle", "diagonal", "diameter", "height", "isclosed",
-    "isempty", "isopen", "line", "loread", "lower_inc", "lower_inf", "lowrite", "lseg", "money", "npoints", "numnode",
-    "path", "pclose", "point", "polygon", "popen", "querytree", "radius", "setweight", "slope", "strip", "to_ascii",
-    "unicode_assigned", "pg_collation_for", "pg_column_compression", "pg_basetype", "upper_inc", "upper_inf", "width",
+    "area", "array_to_tsvector", "bound_box", "box", "center", "circle", "currtid2", "diagonal", "diameter",
+    "get_current_ts_config", "height", "icu_unicode_version", "inet_server_addr", "inet_server_port", "isclosed",
+    "isempty", "ishorizontal", "isopen", "isparallel", "isperp", "isvertical", "line", "loread", "lower_inc",
+    "lower_inf", "lowrite", "lseg", "makeaclitem", "money", "mxid_age", "npoints", "numnode", "path", "pclose",
+    "pg_basetype", "pg_collation_for", "pg_column_compression", "pg_current_snapshot", "pg_visible_in_snapshot",
+    "pg_xact_status", "point", "polygon", "popen", "querytree", "radius", "setweight", "slope", "strip", "to_ascii",
+    "unicode_assigned", "upper_inc", "upper_inf", "width",
 ];
 
 /// Asked only about names that the registry lacks.

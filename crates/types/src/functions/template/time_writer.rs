@@ -110,8 +110,8 @@ impl Fields {
         let signed = |number: i64, whole: i64, width: u32| padded(number, width + u32::from(whole < 0));
         let year = |year: i64, digits: u32| match digits {
             1 => (year % 10).to_string(),
-            4 => signed(year, year, 4),
-            _ => signed(year % 10i64.pow(digits), year, digits),
+            4 => signed(year, shown(date.year), 4),
+            _ => signed(year % 10i64.pow(digits), shown(date.year), digits),
         };
         let fraction = |digits: u32| format!("{:01$}", clock.micros / 10i64.pow(6 - digits), digits as usize);
         match pattern.key {
