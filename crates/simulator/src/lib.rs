@@ -10,6 +10,7 @@ mod machine;
 mod model;
 mod run;
 mod stage;
+mod standby;
 mod workload;
 
 pub use machine::{Job, Machine, Sizes};

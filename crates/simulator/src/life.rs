@@ -9,6 +9,7 @@ use surety_os::{Fault, SimDisk, clock, task};
 
 use crate::audit::audit;
 use crate::stage::{Halt, Outcome, Record, Stage, explain, require};
+use crate::standby::{self, Standby};
 use crate::workload::{Mix, Workload, create_schema, one};
 use crate::{Machine, Sizes};
 
@@ -52,6 +53,7 @@ impl Lives {
             double_write_pages: one(rng, &[4, 4, 16, 64]),
             segment_bytes: self.segment_bytes,
             max_wal_bytes: one(rng, &[128 << 10, 16 << 20, 16 << 20]),
+            keep_bytes: if rng.u8(..20) == 0 { 1 << 30 } else { 0 },
             deferred_cache_entries,
             wal_writer_delay: Duration::from_millis(delay_ms),
         };
@@ -86,7 +88,9 @@ impl Lives {
                 let defers_long = sizes.wal_writer_delay >= LONG_DELAY && sizes.deferred_cache_entries > 2;
                 let draw = if defers_long && self.rng.bool() { Mix::draw_deferred } else { Mix::draw };
                 let mix = draw(&mut self.rng);
-                self.work(&stage, mix)
+                self.record.note(|| format!("work with {mix:?}"));
+                let workload = Workload::start(&stage, &mix, &mut self.rng);
+                if sizes.keep_bytes > 0 { self.fail_over(&stage, workload, sizes) } else { self.work(&stage, workload) }
             }
             Err(halt) => {
                 self.record.tally.borrow_mut().interrupted_recoveries += 1;
@@ -102,19 +106,21 @@ impl Lives {
         Ok((stage, sizes))
     }
 
-    fn work(&mut self, stage: &Rc<Stage>, mix: Mix) -> Outcome {
-        self.record.note(|| format!("work with {mix:?}"));
-        let workload = Workload::start(stage, &mix, &mut self.rng);
-        self.pass_time(&workload, &mix, STATEMENTS_MAX * 2 / 3);
+    fn work(&mut self, stage: &Stage, workload: Workload) -> Outcome {
+        self.pass_time(&workload, STATEMENTS_MAX * 2 / 3);
+        if self.rng.u8(..20) == 0 {
+            self.record.note(|| "skip a page of transaction ids".to_owned());
+            stage.machine.skip_transaction_ids();
+        }
         if self.rng.u8(..30) == 0 {
             return self.shut_down(stage, workload);
         }
         self.make_trouble(stage);
-        self.pass_time(&workload, &mix, STATEMENTS_MAX / 3);
+        self.pass_time(&workload, STATEMENTS_MAX / 3);
         if self.rng.bool() {
             self.disk.set_full(false);
             self.disk.resume_syncs();
-            self.pass_time(&workload, &mix, STATEMENTS_MAX / 10);
+            self.pass_time(&workload, STATEMENTS_MAX / 10);
         }
         let failure = stage.machine.engine().failure().filter(|_| !stage.is_faulty.get() && !self.disk.is_off());
         self.crash();
@@ -125,11 +131,11 @@ impl Lives {
     }
 
     /// Returns after a random number of statements below `most`, or when nothing more will happen.
-    fn pass_time(&mut self, workload: &Workload, mix: &Mix, most: u64) {
+    fn pass_time(&mut self, workload: &Workload, most: u64) {
         let statements = || self.record.tally.borrow().statements;
         let (enough, deadline) = (statements() + self.rng.u64(..most), clock::now() + SPAN_MAX);
         while statements() < enough && clock::now() < deadline && !self.disk.is_off() && !workload.has_faltered() {
-            task::sleep(Duration::from_micros(self.rng.u64(..mix.pace_micros)));
+            task::sleep(Duration::from_micros(self.rng.u64(..workload.pace_micros)));
         }
     }
 
@@ -164,6 +170,56 @@ impl Lives {
         let closed = stage.machine.close().map_err(|error| stage.explain(&error, "shutting down"));
         self.crash();
         survive(closed.map(|()| stage.history().flushed(asked)))
+    }
+
+    /// Makes a standby under load, crashes it a few times, and promotes it once it has all of the primary's log. Its
+    /// disk serves the next life, so that the audit holds it to all that the primary had promised.
+    fn fail_over(&mut self, stage: &Stage, workload: Workload, sizes: Sizes) -> Outcome {
+        let followed = self.follow(stage, &workload, sizes);
+        workload.finish()?;
+        let asked = stage.history().now();
+        let promoted = followed.and_then(|standby| self.promote(stage, standby, sizes));
+        promoted.map_err(|error| Halt::Violation(format!("the standby failed: {error}")))?;
+        stage.history().flushed(asked);
+        self.record.tally.borrow_mut().failovers += 1;
+        Ok(())
+    }
+
+    fn follow(&mut self, stage: &Stage, workload: &Workload, sizes: Sizes) -> standby::Result<Standby> {
+        let primary = stage.machine.engine();
+        self.pass_time(workload, STATEMENTS_MAX / 3);
+        self.record.note(|| "back up".to_owned());
+        self.disk = SimDisk::new(self.rng.u64(..));
+        standby::back_up(primary, &self.disk)?;
+        self.disk.set_latency(Duration::from_micros(one(&mut self.rng, &[0, 300])));
+        for _ in 0..self.rng.u8(..4) {
+            let standby = Standby::follow(primary, &self.disk, sizes)?;
+            self.disk.cut_after(self.rng.u64(..100));
+            self.pass_time(workload, STATEMENTS_MAX / 3);
+            if self.rng.bool() {
+                standby.checkpoint()?;
+            }
+            standby.check()?;
+            self.crash();
+        }
+        Standby::follow(primary, &self.disk, sizes)
+    }
+
+    fn promote(&mut self, stage: &Stage, standby: Standby, sizes: Sizes) -> standby::Result {
+        standby.catch_up(stage.machine.engine())?;
+        stage.machine.halt();
+        self.record.note(|| "promote".to_owned());
+        self.disk.cut_after(self.rng.u64(..30));
+        standby.promote()?;
+        let was_interrupted = self.disk.is_off();
+        self.crash();
+        drop(standby);
+        if was_interrupted {
+            let again = Standby::follow(stage.machine.engine(), &self.disk, sizes)?;
+            again.promote()?;
+            self.crash();
+        }
+        Ok(())
     }
 
     fn crash(&mut self) {

@@ -5,11 +5,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use surety_engine::{Config, Engine, PAGE_BYTES};
+use surety_engine::{Config, ConnectionId, Engine, PAGE_BYTES};
 use surety_os::sync::Event;
 use surety_os::{SimDisk, sim};
 use surety_sql::session::{Connection, Server, Startup};
 use surety_types::Result;
+
+/// Were it not for the page's header.
+const IDS_PER_COMMIT_LOG_PAGE: usize = 4 * PAGE_BYTES;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
@@ -17,15 +20,18 @@ pub struct Sizes {
     pub double_write_pages: u64,
     pub segment_bytes: u64,
     pub max_wal_bytes: u64,
+    /// Old log that is kept for a standby.
+    pub keep_bytes: u64,
     pub deferred_cache_entries: usize,
     pub wal_writer_delay: Duration,
 }
 
 impl Sizes {
-    fn apply(self, config: &mut Config) {
+    pub(crate) fn apply(self, config: &mut Config) {
         config.buffer_bytes = self.buffer_pages * PAGE_BYTES as u64;
         config.double_write_bytes = self.double_write_pages * PAGE_BYTES as u64;
         config.segment_bytes = self.segment_bytes;
+        config.keep_bytes = self.keep_bytes;
         config.max_wal_bytes = self.max_wal_bytes;
         config.deferred_cache_entries = self.deferred_cache_entries;
         config.wal_writer_delay = self.wal_writer_delay;
@@ -55,6 +61,16 @@ impl Machine {
 
     pub fn engine(&self) -> &Engine {
         self.server.engine()
+    }
+
+    /// Uses up as many transaction ids as a page of the commit log holds, and a few more.
+    pub fn skip_transaction_ids(&self) {
+        let mut session = self.engine().session(ConnectionId(u32::MAX));
+        for _ in 0..IDS_PER_COMMIT_LOG_PAGE {
+            // It fails only on a stopped server, which the next statement will notice.
+            let _ = session.assign_txn_id();
+            session.rollback();
+        }
     }
 
     /// A clean shutdown.

@@ -45,6 +45,7 @@ pub struct Tally {
     pub kills: u64,
     pub interrupted_recoveries: u64,
     pub disk_faults: u64,
+    pub failovers: u64,
     pub statements: u64,
     pub commits: u64,
     pub lost_deferred: u64,
@@ -57,6 +58,7 @@ impl AddAssign for Tally {
         self.kills += more.kills;
         self.interrupted_recoveries += more.interrupted_recoveries;
         self.disk_faults += more.disk_faults;
+        self.failovers += more.failovers;
         self.statements += more.statements;
         self.commits += more.commits;
         self.lost_deferred += more.lost_deferred;
@@ -71,7 +73,11 @@ impl fmt::Display for Tally {
             f,
             "{power_cuts} power cuts and {kills} kills, {interrupted_recoveries} of them in recovery or its audit"
         )?;
-        writeln!(f, "{disk_faults} failed syncs, short writes and full disks")?;
+        writeln!(
+            f,
+            "{disk_faults} failed syncs, short writes and full disks; {} failovers to a standby",
+            self.failovers
+        )?;
         writeln!(f, "{} statements; {} commits kept", self.statements, self.commits)?;
         write!(
             f,

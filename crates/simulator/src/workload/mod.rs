@@ -59,6 +59,7 @@ pub fn create_schema(stage: &Stage, rng: &mut Rng) -> Outcome {
 }
 
 pub struct Workload {
+    pub pace_micros: u64,
     is_over: Rc<Cell<bool>>,
     jobs: Vec<Job<Outcome>>,
 }
@@ -79,7 +80,7 @@ impl Workload {
                 jobs.push(Job::spawn(move || act(&stage, &format!("{kind}{number}"), &mix, &mut rng, round, &is_over)));
             }
         }
-        Workload { is_over, jobs }
+        Workload { pace_micros: mix.pace_micros, is_over, jobs }
     }
 
     /// Whether a connection has given up, for a violation or because the server is gone.

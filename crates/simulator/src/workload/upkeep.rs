@@ -15,9 +15,12 @@ pub fn vacuum(actor: &mut Actor) -> Outcome {
     if actor.chance(actor.mix.full) {
         return actor.flushing(&format!("VACUUM FULL {table}"));
     }
-    // Only a vacuum of every table can cut the commit log.
-    let sql = if actor.chance(25) { "VACUUM".to_owned() } else { format!("VACUUM {table}") };
-    actor.client.attempt(&sql, &CONFLICTS).map(drop)
+    if actor.chance(70) {
+        return actor.client.attempt(&format!("VACUUM {table}"), &CONFLICTS).map(drop);
+    }
+    // After a vacuum of every table, one checkpoint plans a cut of the commit log and the next makes it.
+    actor.client.attempt("VACUUM", &CONFLICTS)?;
+    (0..2).try_for_each(|_| actor.flushing("CHECKPOINT"))
 }
 
 impl Actor<'_> {

@@ -21,13 +21,15 @@ pub fn round(actor: &mut Actor) -> Outcome {
     };
     actor.client.ask(&format!("BEGIN ISOLATION LEVEL {level}"))?;
     // Signing last leaves the first write, which takes the transaction's id, to a savepoint at times.
-    let is_done =
-        if actor.chance(50) { actor.sign(txn)? && actor.work(txn)? } else { actor.work(txn)? && actor.sign(txn)? };
-    if !is_done || actor.chance(5) {
-        return actor.client.ask("ROLLBACK").map(drop);
-    }
-    if actor.chance(actor.mix.lingering) {
-        actor.rest(8);
+    let mut halves = [Actor::sign, Actor::work];
+    actor.rng.shuffle(&mut halves);
+    for half in halves {
+        if !half(actor, txn)? || actor.chance(3) {
+            return actor.client.ask("ROLLBACK").map(drop);
+        }
+        if actor.chance(actor.mix.lingering / 2) {
+            actor.rest(12);
+        }
     }
     if actor.chance(actor.mix.prepared) { actor.prepare(txn) } else { actor.commit(txn) }?;
     if actor.chance(actor.mix.lingering) {

@@ -13,6 +13,7 @@ pub const QUIET: Sizes = Sizes {
     double_write_pages: 16,
     segment_bytes: 256 << 10,
     max_wal_bytes: 1 << 30,
+    keep_bytes: 0,
     deferred_cache_entries: 1000,
     wal_writer_delay: Duration::from_secs(100),
 };

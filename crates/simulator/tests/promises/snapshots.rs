@@ -118,12 +118,17 @@ fn vacuum_never_turns_aborted_crashed_or_undecided_work_into_committed_work() {
         rig.run("CHECKPOINT");
         rig = rig.crash();
         drop(crashed);
+        rig.machine.skip_transaction_ids();
         rig.prepare("g", "INSERT INTO t VALUES (6, 6); DELETE FROM t WHERE k = 3");
         let running = rig.open("BEGIN; INSERT INTO t VALUES (7, 7)");
+        rig.machine.skip_transaction_ids();
         rig.run("VACUUM");
         drop(running);
-        for step in ["CHECKPOINT", "ROLLBACK PREPARED 'g'", "VACUUM", "CHECKPOINT"] {
-            rig.run(step);
+        for step in ["SELECT", "ROLLBACK PREPARED 'g'", "VACUUM"] {
+            // The second checkpoint cuts the commit log as far as it may.
+            for sql in [step, "CHECKPOINT", "CHECKPOINT"] {
+                rig.run(sql);
+            }
             rig = rig.crash();
             assert_eq!(rig.run("SELECT k FROM t ORDER BY k"), "1 2 3", "after {step}");
         }
