@@ -79,7 +79,8 @@ impl Lives {
     }
 
     pub fn live(&mut self) -> Outcome {
-        if self.rng.u8(..6) == 0 {
+        let is_doomed = self.rng.u8(..6) == 0;
+        if is_doomed {
             self.disk.cut_after(self.rng.u64(..30));
         }
         match self.recover() {
@@ -90,7 +91,11 @@ impl Lives {
                 let mix = draw(&mut self.rng);
                 self.record.note(|| format!("work with {mix:?}"));
                 let workload = Workload::start(&stage, &mix, &mut self.rng);
-                if sizes.keep_bytes > 0 { self.fail_over(&stage, workload, sizes) } else { self.work(&stage, workload) }
+                if sizes.keep_bytes > 0 && !is_doomed {
+                    self.fail_over(&stage, workload, sizes)
+                } else {
+                    self.work(&stage, workload)
+                }
             }
             Err(halt) => {
                 self.record.tally.borrow_mut().interrupted_recoveries += 1;

@@ -25,7 +25,7 @@ pub fn vacuum(actor: &mut Actor) -> Outcome {
 
 impl Actor<'_> {
     /// Runs a statement that makes all earlier commits durable.
-    fn flushing(&mut self, sql: &str) -> Outcome {
+    pub(super) fn flushing(&mut self, sql: &str) -> Outcome {
         let asked = self.client.stage.history().now();
         if self.client.attempt(sql, &CONFLICTS)?.is_some() {
             self.client.stage.history().flushed(asked);

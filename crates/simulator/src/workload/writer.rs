@@ -31,6 +31,10 @@ pub fn round(actor: &mut Actor) -> Outcome {
             actor.rest(12);
         }
     }
+    // With its rows durable, their pages can be written without a flush that would cover the commit too.
+    if actor.chance(actor.mix.lingering / 3) {
+        actor.flushing("SELECT surety_wait_durable(pg_current_wal_insert_lsn())")?;
+    }
     if actor.chance(actor.mix.prepared) { actor.prepare(txn) } else { actor.commit(txn) }?;
     if actor.chance(actor.mix.lingering) {
         // The scan sets hints for the commit while the log may not have it yet.
