@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bulk
 import commits
+import restore
 from command import add_tool_arguments, find_tools, run_command
 from plan import Plan
 from servers import output_of
@@ -16,6 +17,8 @@ PARTS: dict[str, Callable[[Plan], None]] = {
     "rates": commits.rates,
     "log": commits.log_size,
     "recovery": commits.recovery,
+    "restore": restore.drill,
+    "standby": restore.standby,
     "bulk": bulk.bulk,
     "pressure": commits.pressure,
     "idle": commits.idle,

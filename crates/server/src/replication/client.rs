@@ -53,9 +53,9 @@ impl Client {
 
     pub(super) fn connect_with(to: &Conninfo, silence_limit: Option<Duration>, check: Check) -> Result<Client> {
         let stream = (to.host.as_str(), to.port).to_socket_addrs().and_then(|addresses| {
-            addresses.fold(Err(ErrorKind::NotFound.into()), |earlier: std::io::Result<_>, address| {
-                earlier.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT))
-            })
+            let mut attempts = addresses.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+            let first = attempts.next().ok_or(ErrorKind::NotFound)?;
+            first.or_else(|cause| attempts.find_map(std::io::Result::ok).ok_or(cause))
         });
         let stream = stream.map_err(|cause| {
             error!(SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION, "could not connect to {}:{}: {cause}", to.host, to.port)

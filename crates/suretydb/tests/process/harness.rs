@@ -14,7 +14,7 @@ pub struct Server {
     pub folder: TempDir,
 }
 
-fn command(folder: &Path, settings: &[&str]) -> Command {
+pub fn serve(folder: &Path, settings: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_surety"));
     command.args(["serve", "-p", "0", "-D"]).arg(folder).stderr(Stdio::piped());
     command.args(settings.iter().flat_map(|setting| ["-c", setting]));
@@ -23,13 +23,13 @@ fn command(folder: &Path, settings: &[&str]) -> Command {
 
 /// Runs a server that must refuse to start, and returns what it said.
 pub fn refusal(folder: &Path, settings: &[&str]) -> String {
-    let output = command(folder, settings).output().unwrap();
+    let output = serve(folder, settings).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     String::from_utf8(output.stderr).unwrap()
 }
 
-fn launch(folder: &Path, settings: &[&str]) -> (Child, u16) {
-    let mut process = command(folder, settings).spawn().unwrap();
+fn launch(mut command: Command) -> (Child, u16) {
+    let mut process = command.spawn().unwrap();
     let mut log =
         BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap).inspect(|line| eprintln!("{line}"));
     let port = log.find_map(|line| Some(line.split_once("listening on 127.0.0.1:")?.1.parse().unwrap()));
@@ -39,8 +39,15 @@ fn launch(folder: &Path, settings: &[&str]) -> (Child, u16) {
 
 impl Server {
     pub fn start(settings: &[&str]) -> Server {
-        let folder = TempDir::new().unwrap();
-        let (process, port) = launch(folder.path(), settings);
+        Server::start_in(TempDir::new().unwrap(), settings)
+    }
+
+    pub fn start_in(folder: TempDir, settings: &[&str]) -> Server {
+        Server::start_with(serve(folder.path(), settings), folder)
+    }
+
+    pub fn start_with(command: Command, folder: TempDir) -> Server {
+        let (process, port) = launch(command);
         Server { process, port, folder }
     }
 
@@ -51,7 +58,7 @@ impl Server {
 
     /// Starts again on the same folder, after `stop`.
     pub fn restart(&mut self, settings: &[&str]) {
-        (self.process, self.port) = launch(self.folder.path(), settings);
+        (self.process, self.port) = launch(serve(self.folder.path(), settings));
     }
 
     pub fn try_connect(&self, parameters: &str) -> Result<Client, postgres::Error> {

@@ -8,5 +8,6 @@ mod harness;
 mod lifecycle;
 mod protocol;
 mod raw;
+mod replication;
 mod row_conflicts;
 mod two_phase;

@@ -1,5 +1,8 @@
 //! The `surety` command.
 
+mod archive;
+mod backup;
+mod restore;
 mod serve;
 
 use std::process::ExitCode;
@@ -15,13 +18,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run the server until SIGINT or SIGTERM.
     Serve(serve::Arguments),
+    /// Copy a running server into an archive, and print the backup's name.
+    Backup(backup::Arguments),
+    /// Make a data folder from an archive.
+    Restore(restore::Arguments),
 }
 
 fn main() -> ExitCode {
-    let Command::Serve(arguments) = Command::parse();
+    let command = Command::parse();
     // A closed standard error must not take the server down with it.
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
-    let Err(error) = serve::run(arguments) else { return ExitCode::SUCCESS };
+    let outcome = match command {
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Backup(arguments) => backup::run(arguments),
+        Command::Restore(arguments) => restore::run(arguments),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     tracing::error!("{}", error.message);
     for line in [&error.context, &error.detail, &error.hint].into_iter().flatten() {
         tracing::error!("{line}");

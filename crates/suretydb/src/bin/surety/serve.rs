@@ -39,7 +39,8 @@ pub fn run(Arguments { folder, port, settings: mut given }: Arguments) -> Result
     let mut settings = Settings::load(&disk, &given)?;
     settings.set("data_directory", &path.to_string_lossy(), Source::Override)?;
     let listeners = Listeners::from_settings(&settings)?;
-    let links = replication::links(&settings, &path)?;
+    let mut links = replication::links(&settings, &path)?;
+    crate::archive::link(&mut links, &settings, &path)?;
     allow_many_files();
 
     tracing::info!("Surety {} is opening {path:?}", env!("CARGO_PKG_VERSION"));
