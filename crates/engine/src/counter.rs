@@ -98,6 +98,11 @@ impl Counter {
         self.0.progress.lock().current
     }
 
+    /// How many more values can be drawn without a log record.
+    pub fn reserved(&self) -> u32 {
+        self.0.progress.lock().reserved
+    }
+
     pub fn set(&self, session: &mut Session, state: CounterState) -> Result<()> {
         let wal = &session.engine.0.wal;
         wal.reserve(RECORD_BYTES)?;

@@ -12,6 +12,9 @@ use crate::{Error, History, Lsn, Result, Wal};
 pub(crate) const UNFINISHED: &str = "pg_wal/unfinished";
 const ZEROS_BYTES: usize = 256 << 10;
 
+/// With its path, and how many of its bytes are on our history.
+type SegmentFile = (Arc<dyn DiskFile>, String, usize);
+
 pub(crate) fn path_of(name: &str) -> String {
     format!("{FOLDER}/{name}")
 }
@@ -53,8 +56,8 @@ impl Wal {
         Ok(segments)
     }
 
-    /// The best file that there is of a segment, its path, and how many of its bytes are on our history.
-    pub(crate) fn open_segment(&self, segment: u64) -> Result<Option<(Arc<dyn DiskFile>, String, usize)>> {
+    /// The best file that there is of a segment.
+    pub(crate) fn open_segment(&self, segment: u64) -> Result<Option<SegmentFile>> {
         for (name, ours) in self.names(segment) {
             let path = path_of(&name);
             match self.disk.open(&path, Access::Existing) {

@@ -1,13 +1,16 @@
 //! Drawing numbers from sequences. The state is an engine counter, which no rollback undoes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use surety_engine::{Counter, CounterState};
+use surety_engine::{Counter, CounterState, FileId};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use crate::catalog::{self, LockMode, Persistence, Relation, SequenceDef};
 use crate::session::{Context, EngineResult};
+
+/// A larger `CACHE` counts as this.
+const CACHE_MAX: i64 = 1000;
 
 /// What one connection remembers of sequences.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub(super) struct State {
     /// Spares `nextval` the shared catalog for as long as that has the version in `opened_at`.
     opened: BTreeMap<Oid, Opened>,
     opened_at: (u64, u64),
+    /// Drawn ahead for `CACHE`. ALTER SEQUENCE makes a new counter, and so leaves them unused.
+    cached: BTreeMap<FileId, VecDeque<i64>>,
 }
 
 struct Opened {
@@ -40,6 +45,12 @@ pub fn inspect(cx: &mut Context, oid: Oid) -> Result<Option<CounterState>> {
     // A weaker lock would let ALTER SEQUENCE replace the counter meanwhile.
     catalog::lock(cx, oid, LockMode::RowExclusive)?;
     cx.catalog.sequence(oid).map(|sequence| read_state(cx, &sequence)).transpose()
+}
+
+/// A sequence's `log_cnt`.
+pub fn reserved(cx: &mut Context, oid: Oid) -> Result<i64> {
+    open(cx, oid, None)?;
+    Ok(cx.store.sequences.opened[&oid].counter.reserved().into())
 }
 
 /// Locks a sequence, and leaves it in `cx.store.sequences.opened`. `writer` is the function that is going to change it.
@@ -78,7 +89,16 @@ fn exhausted(sequence: &SequenceDef) -> Error {
 pub fn next_value(cx: &mut Context, oid: Oid) -> Result<i64> {
     open(cx, oid, Some("nextval()"))?;
     let Opened { definition, counter } = &cx.store.sequences.opened[&oid];
-    let value = counter.next(&mut cx.engine, |last| step(definition, last)).sql()?;
+    let mut draw = || counter.next(&mut cx.engine, |last| step(definition, last)).sql();
+    let value = if definition.cache > 1 {
+        let cached = cx.store.sequences.cached.entry(counter.id()).or_default();
+        if cached.is_empty() {
+            *cached = (0..definition.cache.min(CACHE_MAX)).map_while(|_| draw().transpose()).collect::<Result<_>>()?;
+        }
+        cached.pop_front()
+    } else {
+        draw()?
+    };
     let value = value.ok_or_else(|| exhausted(definition))?;
     cx.store.sequences.values.insert(oid, value);
     cx.store.sequences.last_used = Some(oid);
@@ -96,6 +116,7 @@ pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Res
         );
     }
     counter.set(&mut cx.engine, CounterState { value, is_called }).sql()?;
+    cx.store.sequences.cached.remove(&counter.id());
     if is_called {
         cx.store.sequences.values.insert(oid, value);
     }

@@ -83,8 +83,8 @@ impl Binder<'_> {
             }
             Stored::Sequence(sequence) => {
                 let text = format!(
-                    "SELECT last_value, 0::pg_catalog.int8 AS log_cnt, is_called \
-                     FROM pg_catalog.pg_get_sequence_data({}::pg_catalog.oid)",
+                    "SELECT last_value, pg_catalog.surety_sequence_log_count({0}::pg_catalog.oid) AS log_cnt, is_called \
+                     FROM pg_catalog.pg_get_sequence_data({0}::pg_catalog.oid)",
                     sequence.oid
                 );
                 let bound = bind_apart(self.cx, &mut self.ids, &surety_syntax::parse_query(&text)?, lock)?;

@@ -47,6 +47,9 @@ pub(super) static FUNCTIONS: &[F] = &[
         Ok(Value::record(RowShape::named(STATE), vec![value.into(), is_called.into()]))
     })
     .returning(STATE),
+    F::new("surety_sequence_log_count", &[REGCLASS], Type::INT8, |cx, args| {
+        sequence::reserved(cx, args[0].oid()).map(Value::Int)
+    }),
 ];
 
 fn set_value(cx: &mut Context, args: &[Value]) -> Result<Value> {
