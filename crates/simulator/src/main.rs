@@ -13,11 +13,11 @@ use surety_simulator::{Options, Report, SAFEGUARDS, Tally, simulate};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Safeguards whose removal alone must show nothing, because another rule gives the same promise.
-const REDUNDANT: [(&str, &str); 1] = [(
-    "vacuum-full-flush",
-    "the copy is logged and keeps each row's creator, and a commit that removes a file waits for the flush",
-)];
+/// Safeguards whose removal a random workload is not expected to show, and why.
+const UNSEEN: [(&str, &str); 2] = [
+    ("vacuum-full-flush", "redundant: the copy is logged, and a commit that removes a file waits for the flush"),
+    ("log-epoch", "too rare for chance: a scripted test of the log shows it"),
+];
 
 /// Runs Surety on a simulated machine, cuts its power, and checks its promises.
 #[derive(Parser)]
@@ -117,9 +117,9 @@ fn safeguards(cuts: u64) -> bool {
     for safeguard in SAFEGUARDS {
         let (tally, failure) = search(0, cuts, &Options { without: vec![safeguard], ..Options::default() });
         let cuts = tally.power_cuts;
-        match (failure, REDUNDANT.iter().find(|(name, _)| *name == safeguard)) {
+        match (failure, UNSEEN.iter().find(|(name, _)| *name == safeguard)) {
             (Some((seed, violation)), _) => println!("| {safeguard} | {cuts} cuts | {seed} | {violation} |"),
-            (None, Some((_, reason))) => println!("| {safeguard} | not in {cuts} cuts | | redundant: {reason} |"),
+            (None, Some((_, reason))) => println!("| {safeguard} | not in {cuts} cuts | | {reason} |"),
             (None, None) => {
                 println!("| {safeguard} | not in {cuts} cuts | | MISSED |");
                 all_accounted_for = false;
