@@ -150,7 +150,8 @@ fn when_the_disk_stalls_deferred_commits_wait_and_so_keep_the_loss_window() {
             let commits = Job::spawn(move || {
                 let commit = |_| {
                     task::sleep(Duration::from_millis(1));
-                    client.attempt("UPDATE t SET v = v + 1 WHERE k = 1").ok().map(|_| clock::now())
+                    let sent = clock::now();
+                    client.attempt("UPDATE t SET v = v + 1 WHERE k = 1").ok().map(|_| sent..clock::now())
                 };
                 (0..1000).map_while(commit).collect::<Vec<_>>()
             });
@@ -159,7 +160,9 @@ fn when_the_disk_stalls_deferred_commits_wait_and_so_keep_the_loss_window() {
             task::sleep(100 * DELAY);
             let kept = rig.crash().number("SELECT max(v) FROM t") as usize;
             let lost = commits.join().split_off(kept);
-            assert!(lost.len() > 1 && lost[lost.len() - 1] - lost[0] <= 2 * DELAY, "{} lost", lost.len());
+            // Each commit happened between its request and its answer, which the scheduler may hold back.
+            let span = lost[lost.len() - 1].start - lost[0].end;
+            assert!(lost.len() > 1 && span <= 2 * DELAY, "{} lost, over {span:?}", lost.len());
         });
     }
 }
