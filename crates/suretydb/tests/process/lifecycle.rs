@@ -92,7 +92,8 @@ fn unknown_names_and_one_connection_too_many_are_refused() {
 
 #[test]
 fn the_manual_names_every_setting() {
-    let (server, manual) = (Server::start(&[]), include_str!("../../../../docs/settings.md"));
+    let manual = concat!(include_str!("../../../../docs/settings.md"), include_str!("../../../../docs/backup.md"));
+    let server = Server::start(&[]);
     for name in rows(&mut server.connect(), "select name from pg_settings").lines() {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
