@@ -92,6 +92,11 @@ impl<'a> Version<'a> {
         self.page.u16(self.at + FLAGS) & flag != 0
     }
 
+    /// Whether the command that made it has deleted it. Replay forgets that.
+    pub(super) fn is_taken_back(&self) -> bool {
+        self.deleter() == Some(self.creator()) && self.created_in() == self.deleted_in() && !self.has(HAS_NEXT)
+    }
+
     pub(super) fn is_key_changed(&self) -> bool {
         self.has(KEY_CHANGED)
     }
@@ -275,6 +280,7 @@ impl HeapPageMut<'_> {
         let flags = kept | if next.is_some() { HAS_NEXT } else { 0 } | if is_key_changed { KEY_CHANGED } else { 0 };
         let next = next.unwrap_or_default();
         self.0.put(at + DELETER, &deleter.0.to_le_bytes());
+        self.0.put(at + DELETED_IN, &u32::MAX.to_le_bytes());
         self.0.put(at + NEXT_PAGE, &next.page.to_le_bytes());
         self.0.put_u16(at + NEXT_SLOT, next.slot.into());
         self.0.put_u16(at + FLAGS, flags.into());

@@ -92,8 +92,9 @@ impl Table {
             let creator = version.creator();
             match self.core.creator_status(&version) {
                 Status::Aborted => break,
-                // What its own creator has deleted is gone whatever the outcome.
-                _ if version.deleter() == Some(creator) && version.next().is_none() => break,
+                // An insert that lost a race and was taken back claims no key. One that a later command deleted does
+                // until its transaction ends, as in PostgreSQL.
+                _ if version.is_taken_back() => break,
                 Status::Running if !session.txn.owns(creator) => return Ok(Liveness::Undecided(creator)),
                 _ => {}
             }

@@ -119,6 +119,24 @@ fn rolling_back_to_a_savepoint_frees_only_the_locks_taken_since() {
 }
 
 #[test]
+fn a_key_that_a_prepared_transaction_inserted_and_deleted_stays_claimed_also_after_a_restart() {
+    with_db(small(), |db| {
+        let insert = |db: &Db, session: &mut Session| {
+            let id = db.table.insert(session, row(1, 0, 0).row(), super::FILL)?;
+            session.limits.lock_timeout = Some(Duration::from_secs(1));
+            db.engine.root_index().insert_unique(session, &db.table, b"key", id).map(|_| id)
+        };
+        let mut session = db.session();
+        let id = insert(&db, &mut session).unwrap();
+        session.snapshot();
+        db.table.delete(&mut session, id).and_then(|_| session.prepare("g", 0, 0)).unwrap();
+        assert!(matches!(insert(&db, &mut session), Err(Error::LockTimeout { .. })));
+        let db = db.after_power_cut();
+        assert!(matches!(insert(&db, &mut db.session()), Err(Error::LockTimeout { .. })));
+    });
+}
+
+#[test]
 fn a_stopped_engine_ends_every_wait() {
     with_db(small(), |db| {
         let (mut holder, mut waiter) = (db.session(), db.session());
