@@ -382,6 +382,61 @@ fn a_rewrite_revokes_the_standbys_snapshots_that_miss_earlier_commits() {
 }
 
 #[test]
+fn readers_on_the_primary_and_on_a_standby_see_guaranteed_commits_in_one_order() {
+    with_db(archiving(), |db| {
+        let standby = Db::open(back_up(&db), recovering(&Source::of_primary(&db), true, None)).unwrap();
+        db.disk.set_latency(Duration::from_micros(500));
+        let writers = [0, 1, 2].map(|value| {
+            let (table, mut session) = (db.table.clone(), db.session());
+            let mut commit = move |key| {
+                table
+                    .insert(&mut session, row(key, value, 0).row(), super::FILL)
+                    .and_then(|_| session.commit(Durability::Guaranteed))
+            };
+            task::spawn("", move || (0..20).try_for_each(&mut commit).unwrap()).unwrap()
+        });
+        let count = |db: &Db| {
+            db.values().into_iter().fold([0; 3], |mut counts, value| {
+                counts[value as usize] += 1;
+                counts
+            })
+        };
+        let mut seen = std::collections::BTreeSet::new();
+        while count(&standby) != [20; 3] {
+            seen.extend([count(&db), count(&standby)]);
+            task::sleep(Duration::from_micros(200));
+        }
+        writers.into_iter().for_each(task::Handle::join);
+        assert!(seen.len() > 10 && seen.iter().is_sorted_by(|a, b| a.iter().zip(*b).all(|(a, b)| a <= b)), "{seen:?}");
+    });
+}
+
+#[test]
+fn a_standby_shows_a_prepared_transactions_kept_savepoints_only_to_snapshots_after_its_commit() {
+    with_db(archiving(), |db| {
+        let (standby, mut session) =
+            (Db::open(back_up(&db), recovering(&Source::of_primary(&db), true, None)).unwrap(), db.session());
+        for value in 0..200 {
+            let savepoint = session.savepoint();
+            db.table.insert(&mut session, row(value, value, 0).row(), super::FILL).unwrap();
+            if value % 2 == 1 {
+                session.rollback_to(savepoint);
+            }
+        }
+        session.prepare("g", 0, 0).unwrap();
+        catch_up(&standby, &db);
+        standby.engine.checkpoint().unwrap();
+        let standby = standby.after_power_cut();
+        let mut reader = standby.session();
+        let before = reader.snapshot();
+        session.commit_prepared("g", 0).unwrap();
+        catch_up(&standby, &db);
+        assert_eq!(scan(&standby.table, &reader, &before).unwrap(), []);
+        assert_eq!(standby.values(), Vec::from_iter((0..200).step_by(2)));
+    });
+}
+
+#[test]
 fn a_slot_keeps_its_log_across_a_restart_until_it_falls_too_far_behind() {
     with_db(Config { max_slot_bytes: Some(1 << 20), ..small() }, |db| {
         let start = db.engine.create_slot("s", false, true).unwrap().restart_lsn().unwrap();
