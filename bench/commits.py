@@ -11,7 +11,7 @@ from statistics import median
 
 import pgbench
 import report
-from pgbench import DEFERRED, TPCB, TRANSFERS, WIDE, Run, Workload
+from pgbench import DEFERRED, TPCB, TPCB_FUNCTION, TRANSFERS, WIDE, Run, Workload
 from plan import BOTH, Contender, Plan, median_ratio
 from servers import POSTGRES, SURETY, BenchmarkError, Server
 
@@ -24,6 +24,7 @@ RATES = (
     TPCB_GUARANTEED,
     TPCB_DEFERRED,
     Workload("TPC-B, simple, 8 clients, deferred", TPCB, "simple", 8, 20, DEFERRED),
+    Workload("TPC-B as a function, prepared, 8 clients, deferred", TPCB_FUNCTION, "prepared", 8, 20, DEFERRED),
     TWO_PHASE,
     WIDE_DEFERRED,
     SELECT_ONLY,

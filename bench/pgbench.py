@@ -8,10 +8,13 @@ from pathlib import Path
 
 from servers import BenchmarkError, Server
 
-WORKLOADS = Path(__file__).resolve().parent / "workloads"
+SCRIPTS = {path.name: str(path) for path in Path(__file__).resolve().parent.glob("*/*.sql")}
 TPCB = "tpcb-like"
+TPCB_FUNCTION = "tpcb-function.sql"
+QUEUE = "queue.sql"
 WIDE = "wide.sql"
 TRANSFERS = ("onephase.sql", "twophase.sql", "twophase-xa.sql")
+LATENCY_LOG = ("-l", "--log-prefix=latency")
 DEFERRED = {"synchronous_commit": "off"}
 
 
@@ -19,7 +22,7 @@ DEFERRED = {"synchronous_commit": "off"}
 class Workload:
     title: str
     script: str
-    """A built-in script of pgbench, or a file in workloads/."""
+    """A built-in script of pgbench, or a file in workloads/ or scripts/."""
     protocol: str
     clients: int
     scale: int
@@ -41,11 +44,16 @@ class Run:
 
 def load(server: Server, workload: Workload) -> None:
     if workload.script == WIDE:
-        server.psql("-f", str(WORKLOADS / "wide-init.sql"), "-c", "VACUUM ANALYZE wide")
+        server.psql("-f", SCRIPTS["wide-init.sql"], "-c", "VACUUM ANALYZE wide")
         warm = "SELECT count(c1) FROM wide WHERE id > 0"
+    elif workload.script == QUEUE:
+        server.psql("-f", SCRIPTS["queue-init.sql"], "-c", "VACUUM ANALYZE queue")
+        warm = "SELECT 1"
     else:
         server.client("pgbench", "-i", "-q", "-s", str(workload.scale))
         warm = "SELECT sum(abalance) FROM pgbench_accounts WHERE aid > 0"
+    if workload.script == TPCB_FUNCTION:
+        server.psql("-f", SCRIPTS["tpcb-function-init.sql"])
     # A sequential scan would pass through a small ring of PostgreSQL's buffers and leave the rest cold.
     server.sql("SET enable_seqscan = off", "SET enable_bitmapscan = off", warm, "CHECKPOINT")
 
@@ -53,7 +61,7 @@ def load(server: Server, workload: Workload) -> None:
 def drive(server: Server, workload: Workload, *options: str) -> tuple[int, float]:
     """Gives the count of transactions and their rate."""
     if workload.script.endswith(".sql"):
-        script = ["-f", str(WORKLOADS / workload.script), "-s", str(workload.scale)]
+        script = ["-f", SCRIPTS[workload.script], "-s", str(workload.scale)]
     else:
         script = ["-b", workload.script]
     threads = min(workload.clients, os.cpu_count() or 1)
@@ -73,8 +81,11 @@ def check(server: Server, workload: Workload, transactions: int) -> None:
         server.expect(f"SELECT count(*) BETWEEN 1 AND {transactions} FROM wide WHERE {changed('c2', 1)}", "t")
         server.expect(f"SELECT count(*) FROM wide WHERE {changed('c1', 0)} OR {changed('c18', 17)}", 0)
         return
+    if workload.script == QUEUE:
+        server.expect("SELECT count(*), max(id) FROM queue", f"1000|{1000 + transactions}")
+        return
     total = "0"
-    if workload.script == TPCB:
+    if workload.script in (TPCB, TPCB_FUNCTION):
         server.expect("SELECT count(*) FROM pgbench_history", transactions)
         total = server.sql("SELECT sum(delta) FROM pgbench_history")
         server.expect("SELECT sum(tbalance) FROM pgbench_tellers", total)
@@ -86,18 +97,22 @@ def check(server: Server, workload: Workload, transactions: int) -> None:
         )
 
 
+def latencies_ms(server: Server) -> tuple[float, float]:
+    """The median and the 99th percentile of the runs that were given LATENCY_LOG."""
+    lines = (line for path in server.folder.glob("latency.*") for line in path.read_text().splitlines())
+    latencies = sorted(int(line.split()[2]) / 1000 for line in lines) or [float("nan")]
+    return latencies[len(latencies) // 2], latencies[int(len(latencies) * 0.99)]
+
+
 def measure(server: Server, workload: Workload, seconds: int) -> Run:
     load(server, workload)
     cpu, log, device = server.cpu_seconds(), server.log_position(), server.device_bytes()
     # Reading the status of hundreds of processes takes time from the server under test, so it is done seldom.
     with server.watch_memory(seconds * 0.45) as memory:
-        count, tps = drive(server, workload, "-T", str(seconds), "-l", "--sampling-rate=0.1", "--log-prefix=latency")
+        count, tps = drive(server, workload, "-T", str(seconds), *LATENCY_LOG, "--sampling-rate=0.1")
     log = server.log_position() - log
     cpu = server.cpu_seconds() - cpu
     server.sql("CHECKPOINT")
     device = server.device_bytes() - device
     check(server, workload, count)
-    lines = (line for path in server.folder.glob("latency.*") for line in path.read_text().splitlines())
-    latencies = sorted(int(line.split()[2]) / 1000 for line in lines) or [float("nan")]
-    median, p99 = (latencies[int(len(latencies) * share)] for share in (0.5, 0.99))
-    return Run(tps, median, p99, cpu * 1e6 / count, log / count, device / count, max(memory) / 2**20)
+    return Run(tps, *latencies_ms(server), cpu * 1e6 / count, log / count, device / count, max(memory) / 2**20)

@@ -30,6 +30,7 @@ class Plan:
     rows: Sequence[int]
     recovery_transactions: int
     idle_connections: int
+    soak_seconds: int
     only: str
     chart: Path | None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import bulk
 import commits
 import restore
+import steadiness
 from command import add_tool_arguments, find_tools, run_command
 from plan import Plan
 from servers import output_of
@@ -23,6 +24,8 @@ PARTS: dict[str, Callable[[Plan], None]] = {
     "pressure": commits.pressure,
     "idle": commits.idle,
     "mechanisms": commits.mechanisms,
+    "soak": steadiness.soak,
+    "fairness": steadiness.fairness,
 }
 
 
@@ -43,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=positive, nargs="+", default=[10_000_000], help="table sizes for the bulk part")
     add("--recovery-transactions", type=positive, default=1_500_000, help="how many come before the kill")
     add("--idle-connections", type=positive, default=10_000, help="how many the idle part opens")
+    add("--soak-seconds", type=positive, default=600, help="length of a soak")
     add("--chart", type=Path, metavar="SVG", help="where to draw the rates")
     add_tool_arguments(parser)
     return parser.parse_args()
@@ -58,6 +62,7 @@ def main() -> None:
         rows=arguments.rows,
         recovery_transactions=arguments.recovery_transactions,
         idle_connections=arguments.idle_connections,
+        soak_seconds=arguments.soak_seconds,
         only=arguments.only,
         chart=arguments.chart,
     )
