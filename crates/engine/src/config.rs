@@ -23,6 +23,8 @@ pub struct Config {
     pub delta_updates: bool,
     /// Off only to measure what the mechanism earns.
     pub snapshot_cache: bool,
+    /// Added to each flush of the log, to measure what a slow disk would do.
+    pub flush_delay: Duration,
     /// The size of a log segment in a new folder. Tests make it small.
     pub segment_bytes: u64,
     /// The size of the double-write file. Tests make it small.
@@ -50,6 +52,7 @@ impl Default for Config {
             deferred_cache_entries: 65_536,
             delta_updates: true,
             snapshot_cache: true,
+            flush_delay: Duration::ZERO,
             segment_bytes: 16 << 20,
             double_write_bytes: 32 << 20,
             recovery: None,

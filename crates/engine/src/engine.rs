@@ -59,10 +59,11 @@ impl Core {
             .for_each(Signal::notify);
     }
 
-    fn run_writer(&self, writer: Writer) {
+    fn run_writer(&self, mut writer: Writer) {
         self.transactions.allow_hints();
         self.wal.open_for_writing();
         self.recovery.set(&self.recovery.is_open, true);
+        writer.slowness = self.config.flush_delay;
         writer.run(&self.wal, self.config.wal_writer_delay, |log| {
             let pace = self.transactions.flushed(log);
             self.locks.wake_transaction_waiters(&self.transactions);

@@ -9,6 +9,7 @@ mod catalog;
 mod copy;
 mod ddl;
 mod exec;
+mod extensions;
 mod ir;
 mod pg_catalog;
 mod plan;

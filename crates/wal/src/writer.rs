@@ -21,11 +21,13 @@ pub enum Pace {
 /// The right to write the log's files.
 pub struct Writer {
     tail: Tail,
+    /// Added to each flush, to stand in for a slow disk.
+    pub slowness: Duration,
 }
 
 impl Writer {
     pub(crate) fn new(tail: Tail) -> Writer {
-        Writer { tail }
+        Writer { tail, slowness: Duration::ZERO }
     }
 
     /// Runs until the log is stopped or a write or sync fails, which stops it. `flushed` hears of each flush before
@@ -62,6 +64,9 @@ impl Writer {
             }
             wal.want_segments(end.0 + wal.layout.segment_bytes * 3 / 4);
             self.tail.write_and_sync(wal, &batch)?;
+            if !self.slowness.is_zero() {
+                task::sleep(self.slowness);
+            }
             (pace, is_sealed) = (flushed(Durable(end)), false);
             wal.release_waiters(end, &mut woken);
             batch.clear();

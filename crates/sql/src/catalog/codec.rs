@@ -158,6 +158,7 @@ structures! {
     RoleDef { oid, name }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
+    ExtensionDef { oid, schema, name, owner, functions }
     TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, triggers, statistics }
     ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
@@ -215,9 +216,9 @@ choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
-        11 Composite(composite), 12 Domain(domain), 14 Trigger(trigger), 20 Function(function)
+        11 Composite(composite), 12 Domain(domain), 13 Extension(extension), 14 Trigger(trigger), 20 Function(function)
     }
-    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 10 Function }
+    NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 8 Extension, 10 Function }
     Language { 0 Sql, 1 PlPgSql }
     ParameterMode { 0 In, 1 Out, 2 InOut, 3 Variadic, 4 Table }
     Volatility { 0 Immutable, 1 Stable, 2 Volatile }

@@ -15,6 +15,7 @@ mod change;
 mod codec;
 mod dependencies;
 mod domain;
+mod extension;
 mod function;
 #[cfg(test)]
 mod golden;
@@ -38,6 +39,7 @@ use surety_types::Oid;
 pub use change::*;
 pub use dependencies::{Dependencies, finish_recording, start_recording};
 pub use domain::DomainDef;
+pub use extension::ExtensionDef;
 pub use function::*;
 use layer::{Layer, Layers, Slot};
 pub use lookup::*;

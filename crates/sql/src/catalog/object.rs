@@ -126,6 +126,7 @@ pub enum Object {
     Role(Arc<RoleDef>),
     Database(Arc<DatabaseDef>),
     Schema(Arc<SchemaDef>),
+    Extension(Arc<super::ExtensionDef>),
     /// Its indexes, constraints and statistics are rows of their own, which a lookup adds.
     Table(Arc<TableDef>),
     Index(Arc<IndexDef>),
@@ -161,6 +162,7 @@ pub enum NameClass {
     Constraint = 5,
     /// Its namespace is a table.
     Trigger = 7,
+    Extension = 8,
     /// Overloads share a name, so the namespace of each is itself.
     Function = 10,
 }
@@ -228,6 +230,7 @@ impl Object {
             Object::Role(role) => (role.oid, NameClass::Role, Oid(0), &role.name),
             Object::Database(database) => (database.oid, NameClass::Database, Oid(0), &database.name),
             Object::Schema(schema) => (schema.oid, NameClass::Schema, schema.database, &schema.name),
+            Object::Extension(added) => (added.oid, NameClass::Extension, added.schema, &added.name),
             Object::Table(table) => (table.oid, NameClass::Relation, table.schema, &table.name),
             Object::Index(index) => (index.oid, NameClass::Relation, index.schema, &index.name),
             Object::Constraint(rule) => (rule.oid, NameClass::Constraint, rule.table, &rule.name),
@@ -300,6 +303,7 @@ impl Object {
             Object::View(_) | Object::Table(_) => {
                 found.extend(self.query().into_iter().flat_map(StoredExpr::references))
             }
+            Object::Extension(extension) => found.extend(&extension.functions),
             Object::Domain(domain) => found.extend(domain.value.references()),
             Object::Index(index) => {
                 found.push(index.table);
@@ -372,6 +376,7 @@ macro_rules! into_object {
 }
 
 into_object!(
+    super::ExtensionDef => Extension,
     RoleDef => Role, DatabaseDef => Database, SchemaDef => Schema, IndexDef => Index, ConstraintDef => Constraint,
     super::TriggerDef => Trigger, ViewDef => View, SequenceDef => Sequence, EnumDef => Enum, CompositeDef => Composite, DomainDef => Domain
 );

@@ -77,6 +77,11 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 let SchemaDef { oid, database, .. } = Arc::make_mut(schema);
                 self.oids([oid, database]);
             }
+            Object::Extension(extension) => {
+                let ExtensionDef { oid, schema, functions, .. } = Arc::make_mut(extension);
+                self.oids([oid, schema]);
+                functions.iter_mut().for_each(|function| self.oids([function]));
+            }
             Object::Table(table) => {
                 let TableDef { oid, schema, columns, materialized, .. } = Arc::make_mut(table);
                 materialized.iter_mut().for_each(|view| self.expr(&mut view.query));

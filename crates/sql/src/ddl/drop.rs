@@ -12,6 +12,7 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
     const MODE: LockMode = LockMode::AccessExclusive;
     match kind {
         ObjectKind::Database => Err(Error::internal("DROP DATABASE is a statement of its own")),
+        ObjectKind::Extension => Ok(super::extension::find(cx, &name.name, MODE)?.map(|extension| extension.oid)),
         ObjectKind::Schema => match catalog::find_schema(cx, &name.name) {
             Some(catalog::PG_CATALOG | catalog::INFORMATION_SCHEMA) => {
                 bail!(
@@ -52,7 +53,7 @@ fn missing(cx: &Context, kind: ObjectKind, name: &QualifiedName) -> Error {
     match kind {
         ObjectKind::Type | ObjectKind::Domain => types::undefined_type(cx, name),
         ObjectKind::Schema => error!(UNDEFINED_SCHEMA, "{message}"),
-        ObjectKind::Index => error!(UNDEFINED_OBJECT, "{message}"),
+        ObjectKind::Index | ObjectKind::Extension => error!(UNDEFINED_OBJECT, "{message}"),
         _ => error!(UNDEFINED_TABLE, "{message}"),
     }
 }

@@ -211,7 +211,7 @@ fn check_replacement(cx: &Context, old: &FunctionDef, new: &FunctionDef) -> Resu
     Err(error!(INVALID_FUNCTION_DEFINITION, "{fault}").with_hint(hint))
 }
 
-pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Result<()> {
+pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Result<Oid> {
     let (schema, _) = names::creation_schema(cx, &statement.name, false)?;
     let mut function = definition(cx, statement, schema)?;
     set_attributes(cx, &mut function, &statement.attributes)?;
@@ -230,7 +230,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
     }
     let function = Arc::new(function);
     catalog::put(cx, Object::Function(function.clone()))?;
-    routine::validate(cx, &function)
+    routine::validate(cx, &function).map(|()| function.oid)
 }
 
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {

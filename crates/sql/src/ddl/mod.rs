@@ -12,6 +12,7 @@ mod database;
 mod domain;
 mod drop;
 mod expressions;
+mod extension;
 mod foreign_key;
 mod function;
 mod index;
@@ -66,10 +67,11 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
             schema::create(cx, name.as_deref(), owner.as_ref(), *if_not_exists, elements)
         }
+        Ddl::CreateExtension { name, if_not_exists, options } => extension::create(cx, name, *if_not_exists, options),
         Ddl::CreateTable(create) => create_table::create(cx, create),
         Ddl::CreateIndex(create) => index::create(cx, create),
         Ddl::AlterFunction(name, attributes) => function::alter(cx, name, attributes),
-        Ddl::CreateFunction(create) => function::create(cx, create),
+        Ddl::CreateFunction(create) => function::create(cx, create).map(drop),
         Ddl::DropFunctions { names, if_exists, cascade } => function::remove(cx, names, *if_exists, *cascade),
         Ddl::CreateTrigger(create) => trigger::create(cx, create),
         Ddl::DropTrigger { table, name, if_exists } => trigger::remove(cx, table, name, *if_exists),
@@ -111,6 +113,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::Reindex { .. } => return "REINDEX".into(),
         Ddl::CreateDatabase { .. } => ("CREATE", ObjectKind::Database),
         Ddl::CreateSchema { .. } => ("CREATE", ObjectKind::Schema),
+        Ddl::CreateExtension { .. } => ("CREATE", ObjectKind::Extension),
         Ddl::CreateTable(_) => ("CREATE", ObjectKind::Table),
         Ddl::CreateMaterializedView(_) => ("CREATE", ObjectKind::MaterializedView),
         Ddl::Refresh { .. } => ("REFRESH", ObjectKind::MaterializedView),

@@ -165,6 +165,7 @@ pub(super) fn kind_name(kind: ObjectKind) -> &'static str {
     match kind {
         ObjectKind::Database => "database",
         ObjectKind::Schema => "schema",
+        ObjectKind::Extension => "extension",
         ObjectKind::Table => "table",
         ObjectKind::Index => "index",
         ObjectKind::View => "view",

@@ -66,6 +66,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
         Some(Object::Trigger(trigger)) => {
             format!("trigger {} on {}", trigger.name, describe(cx, Target::Object(trigger.table)))
         }
+        Some(Object::Extension(extension)) => format!("extension {}", extension.name),
         Some(Object::Schema(schema)) => format!("schema {}", schema.name),
         Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => format!("type {name}"),
         other => {
@@ -133,6 +134,9 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
     let mut found = Vec::new();
     if let Some(Object::Constraint(constraint)) = cx.catalog.object(oid) {
         found.extend(constraint.own_index().map(|index| (Target::Object(index), Bond::Part)));
+    }
+    if let Some(Object::Extension(extension)) = cx.catalog.object(oid) {
+        found.extend(extension.functions.iter().map(|&function| (Target::Object(function), Bond::Part)));
     }
     for referrer in cx.catalog.referrers(oid) {
         let whole = Target::Object(referrer.oid());
@@ -230,6 +234,10 @@ fn check_standalone(cx: &Context, target: Target) -> Result<()> {
     let owner = match cx.catalog.object(oid) {
         Some(Object::Index(index)) => {
             cx.catalog.table(index.table).and_then(|table| Some(Target::Object(table.constraint_of_index(oid)?.oid)))
+        }
+        Some(Object::Function(_)) => {
+            let extensions = cx.catalog.extensions();
+            extensions.iter().find(|owner| owner.functions.contains(&oid)).map(|owner| Target::Object(owner.oid))
         }
         Some(Object::Sequence(found)) if sequence::is_identity_sequence(cx, &found) => {
             found.owned_by.map(|(table, column)| Target::Column(table, column))

@@ -27,6 +27,7 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
     match &mut object {
         Object::Database(database) => fields!(database: name, owner),
         Object::Schema(schema) => fields!(schema: name, owner),
+        Object::Extension(extension) => fields!(extension: owner),
         Object::Table(table) => fields!(table: name, schema, owner),
         Object::View(view) => fields!(view: name, schema, owner),
         Object::Sequence(sequence) => fields!(sequence: name, schema, owner),
@@ -179,6 +180,7 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     }
     let ast::Object::Named(kind, name) = object else { return Err(Error::unsupported("SET SCHEMA of this object")) };
     let moved = match kind {
+        ObjectKind::Extension => bail!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" does not support SET SCHEMA"),
         ObjectKind::Type | ObjectKind::Domain => vec![types::open(cx, name)?],
         _ => match relation_of_kind(cx, *kind, name, LockMode::AccessExclusive, if_exists)? {
             None => return Ok(()),
@@ -237,6 +239,9 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
         ast::Object::Function(name) => Object::Function(function::open(cx, name, MODE)?),
         ast::Object::Named(ObjectKind::Database, name) => Object::Database(database::open(cx, &name.name, MODE)?),
         ast::Object::Named(ObjectKind::Schema, name) => Object::Schema(schema::open(cx, &name.name, MODE)?),
+        ast::Object::Named(ObjectKind::Extension, QualifiedName { name, .. }) => {
+            Object::Extension(super::extension::find(cx, name, MODE)?.ok_or_else(|| super::extension::undefined(name))?)
+        }
         ast::Object::Named(ObjectKind::Type | ObjectKind::Domain, name) => types::open(cx, name)?,
         ast::Object::Named(kind, name) => match names::relation(cx, name, MODE)? {
             relation if names::kind_of(&relation) == *kind => relation.to_object(),

@@ -14,6 +14,7 @@ pub(super) const PG_TYPE: Oid = Oid(1247);
 pub(super) const PG_PROC: Oid = Oid(1255);
 pub(super) const PG_CLASS: Oid = Oid(1259);
 pub(super) const PG_DATABASE: Oid = Oid(1262);
+pub(super) const PG_EXTENSION: Oid = Oid(3079);
 pub(super) const PG_ATTRDEF: Oid = Oid(2604);
 pub(super) const PG_TRIGGER: Oid = Oid(2620);
 pub(super) const PG_CONSTRAINT: Oid = Oid(2606);
@@ -206,6 +207,7 @@ pub(super) fn catalog_of(object: &catalog::Object) -> Oid {
     match object {
         catalog::Object::Database(_) => PG_DATABASE,
         catalog::Object::Schema(_) => PG_NAMESPACE,
+        catalog::Object::Extension(_) => PG_EXTENSION,
         catalog::Object::Enum(_) | catalog::Object::Composite(_) | catalog::Object::Domain(_) => PG_TYPE,
         catalog::Object::Function(_) => PG_PROC,
         catalog::Object::Constraint(_) => PG_CONSTRAINT,

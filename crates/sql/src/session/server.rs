@@ -90,6 +90,7 @@ fn engine_config(settings: &Settings) -> Config {
         deferred_cache_entries: settings.integer("deferred_cache_entries") as usize,
         delta_updates: settings.is_on("delta_updates"),
         snapshot_cache: settings.is_on("snapshot_cache"),
+        flush_delay: Duration::from_millis(settings.integer("debug_flush_delay")),
         ..Config::default()
     }
 }

@@ -81,6 +81,7 @@ pub(super) static SERVER: &[Parameter] = &[
     Parameter::new("deferred_cache_entries", count(1, 1 << 24), "65536", "Most deferred commits that may await their flush.").scope(Server),
     Parameter::new("delta_updates", Kind::Bool, "on", "Logs an update as its changed bytes. Off is for measurement.").scope(Server),
     Parameter::new("snapshot_cache", Kind::Bool, "on", "Shares one snapshot among connections. Off is for measurement.").scope(Server),
+    Parameter::new("debug_flush_delay", range(0, 10_000, Unit::Milliseconds), "0", "Adds this to each flush of the log. It is for measurement.").scope(Server),
     Parameter::new("fsync", Kind::Bool, "on", "Off defers every commit, with a wal_writer_delay of 100 ms.").scope(Server)
         .apply(store!(fsync, Setting::is_on)),
 ];

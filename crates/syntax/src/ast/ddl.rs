@@ -32,6 +32,11 @@ pub enum Ddl {
         if_not_exists: bool,
         elements: Vec<Ddl>,
     },
+    CreateExtension {
+        name: String,
+        if_not_exists: bool,
+        options: Vec<NamedOption>,
+    },
     CreateTable(CreateTable),
     /// `CREATE TABLE ... AS` and `SELECT ... INTO`.
     CreateTableAs(CreateTableAs),
@@ -144,6 +149,7 @@ pub enum Ddl {
 pub enum ObjectKind {
     Database,
     Schema,
+    Extension,
     Table,
     Index,
     View,

@@ -40,6 +40,11 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
         Node::CreateTrigStmt(create) => trigger::create(create),
         Node::DropStmt(drop) if drop.removeType == ObjectType::OBJECT_TRIGGER => trigger::remove(drop),
         Node::ViewStmt(create) => create_view(create),
+        Node::CreateExtensionStmt(create) => Ok(Ddl::CreateExtension {
+            name: text(&create.extname)?,
+            if_not_exists: create.if_not_exists,
+            options: options(&create.options)?,
+        }),
         Node::CreatedbStmt(create) => {
             Ok(Ddl::CreateDatabase { name: text(&create.dbname)?, options: options(&create.options)? })
         }
@@ -246,7 +251,7 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_CAST => "CAST",
         ObjectType::OBJECT_COLLATION => "COLLATION",
         ObjectType::OBJECT_DOMCONSTRAINT => "a domain's constraint",
-        ObjectType::OBJECT_EXTENSION => "EXTENSION",
+        ObjectType::OBJECT_EXTENSION => return Ok(ObjectKind::Extension),
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
         ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
         ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
@@ -268,7 +273,6 @@ fn refused_statement(node: &Node) -> &'static str {
         Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CreateCastStmt(_) => "CREATE CAST",
-        Node::CreateExtensionStmt(_) => "CREATE EXTENSION",
         Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
         Node::CreateOpClassStmt(_) | Node::CreateOpFamilyStmt(_) => "CREATE OPERATOR CLASS or FAMILY",
         Node::CreatePolicyStmt(_) => "CREATE POLICY",

@@ -33,6 +33,8 @@ macro_rules! expand_array {
     }};
 }
 
+const EXTENSION_COLUMNS: &[(&str, Type)] = &[("name", NAME), ("default_version", TEXT), ("comment", TEXT)];
+
 pub(super) static FUNCTIONS: &[F] = &[
     text("pg_get_expr", &[Type::NODE_TREE, OID], expression),
     text("pg_get_expr", &[Type::NODE_TREE, OID, BOOL], expression),
@@ -50,11 +52,12 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("pg_trigger_depth", &[], INT4, |cx, _| Ok(cx.pending.trigger_depth.into())).stable(),
     absent("pg_get_ruledef", &[OID]),
     absent("pg_get_ruledef", &[OID, BOOL]),
-    F::set("pg_available_extensions", &[], Type::RECORD, |_, _| Ok(rows(vec![]))).returning(&[
-        ("name", NAME),
-        ("default_version", TEXT),
-        ("comment", TEXT),
-    ]),
+    F::set("pg_available_extensions", &[], Type::RECORD, |_, _| {
+        let shape = surety_types::RowShape::named(EXTENSION_COLUMNS);
+        let available = crate::extensions::AVAILABLE.iter().map(|each| [each.name, each.version, each.comment]);
+        Ok(rows(available.map(|texts| Value::record(shape.clone(), texts.map(Value::text).into())).collect()))
+    })
+    .returning(EXTENSION_COLUMNS),
     absent("pg_get_partkeydef", &[OID]),
     absent("pg_get_partition_constraintdef", &[OID]),
     absent("pg_get_statisticsobjdef", &[OID]),

@@ -32,7 +32,6 @@ empty_relations! {
     pg_catalog.pg_auth_members {
         oid OID, roleid OID, member OID, grantor OID, admin_option BOOL, inherit_option BOOL, set_option BOOL
     }
-    pg_catalog.pg_available_extensions { name NAME, default_version TEXT, installed_version TEXT, comment TEXT }
     pg_catalog.pg_conversion {
         oid OID, conname NAME, connamespace OID, conowner OID, conforencoding INT4, contoencoding INT4, conproc REGPROC,
         condefault BOOL
@@ -40,10 +39,6 @@ empty_relations! {
     pg_catalog.pg_default_acl { oid OID, defaclrole OID, defaclnamespace OID, defaclobjtype CHAR, defaclacl ACLS }
     pg_catalog.pg_event_trigger {
         oid OID, evtname NAME, evtevent NAME, evtowner OID, evtfoid OID, evtenabled CHAR, evttags TEXTS
-    }
-    pg_catalog.pg_extension {
-        oid OID, extname NAME, extowner OID, extnamespace OID, extrelocatable BOOL, extversion TEXT, extconfig OIDS,
-        extcondition TEXTS
     }
     pg_catalog.pg_foreign_data_wrapper {
         oid OID, fdwname NAME, fdwowner OID, fdwhandler OID, fdwvalidator OID, fdwacl ACLS, fdwoptions TEXTS

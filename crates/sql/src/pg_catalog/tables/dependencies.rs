@@ -12,6 +12,7 @@ struct Address(Oid, Oid, usize);
 const NORMAL: char = 'n';
 const AUTOMATIC: char = 'a';
 const INTERNAL: char = 'i';
+const MEMBER: char = 'e';
 
 fn class(oid: Oid) -> Address {
     Address(PG_CLASS, oid, 0)
@@ -144,6 +145,11 @@ impl Graph<'_> {
                     .for_each(|expr| self.expression(address, expr));
             }
             Object::Enum(_) => self.array_type(oid),
+            Object::Extension(extension) => {
+                for &function in &extension.functions {
+                    self.add(Address(PG_PROC, function, 0), [Address(PG_EXTENSION, oid, 0)], MEMBER);
+                }
+            }
             _ => return,
         }
         self.add(Address(catalog_of(object), oid, 0), [Address(PG_NAMESPACE, object.namespace(), 0)], NORMAL);

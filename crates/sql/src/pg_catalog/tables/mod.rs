@@ -33,6 +33,7 @@ mod builtin;
 mod classes;
 mod cluster;
 mod dependencies;
+mod extensions;
 pub(super) mod information_schema;
 mod summaries;
 mod triggers;
@@ -132,6 +133,7 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
     let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
     groups
         .into_iter()
+        .chain([extensions::VIEWS])
         .chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS])
         .flatten()
 }
