@@ -46,7 +46,7 @@ pub use record::GID_MAX_BYTES;
 pub use recovery::{AtTarget, LogSource, Recovery, Target, TimelineChoice};
 pub use replication::{Backup, BackupEnd, LogSender, Receiver, Slot, SlotInfo};
 pub use row::{External, Field, Fields, Row, RowBuf};
-pub use session::{Durability, Finished, Savepoint, Session};
+pub use session::{Durability, Finished, Savepoint, Session, Witness};
 pub use stats::Stats;
 pub use storage::PAGE_BYTES;
 pub use surety_wal::Lsn;

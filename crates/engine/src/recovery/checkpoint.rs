@@ -203,7 +203,7 @@ impl Core {
             record.lists.row_locks = row_locks.of(record.lists.ids(record.txn));
             record
         });
-        let (prepared, outcomes) = (prepared.collect(), state.prepared.outcomes());
+        let (prepared, outcomes, committed) = (prepared.collect(), state.prepared.outcomes(), state.withheld_ids());
         let (next_txn, next_file, files) = (state.next, self.files.next_id(), self.files.all());
         drop((state, row_locks));
         let files = files.into_iter().map(|(id, creator, file)| (id, creator, file.extent())).collect();
@@ -220,6 +220,7 @@ impl Core {
             files,
             prepared,
             outcomes,
+            committed,
         })
     }
 }

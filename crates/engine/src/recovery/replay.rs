@@ -49,6 +49,7 @@ impl Replay {
         core.recovery.note_commit_time(saved.commit_time);
         saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent, saved.next_txn));
         saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
+        saved.committed.into_iter().for_each(|id| core.transactions.commit_log.set(id, Status::Committed, Lsn(0)));
         saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
         Ok(replay)
     }

@@ -4,10 +4,11 @@
 //!
 //! ```text
 //! state = salt segment_bytes redo_lsn redo_epoch consistent_lsn commit_time timeline history:bytes
-//!         next_txn oldest_running commit_log_cut next_file files prepared outcomes
+//!         next_txn oldest_running commit_log_cut next_file files prepared outcomes committed
 //! file  = id creator (01 pages overflow_pages oldest_writer+1 dead_rows changes | 02 pages | 03 value:i64 is_called:u8)
 //! prepared = bytes, holding a prepare record with its row locks where they now are
 //! outcome  = is_commit:u8 bytes, holding the GID; oldest first
+//! committed = the id of a transaction whose commit is logged, and is not in the commit log while it awaits a standby
 //! ```
 
 use std::sync::Arc;
@@ -45,6 +46,8 @@ pub(crate) struct Saved {
     pub(crate) files: Vec<(FileId, TxnId, Extent)>,
     pub(super) prepared: Vec<PrepareRecord>,
     pub(super) outcomes: Vec<(Arc<str>, Outcome)>,
+    /// Their records are before the mark, and the commit log may not have them.
+    pub(super) committed: Vec<TxnId>,
 }
 
 impl Saved {
@@ -89,6 +92,7 @@ impl Saved {
             files: roots.map(|(id, kind)| (id, TxnId::NONE, Extent::empty(kind))).into(),
             prepared: Vec::new(),
             outcomes: Vec::new(),
+            committed: Vec::new(),
         };
         STATE.replace(disk.as_ref(), &Wal::new(disk.clone(), layout, History::default()), &first.encode())?;
         Ok(first)
@@ -132,6 +136,7 @@ impl Saved {
                 out.push((*outcome == Outcome::Committed).into());
                 put_bytes(out, gid.as_bytes());
             });
+            put_list(out, &self.committed, |out, txn| put_varint(out, txn.0));
         })
     }
 
@@ -171,6 +176,7 @@ impl Saved {
             files: input.list(file)?,
             prepared: input.list(|input| PrepareRecord::decode(input.bytes()?))?,
             outcomes: input.list(outcome)?,
+            committed: input.list(|input| input.number().map(TxnId))?,
         })
     }
 }
@@ -196,6 +202,7 @@ mod tests {
             ],
             prepared: Vec::new(),
             outcomes: vec![("g".into(), Outcome::Committed); outcomes],
+            committed: vec![TxnId(4)],
         }
     }
 
@@ -203,7 +210,7 @@ mod tests {
     fn the_state_keeps_its_layout() {
         let (log, ids) = (b"\x07\x80\x40\x09\x0b\x0c\x0d\x01\0", b"\x05\x04\x03\x08");
         let files = b"\x02\x02\0\x01\x03\x01\0\0\0\x06\x01\x03\x21\0\0\0\0\0\0\0\x01";
-        let body = [&b"SURETYCP\x01\0\0\0"[..], log, ids, files, b"\0\x01\x01\x01g"].concat();
+        let body = [&b"SURETYCP\x01\0\0\0"[..], log, ids, files, b"\0\x01\x01\x01g\x01\x04"].concat();
         let bytes = [&body[..], &crc_fast::crc32_iscsi(&body).to_le_bytes()].concat();
         assert_eq!(saved(1).encode(), bytes);
         assert_eq!(STATE.decode(&bytes, Saved::decode).unwrap(), saved(1));

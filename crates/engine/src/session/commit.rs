@@ -5,7 +5,7 @@ use surety_os::{clock, task};
 use super::{Session, Transaction};
 use crate::files::Dropped;
 use crate::record::{self, Lists};
-use crate::txn::{Ending, Status};
+use crate::txn::{Ending, State, Status};
 use crate::{Lsn, Result, TxnId};
 
 /// A session keeps no more than this of its buffers between transactions.
@@ -19,6 +19,9 @@ pub enum Durability {
     /// Nothing. A crash may lose it, whole, together with all that was logged after it.
     Deferred,
 }
+
+/// Waits until the standbys have the log up to a position. False if it has given up.
+pub type Witness = Box<dyn Fn(Lsn) -> bool + Send>;
 
 impl Session {
     /// The transaction is over afterwards. [`Error::Stopped`](crate::Error::Stopped) leaves its outcome unknown, and
@@ -39,7 +42,8 @@ impl Session {
         }
         record::commit(&mut self.record, txn, clock::unix_micros(), &lists);
         // A file removed before its drop is durable would be missing from a table that the crash brought back.
-        let committed = if durability == Durability::Deferred && lists.drop_on_commit.is_empty() {
+        let can_defer = lists.drop_on_commit.is_empty() && self.witness.is_none();
+        let committed = if durability == Durability::Deferred && can_defer {
             self.commit_deferred(txn, &lists)
         } else {
             self.commit_guaranteed(txn, &lists)
@@ -57,11 +61,32 @@ impl Session {
         let mut state = core.transactions.lock();
         let lsn = core.wal.append(&self.record);
         let dropped = core.files.take(&lists.drop_on_commit);
-        state.publish_when_durable(lsn, Ending::of(txn, lists, Status::Committed));
+        self.queue_ending(&mut state, lsn, Ending::of(txn, lists, Status::Committed));
         drop(state);
         task::race_point("commit-logged");
-        core.wal.flush(lsn)?;
+        self.await_publication(lsn)?;
         Ok((lsn, dropped))
+    }
+
+    /// [`Session::await_publication`] must follow.
+    pub(super) fn queue_ending(&self, state: &mut State, lsn: Lsn, ending: Ending) {
+        if self.witness.is_some() && ending.is_commit() {
+            state.withhold(lsn, ending);
+        } else {
+            state.publish_when_durable(lsn, ending);
+        }
+    }
+
+    pub(super) fn await_publication(&self, lsn: Lsn) -> Result<()> {
+        let core = &self.engine.0;
+        core.wal.flush(lsn)?;
+        if let Some(witness) = &self.witness {
+            // Standbys that have this record have the earlier ones, which keeps commits visible in log order.
+            let first = if witness(lsn) { Lsn(0) } else { lsn };
+            core.transactions.publish_withheld(first..=lsn);
+            core.locks.wake_transaction_waiters(&core.transactions);
+        }
+        Ok(())
     }
 
     fn commit_deferred(&self, txn: TxnId, lists: &Lists) -> Result<(Lsn, Dropped)> {

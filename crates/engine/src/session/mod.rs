@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use surety_os::{clock, task};
 
-pub use commit::Durability;
+pub use commit::{Durability, Witness};
 use savepoint::Level;
 pub use savepoint::Savepoint;
 pub use two_phase::Finished;
@@ -66,6 +66,8 @@ pub(crate) struct Author {
 /// One connection's transactions. There is no `begin`, and dropping a session rolls back.
 pub struct Session {
     pub limits: WaitLimits,
+    /// While there is one, a commit stays hidden and keeps its locks until that has answered.
+    pub witness: Option<Witness>,
     pub(crate) engine: Engine,
     pub(crate) txn: Transaction,
     /// Space for the record being made.
@@ -84,6 +86,7 @@ impl Session {
     pub(crate) fn new(engine: Engine, id: ConnectionId) -> Session {
         Session {
             limits: WaitLimits::default(),
+            witness: None,
             locker: engine.0.locks.enrol(Holder::Connection(id)),
             engine,
             txn: Transaction::default(),

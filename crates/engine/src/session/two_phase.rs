@@ -119,11 +119,12 @@ impl Session {
         let lsn = core.wal.append(&self.record);
         let dropped = core.files.take(files);
         state.prepared.remember(record.gid.clone(), outcome);
-        state.publish_when_durable(lsn, Ending::of(record.txn, &record.lists, status).of_prepared(record.gid.clone()));
+        let ending = Ending::of(record.txn, &record.lists, status).of_prepared(record.gid.clone());
+        self.queue_ending(&mut state, lsn, ending);
         drop(state);
 
         task::race_point("outcome-logged");
-        core.wal.flush(lsn)?;
+        self.await_publication(lsn)?;
         if has_row_locks {
             core.row_locks.lock().release(record.lists.ids(record.txn));
         }

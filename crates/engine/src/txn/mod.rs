@@ -3,7 +3,8 @@
 //! 1. A record that ends or prepares a transaction, or creates a file, is appended and takes effect in memory under
 //!    one mutex. A checkpoint takes its start and its state under the same mutex, so the two match exactly.
 //! 2. Finished means published: a transaction's status changes, and its waiters wake, only together with the snapshot
-//!    generation. A guaranteed commit is published by the WAL writer, in log order, one flush group at a time.
+//!    generation. A guaranteed commit is published by the WAL writer, in log order, one flush group at a time. One that
+//!    a standby must have first is withheld until then, and a checkpoint meanwhile saves its ids as committed.
 //! 3. Nothing on disk claims a deferred commit before its record is durable: see [`Transactions::may_hint`] and
 //!    [`CommitLog`].
 
@@ -14,6 +15,7 @@ mod prepared;
 mod snapshot;
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -51,6 +53,10 @@ impl Ending {
         Ending { ids: lists.ids(txn).collect(), status, invalidations, gid: None }
     }
 
+    pub(crate) fn is_commit(&self) -> bool {
+        self.status == Status::Committed
+    }
+
     pub(crate) fn of_prepared(self, gid: Arc<str>) -> Ending {
         Ending { gid: Some(gid), ..self }
     }
@@ -62,6 +68,8 @@ pub(crate) struct State {
     running: Vec<(TxnId, LockerId)>,
     /// Logged and not yet durable, in log order.
     awaiting_flush: VecDeque<(Lsn, Ending)>,
+    /// Logged commits that await a standby, in log order.
+    withheld: VecDeque<(Lsn, Ending)>,
     pub(crate) deferred: DeferredCache,
     pub(crate) prepared: PreparedTable,
     /// Only the counts of flushes and groups are kept here.
@@ -87,6 +95,15 @@ impl State {
     pub(crate) fn publish_when_durable(&mut self, lsn: Lsn, ending: Ending) {
         self.awaiting_flush.push_back((lsn, ending));
     }
+
+    /// Keeps a commit back until [`Transactions::publish_withheld`].
+    pub(crate) fn withhold(&mut self, lsn: Lsn, ending: Ending) {
+        self.withheld.push_back((lsn, ending));
+    }
+
+    pub(crate) fn withheld_ids(&self) -> Vec<TxnId> {
+        self.withheld.iter().flat_map(|(_, ending)| &ending.ids).copied().collect()
+    }
 }
 
 pub(crate) struct Transactions {
@@ -105,6 +122,7 @@ impl Transactions {
             next,
             running: Vec::new(),
             awaiting_flush: VecDeque::new(),
+            withheld: VecDeque::new(),
             deferred: DeferredCache::new(config),
             prepared: PreparedTable::new(config.remembered_outcomes),
             stats: Stats::default(),
@@ -184,6 +202,19 @@ impl Transactions {
         self.lowest_deferred.fetch_min(ending.ids[0].0, Ordering::SeqCst);
         self.snapshots.outdate();
         self.finish(state, lsn, ending);
+    }
+
+    /// Publishes the withheld commits, if any are left, whose records end in this range. They must be durable.
+    pub(crate) fn publish_withheld(&self, records: RangeInclusive<Lsn>) {
+        let mut state = self.lock();
+        let first = state.withheld.partition_point(|(lsn, _)| lsn < records.start());
+        let end = state.withheld.partition_point(|(lsn, _)| lsn <= records.end());
+        if first < end {
+            self.snapshots.outdate();
+            for (lsn, ending) in state.withheld.drain(first..end).collect::<Vec<_>>() {
+                self.finish(&mut state, lsn, &ending);
+            }
+        }
     }
 
     /// The generation must have moved first. Otherwise a writer could see the new status, build on it, and still be

@@ -22,7 +22,7 @@ use surety_types::{Result, bail};
 pub(crate) use archiver::Archiver;
 pub use recovery::{parse_lsn, parse_time};
 pub use senders::{Confirmation, Phase, Sender};
-pub(crate) use senders::{Senders, await_standbys};
+pub(crate) use senders::{Senders, await_standbys, witnessed};
 pub use slots::HeldSlot;
 pub(crate) use slots::{Holders, create_slot, drop_slot, take_slot};
 

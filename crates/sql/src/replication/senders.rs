@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use surety_engine::Lsn;
@@ -120,31 +121,45 @@ impl Senders {
         })
     }
 
+    /// False if the connection is interrupted first, or the deadline passes.
+    fn wait(&self, backend: &Arc<Backend>, level: Confirmation, end: Lsn, deadline: Option<Instant>) -> bool {
+        let level = level as usize;
+        let is_reached = || self.state.lock().reached[level] >= end;
+        if !is_reached() {
+            self.state.lock().waiters[level].insert((end, backend.pid), backend.clone());
+            backend.activity.lock().state = BackendState::AwaitingStandbys;
+            backend.wait_for(deadline, || is_reached().then_some(()));
+            backend.activity.lock().state = BackendState::Active;
+            self.state.lock().waiters[level].remove(&(end, backend.pid));
+        }
+        is_reached()
+    }
+
     pub(super) fn ask_for_reports(&self) {
         self.is_draining.store(true, SeqCst);
         self.state.lock().senders.values().for_each(|(backend, _)| backend.ring());
     }
 }
 
+/// Runs `commit`, which others see only once the synchronous standbys have it, or the wait for them has been cut
+/// short. [`await_standbys`] tells which.
+#[inline]
+pub fn witnessed<T>(cx: &mut Context, level: Option<Confirmation>, commit: impl FnOnce(&mut Context) -> T) -> T {
+    let Some(level) = level.filter(|_| cx.server.replication.senders.quorum.is_some()) else { return commit(cx) };
+    let (server, backend, deadline) = (cx.server.clone(), cx.backend.clone(), cx.engine.limits.deadline);
+    cx.engine.witness = Some(Box::new(move |end| server.replication.senders.wait(&backend, level, end, deadline)));
+    let outcome = commit(cx);
+    cx.engine.witness = None;
+    outcome
+}
+
 /// Waits until the synchronous standbys, if there are any, have confirmed the log up to `end`.
 #[inline]
 pub fn await_standbys(cx: &Context, level: Option<Confirmation>, end: impl FnOnce() -> Option<Lsn>) -> Result<()> {
-    match level.filter(|_| cx.server.replication.senders.quorum.is_some()).and_then(|level| Some((level, end()?))) {
-        Some((level, end)) => wait(cx, level as usize, end),
-        None => Ok(()),
-    }
-}
-
-fn wait(cx: &Context, level: usize, end: Lsn) -> Result<()> {
-    let state = &cx.server.replication.senders.state;
-    let is_reached = || state.lock().reached[level] >= end;
-    state.lock().waiters[level].insert((end, cx.pid()), cx.backend.clone());
-    cx.backend.activity.lock().state = BackendState::AwaitingStandbys;
-    let outcome = cx.wait_for(None, || is_reached().then_some(()));
-    cx.backend.activity.lock().state = BackendState::Active;
-    state.lock().waiters[level].remove(&(end, cx.pid()));
-    match outcome {
-        Err(cause) if !is_reached() => {
+    let senders = &cx.server.replication.senders;
+    match level.filter(|_| senders.quorum.is_some()).and_then(|level| Some((level, end()?))) {
+        Some((level, end)) if !senders.wait(&cx.backend, level, end, cx.engine.limits.deadline) => {
+            let cause = cx.interruption();
             Err(error!(TRANSACTION_RESOLUTION_UNKNOWN, "the wait for synchronous replication was cut short: {cause}")
                 .with_detail("The work is durable on this server, but a standby may not have it."))
         }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use surety_engine::{Interrupt, TxnId};
@@ -72,6 +73,12 @@ impl Backend {
     /// Makes a connection in `Context::wait_for` look again.
     pub fn wake(&self) {
         self.woken.notify();
+    }
+
+    /// Parks until `ready` gives a value, the deadline passes or the statement is interrupted.
+    pub fn wait_for<T>(&self, deadline: Option<Instant>, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        let done = || if self.interrupt.is_raised() { Some(None) } else { ready().map(Some) };
+        self.woken.wait_for(deadline, done).flatten()
     }
 
     /// Gives the connection a turn, even if it is waiting for its client.

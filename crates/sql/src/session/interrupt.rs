@@ -64,7 +64,7 @@ impl Context {
     }
 
     /// Why the statement was interrupted.
-    pub(super) fn interruption(&self) -> Error {
+    pub(crate) fn interruption(&self) -> Error {
         if self.transaction_time_left().is_some_and(|left| left.is_zero()) {
             self.backend.terminate(transaction_timeout());
         }
@@ -89,10 +89,9 @@ impl Context {
     }
 
     /// Parks until `ready` gives a value, or gives `None` at `end`. Whoever makes it ready wakes the backend after.
-    pub fn wait_for<T>(&self, end: Option<Instant>, mut ready: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+    pub fn wait_for<T>(&self, end: Option<Instant>, ready: impl FnMut() -> Option<T>) -> Result<Option<T>> {
         let deadline = end.into_iter().chain(self.engine.limits.deadline).min();
-        let done = || if self.backend.interrupt.is_raised() { Some(None) } else { ready().map(Some) };
-        let value = self.backend.woken.wait_for(deadline, done).flatten();
+        let value = self.backend.wait_for(deadline, ready);
         self.check_now().map(|()| value)
     }
 

@@ -213,7 +213,7 @@ pub(super) fn end_implicit(cx: &mut Context) -> Result<()> {
 
 pub(super) fn commit(cx: &mut Context) -> Result<()> {
     let (level, before) = (cx.settings().standby_confirmation, cx.engine.last_commit_lsn());
-    commit_locally(cx)?;
+    replication::witnessed(cx, level, commit_locally)?;
     replication::await_standbys(cx, level, || cx.engine.last_commit_lsn().filter(|&end| Some(end) != before))
 }
 

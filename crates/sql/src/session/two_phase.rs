@@ -40,16 +40,19 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     cx.require_no_block(command)?;
     let finish = if phase == Phase::Commit { Session::commit_prepared } else { Session::rollback_prepared };
     cx.server.require_primary(command)?;
-    let outcome = finish(&mut cx.engine, gid, cx.catalog.database().0).sql();
+    let level = cx.settings().standby_confirmation;
+    let outcome = replication::witnessed(cx, level, |cx| finish(&mut cx.engine, gid, cx.catalog.database().0).sql());
     let outcome = outcome.map(|finished| {
         cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
         if phase == Phase::Commit {
             notify::send_prepared(cx, &finished.notifications);
         }
     });
-    // A coordinator takes "does not exist" to mean that its earlier attempt got through, so that answer waits too.
-    if outcome.as_ref().err().is_none_or(|error| error.state == SqlState::UNDEFINED_OBJECT) {
-        await_standbys(cx, cx.settings().standby_confirmation)?;
+    match &outcome {
+        Ok(()) => replication::await_standbys(cx, level, || cx.engine.last_commit_lsn())?,
+        // A coordinator takes "does not exist" to mean that its earlier attempt got through, so that answer waits too.
+        Err(error) if error.state == SqlState::UNDEFINED_OBJECT => await_standbys(cx, level)?,
+        Err(_) => {}
     }
     outcome.map(|()| Tag::plain(command))
 }

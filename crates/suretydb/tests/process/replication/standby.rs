@@ -52,6 +52,28 @@ fn a_commit_that_no_standby_confirms_never_reports_success() {
 }
 
 #[test]
+fn a_commit_is_hidden_while_it_awaits_its_standby_and_outlasts_a_checkpoint_and_a_crash() {
+    let mut primary = Server::start(&[SYNCHRONOUS]);
+    let client = &mut open_bank(&primary);
+    rows(client, "BEGIN; INSERT INTO transfers VALUES (1); PREPARE TRANSACTION 'g'");
+    let commits = ["COMMIT PREPARED 'g'", "BEGIN; SAVEPOINT s; INSERT INTO transfers VALUES (2); COMMIT"];
+    let waiters = commits.map(|sql| {
+        let mut waiter = primary.connect();
+        thread::spawn(move || waiter.batch_execute(sql).is_ok())
+    });
+    wait_until(client, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "2");
+    rows(client, "CHECKPOINT");
+    assert_eq!(rows(client, "SELECT count(*) FROM transfers"), "0");
+    assert_eq!(code(client.batch_execute("BEGIN; LOCK transfers NOWAIT")), "55P03");
+    primary.stop(Signal::KILL);
+    assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [false; 2]);
+
+    primary.restart(&[]);
+    let survivors = "SELECT sum(id), (SELECT count(*) FROM pg_prepared_xacts) FROM transfers";
+    assert_eq!(rows(&mut primary.connect(), survivors), "3|0");
+}
+
+#[test]
 fn a_standby_shows_whole_transactions_and_resumes_after_any_break() {
     let mut primary = Server::start(&["max_wal_size=2MB"]);
     let client = &mut open_bank(&primary);
