@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use surety_os::task::{Fiber, FiberStack, Step};
 use surety_sql::session::{Peer, PlanPool, Server};
 
+use crate::balance::{Balance, Report};
 use crate::protocol::{Conversation, Turn};
 use crate::socket::{Bell, Socket};
 use crate::wire::Buffers;
@@ -36,12 +37,19 @@ pub struct Inbox {
     waker: mio::Waker,
     /// How many sockets the loop has been given and has not closed.
     pub load: AtomicUsize,
+    pub report: Mutex<Option<(Instant, Report)>>,
+}
+
+/// A connection on its way to a loop.
+struct Arrival {
+    socket: Socket,
+    conversation: Conversation,
 }
 
 #[derive(Default)]
 struct Mail {
     slots: Vec<usize>,
-    sockets: Vec<TcpStream>,
+    arrivals: Vec<Arrival>,
     stop: bool,
     /// The loop found nothing here and may be blocked. Only then does a sender pay for a system call.
     asleep: bool,
@@ -62,9 +70,22 @@ impl Inbox {
         self.post(|mail| mail.slots.push(slot));
     }
 
-    pub fn adopt(&self, socket: TcpStream) {
-        self.load.fetch_add(1, Relaxed);
-        self.post(|mail| mail.sockets.push(socket));
+    pub fn adopt(self: &Arc<Inbox>, stream: TcpStream) {
+        // The bell gets its true slot on arrival.
+        let socket = Socket::new(stream, Bell::new(self.clone(), 0));
+        self.admit(Arrival { socket, conversation: Conversation::awaiting_startup() });
+    }
+
+    /// Gives the connection back if the loop has been told to stop.
+    fn admit(&self, arrival: Arrival) -> Option<Arrival> {
+        let mut refused = Some(arrival);
+        self.post(|mail| {
+            if !mail.stop {
+                self.load.fetch_add(1, Relaxed);
+                mail.arrivals.extend(refused.take());
+            }
+        });
+        refused
     }
 
     /// Hangs up on every client. The loop ends when the last has gone.
@@ -105,6 +126,8 @@ struct Slot {
     client: Rc<Client>,
     fiber: Option<Fiber>,
     deadline: Option<Instant>,
+    /// For [`Balance::note_turn`].
+    last_period: u64,
 }
 
 struct EventLoop {
@@ -118,18 +141,23 @@ struct EventLoop {
     yielded: Vec<usize>,
     spares: Vec<(FiberStack, Box<Buffers>)>,
     stopping: bool,
+    balance: Balance,
 }
 
-/// A loop's inbox, and the work for its thread.
-pub fn new(server: Arc<Server>) -> io::Result<(Arc<Inbox>, impl FnOnce() -> io::Result<()> + Send)> {
+/// The work for a loop's thread, which is given the inboxes of all loops.
+type Work = Box<dyn FnOnce(Vec<Arc<Inbox>>) -> io::Result<()> + Send>;
+
+pub fn new(server: Arc<Server>) -> io::Result<(Arc<Inbox>, Work)> {
     let poll = Poll::new()?;
     let waker = mio::Waker::new(poll.registry(), INBOX)?;
-    let inbox = Arc::new(Inbox { mail: Mutex::default(), waker, load: AtomicUsize::new(0) });
-    Ok((inbox.clone(), move || {
-        let (slots, free_slots, timers, yielded, spares) = Default::default();
-        let home = Rc::new(Home { server, plans: Arc::default() });
-        EventLoop { home, poll, inbox, slots, free_slots, timers, yielded, spares, stopping: false }.run()
-    }))
+    let inbox = Arc::new(Inbox { mail: Mutex::default(), waker, load: AtomicUsize::new(0), report: Mutex::default() });
+    let own = inbox.clone();
+    let work = move |loops| {
+        let (slots, free_slots, timers, yielded, spares, stopping) = Default::default();
+        let (home, balance) = (Rc::new(Home { server, plans: Arc::default() }), Balance::among(loops));
+        EventLoop { home, poll, inbox, slots, free_slots, timers, yielded, spares, stopping, balance }.run()
+    };
+    Ok((own, Box::new(work)))
 }
 
 impl EventLoop {
@@ -137,10 +165,13 @@ impl EventLoop {
         let (mut events, mut ready) = (Events::with_capacity(EVENTS_PER_POLL), Vec::new());
         while !self.stopping || self.free_slots.len() < self.slots.len() {
             let timeout = self.prepare_to_sleep();
+            let asleep_since = (timeout != Some(Duration::ZERO)).then(Instant::now);
             match self.poll.poll(&mut events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome?,
             }
+            let now = Instant::now();
+            self.balance.note_poll(&self.inbox, asleep_since, now);
             self.read_mail(&mut ready);
             if events.is_empty() && timeout == Some(QUIET) {
                 self.spares.truncate(SPARES_KEPT);
@@ -152,7 +183,7 @@ impl EventLoop {
                 }
             }
             if !self.timers.is_empty() {
-                ready.extend(self.timers.range(..=(Instant::now(), usize::MAX)).map(|&(_, index)| index));
+                ready.extend(self.timers.range(..=(now, usize::MAX)).map(|&(_, index)| index));
             }
             ready.append(&mut self.yielded);
             ready.drain(..).for_each(|index| self.give_turn(index));
@@ -163,7 +194,8 @@ impl EventLoop {
     /// How long the next poll may block.
     fn prepare_to_sleep(&mut self) -> Option<Duration> {
         let mut mail = self.inbox.mail.lock();
-        mail.asleep = self.yielded.is_empty() && mail.slots.is_empty() && mail.sockets.is_empty() && !mail.stop;
+        let has_mail = !mail.slots.is_empty() || !mail.arrivals.is_empty() || mail.stop != self.stopping;
+        mail.asleep = self.yielded.is_empty() && !has_mail;
         if !mail.asleep {
             return Some(Duration::ZERO);
         }
@@ -176,47 +208,55 @@ impl EventLoop {
         let mut mail = self.inbox.mail.lock();
         mail.asleep = false;
         ready.append(&mut mail.slots);
-        let (sockets, stop) = (std::mem::take(&mut mail.sockets), std::mem::take(&mut mail.stop));
+        let (arrivals, stop) = (std::mem::take(&mut mail.arrivals), mail.stop && !self.stopping);
         drop(mail);
-        for slot in ready.iter().filter_map(|&index| self.slots[index].as_ref()) {
+        for slot in ready.iter().filter_map(|&index| self.slots.get(index)?.as_ref()) {
             slot.client.socket.bell.answer();
         }
-        for stream in sockets {
-            match self.open(stream) {
-                Ok(index) => ready.push(index),
-                Err(error) => {
-                    self.inbox.load.fetch_sub(1, Relaxed);
-                    tracing::warn!("could not take a new connection: {error}");
-                }
-            }
-        }
+        ready.extend(arrivals.into_iter().map(|arrival| self.open(arrival)));
         if stop {
             self.stopping = true;
             self.slots.iter().flatten().for_each(|slot| slot.client.socket.bell.hang_up());
         }
     }
 
-    fn open(&mut self, mut stream: TcpStream) -> io::Result<usize> {
-        let index = self.free_slots.last().copied().unwrap_or(self.slots.len());
-        stream.set_nodelay(true)?;
-        self.poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)?;
-        let client = Client {
-            home: self.home.clone(),
-            socket: Socket::new(stream, Bell::new(self.inbox.clone(), index)),
-            conversation: RefCell::new(Conversation::awaiting_startup()),
-            buffers: Cell::new(None),
-            outcome: Cell::new(Turn::Closed),
-        };
-        if self.free_slots.pop().is_none() {
+    /// Gives the connection a slot. A turn must follow.
+    fn open(&mut self, Arrival { mut socket, mut conversation }: Arrival) -> usize {
+        let index = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
+            self.slots.len() - 1
+        });
+        socket.bell.move_to(self.inbox.clone(), index);
+        conversation.move_to(&self.home);
+        let registered = socket.stream().set_nodelay(true).and_then(|()| {
+            self.poll.registry().register(socket.source(), Token(index), Interest::READABLE | Interest::WRITABLE)
+        });
+        if let Err(error) = registered {
+            tracing::warn!("could not take a connection: {error}");
+            socket.bell.hang_up();
         }
-        self.slots[index] = Some(Slot { client: Rc::new(client), fiber: None, deadline: None });
-        Ok(index)
+        let (home, conversation) = (self.home.clone(), RefCell::new(conversation));
+        let client = Client { home, socket, conversation, buffers: Cell::new(None), outcome: Cell::new(Turn::Closed) };
+        self.slots[index] = Some(Slot { client: Rc::new(client), fiber: None, deadline: None, last_period: 0 });
+        index
+    }
+
+    /// Moves a connection that has no fiber to another loop.
+    fn send_away(&mut self, index: usize, destination: &Inbox) {
+        let client = self.close(index).and_then(Rc::into_inner).expect("only a fiber shares a client");
+        let mut arrival = Arrival { socket: client.socket, conversation: client.conversation.into_inner() };
+        self.poll.registry().deregister(arrival.socket.source()).expect("it was registered");
+        if let Some(refused) = destination.admit(arrival) {
+            self.inbox.load.fetch_add(1, Relaxed);
+            let index = self.open(refused);
+            self.yielded.push(index);
+        }
     }
 
     /// Runs a connection until it has to wait. A turn that was not needed does no harm.
     fn give_turn(&mut self, index: usize) {
-        let Some(slot) = &mut self.slots[index] else { return };
+        let Some(Some(slot)) = self.slots.get_mut(index) else { return };
+        self.balance.note_turn(&mut slot.last_period);
         let mut fiber = match slot.fiber.take() {
             Some(fiber) => fiber,
             None => match self
@@ -249,8 +289,11 @@ impl EventLoop {
             Step::Done => {
                 self.spares.extend(slot.client.buffers.take().map(|buffers| (fiber.into_stack(), buffers)));
                 match slot.client.outcome.get() {
-                    Turn::Idle(deadline) => deadline,
-                    Turn::Closed => return self.close(index),
+                    Turn::Idle(deadline) => match self.balance.take_destination() {
+                        Some(destination) => return self.send_away(index, &destination),
+                        None => deadline,
+                    },
+                    Turn::Closed => return drop(self.close(index)),
                 }
             }
         };
@@ -266,11 +309,11 @@ impl EventLoop {
         }
     }
 
-    /// Closing the socket also takes it out of the poll.
-    fn close(&mut self, index: usize) {
+    /// Frees a slot. Dropping its client closes the socket, which also takes that out of the poll.
+    fn close(&mut self, index: usize) -> Option<Rc<Client>> {
         self.set_timer(index, None);
-        self.slots[index] = None;
         self.free_slots.push(index);
         self.inbox.load.fetch_sub(1, Relaxed);
+        self.slots[index].take().map(|slot| slot.client)
     }
 }

@@ -4,6 +4,7 @@
 //! socket's messages (`protocol`) on a fiber, which parks whenever SQL has to wait. An idle connection has neither a
 //! fiber nor buffers. Whatever a client sends can end only its own connection.
 
+mod balance;
 mod event_loop;
 mod listener;
 mod message;

@@ -91,10 +91,12 @@ impl Service {
             0 => thread::available_parallelism().map_or(1, NonZero::get),
             count => count,
         };
+        let (inboxes, works): (Vec<_>, Vec<_>) =
+            (0..count).map(|_| event_loop::new(server.clone())).collect::<io::Result<_>>()?;
         let mut loops = Vec::new();
-        for number in 0..count {
-            let (inbox, work) = event_loop::new(server.clone())?;
-            loops.push((inbox, spawn_vital(&server, format!("loop {number}"), work)?));
+        for (number, (inbox, work)) in inboxes.iter().zip(works).enumerate() {
+            let all = inboxes.clone();
+            loops.push((inbox.clone(), spawn_vital(&server, format!("loop {number}"), move || work(all))?));
         }
         let poll = Poll::new()?;
         for listener in &mut listeners {
@@ -102,7 +104,6 @@ impl Service {
             tracing::info!("listening on {}", listener.local_addr()?);
         }
         let stop = Waker::new(poll.registry(), STOP)?;
-        let inboxes: Vec<_> = loops.iter().map(|(inbox, _)| inbox.clone()).collect();
         let acceptor = spawn_vital(&server, "acceptor".into(), move || accept(poll, &listeners, &inboxes))?;
         Ok(Service { server, acceptor: (stop, acceptor), loops })
     }

@@ -45,6 +45,10 @@ impl Conversation {
         Conversation { silent_until: Some(Instant::now() + STARTUP_TIMEOUT), ..Conversation::default() }
     }
 
+    pub fn move_to(&mut self, home: &Home) {
+        self.connection.iter_mut().for_each(|connection| connection.share_plans(home.plans.clone()));
+    }
+
     /// Answers messages until none is left, or the conversation is over.
     pub fn take_turn(&mut self, home: &Home, socket: &Socket, buffers: &mut Buffers) -> Turn {
         let (mut wire, body) = Wire::new(socket, buffers);

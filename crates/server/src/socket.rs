@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use mio::event::Event;
 use mio::net::TcpStream;
+use parking_lot::Mutex;
 use surety_sql::session::Peer;
 use surety_types::{Result, bail};
 
@@ -16,21 +17,28 @@ use crate::event_loop::Inbox;
 
 /// Asks a connection's event loop to give it a turn. Any thread may ring it.
 pub struct Bell {
-    inbox: Arc<Inbox>,
-    slot: usize,
+    /// The loop, and the connection's slot there.
+    place: Mutex<(Arc<Inbox>, usize)>,
     rung: AtomicBool,
     hung_up: AtomicBool,
 }
 
 impl Bell {
     pub fn new(inbox: Arc<Inbox>, slot: usize) -> Arc<Bell> {
-        Arc::new(Bell { inbox, slot, rung: AtomicBool::new(false), hung_up: AtomicBool::new(false) })
+        Arc::new(Bell { place: Mutex::new((inbox, slot)), rung: AtomicBool::new(false), hung_up: AtomicBool::new(false) })
     }
 
     fn ring(&self) {
         if !self.rung.swap(true, SeqCst) {
-            self.inbox.schedule(self.slot);
+            let place = self.place.lock();
+            place.0.schedule(place.1);
         }
+    }
+
+    /// A ring on the way went to the old loop, so a turn must follow.
+    pub fn move_to(&self, inbox: Arc<Inbox>, slot: usize) {
+        *self.place.lock() = (inbox, slot);
+        self.answer();
     }
 
     /// Called before the turn, so that a ring during it earns another.
@@ -77,6 +85,10 @@ impl Socket {
 
     pub fn stream(&self) -> &TcpStream {
         &self.stream
+    }
+
+    pub fn source(&mut self) -> &mut TcpStream {
+        &mut self.stream
     }
 
     pub fn note(&self, event: &Event) {

@@ -166,3 +166,30 @@ fn an_exported_snapshot_can_be_imported_until_its_transaction_ends() {
     assert_eq!(rows(&mut importer, "table t; commit"), "1");
     assert_eq!(code(importer.simple_query(&import)), "42704");
 }
+
+#[test]
+fn connections_that_crowd_one_loop_keep_their_state_as_they_are_spread() {
+    let server = Server::start(&["event_loops=2"]);
+    // New connections alternate between the loops, so every other one shares a loop.
+    let mut clients: Vec<_> = (0..8).map(|_| server.connect()).collect();
+    for client in &mut clients {
+        rows(client, "listen news; create temp table mine (n bigint)");
+    }
+    thread::scope(|scope| {
+        for client in clients.iter_mut().step_by(2) {
+            scope.spawn(move || {
+                let step = client.prepare("insert into mine select count(*) from generate_series(1, 20000)").unwrap();
+                for _ in 0..20 {
+                    rows(client, "begin; notify news");
+                    client.execute(&step, &[]).unwrap();
+                    rows(client, "commit");
+                }
+                assert_eq!(rows(client, "select sum(n) from mine"), "400000");
+            });
+        }
+    });
+    for client in clients.iter_mut().step_by(2) {
+        rows(client, "select");
+        assert_eq!(client.notifications().len(), 80);
+    }
+}
