@@ -45,17 +45,14 @@ class Run:
 def load(server: Server, workload: Workload) -> None:
     if workload.script == WIDE:
         server.psql("-f", SCRIPTS["wide-init.sql"], "-c", "VACUUM ANALYZE wide")
-        warm = "SELECT count(c1) FROM wide WHERE id > 0"
     elif workload.script == QUEUE:
         server.psql("-f", SCRIPTS["queue-init.sql"], "-c", "VACUUM ANALYZE queue")
-        warm = "SELECT 1"
     else:
         server.client("pgbench", "-i", "-q", "-s", str(workload.scale))
-        warm = "SELECT sum(abalance) FROM pgbench_accounts WHERE aid > 0"
     if workload.script == TPCB_FUNCTION:
         server.psql("-f", SCRIPTS["tpcb-function-init.sql"])
-    # A sequential scan would pass through a small ring of PostgreSQL's buffers and leave the rest cold.
-    server.sql("SET enable_seqscan = off", "SET enable_bitmapscan = off", warm, "CHECKPOINT")
+    warm = "SELECT pg_prewarm(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"
+    server.sql("CREATE EXTENSION pg_prewarm", warm, "CHECKPOINT")
 
 
 def drive(server: Server, workload: Workload, *options: str) -> tuple[int, float]:
