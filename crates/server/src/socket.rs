@@ -25,7 +25,11 @@ pub struct Bell {
 
 impl Bell {
     pub fn new(inbox: Arc<Inbox>, slot: usize) -> Arc<Bell> {
-        Arc::new(Bell { place: Mutex::new((inbox, slot)), rung: AtomicBool::new(false), hung_up: AtomicBool::new(false) })
+        Arc::new(Bell {
+            place: Mutex::new((inbox, slot)),
+            rung: AtomicBool::new(false),
+            hung_up: AtomicBool::new(false),
+        })
     }
 
     fn ring(&self) {

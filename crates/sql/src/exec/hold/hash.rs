@@ -4,6 +4,7 @@
 //! order of output on every run.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::hint::black_box;
 
 use surety_types::{Result, Value};
 
@@ -114,6 +115,17 @@ impl HashRows {
     pub fn find(&self, hash: u64, key: &[Value]) -> Option<usize> {
         let first = *self.buckets.get(hash as usize & self.buckets.len().wrapping_sub(1))?;
         self.search(first, hash as u32, key)
+    }
+
+    /// Brings into the processor's cache what finding these hashes will read. The loads of one pass do not depend on
+    /// each other, so their misses overlap.
+    pub fn warm(&self, hashes: &[u64]) {
+        let first = |hash: &u64| self.buckets[*hash as usize & (self.buckets.len() - 1)];
+        black_box(hashes.iter().map(first).fold(0, u32::wrapping_add));
+        for number in hashes.iter().map(first).filter(|&number| number != NONE) {
+            let row = self.row(number as usize);
+            black_box((self.links[number as usize].next, row[0].is_null(), row[self.width - 1].is_null()));
+        }
     }
 
     /// The next row with the same key as this one.

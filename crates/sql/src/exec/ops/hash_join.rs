@@ -36,6 +36,53 @@ impl Side {
     }
 }
 
+/// Probing rows that have been read early, so that the table's cache misses for all of them are taken at once.
+#[derive(Default)]
+struct Lookahead {
+    rows: Vec<Value>,
+    hashes: Vec<u64>,
+    given: usize,
+    is_exhausted: bool,
+}
+
+impl Lookahead {
+    const ROWS: usize = 32;
+    /// A smaller table stays in the cache anyway.
+    const MIN_TABLE_BYTES: usize = 1 << 20;
+
+    fn clear(&mut self) {
+        self.rows.clear();
+        self.hashes.clear();
+        (self.given, self.is_exhausted) = (0, false);
+    }
+
+    /// Puts the next row's keys in `keys` and the rest in its registers, and gives its hash.
+    #[inline]
+    fn next(&mut self, run: &mut Run, side: &mut Side, table: &HashRows, keys: &mut Vec<Value>) -> Result<Option<u64>> {
+        if self.given == self.hashes.len() && !self.is_exhausted {
+            self.clear();
+            while self.hashes.len() < Lookahead::ROWS && !self.is_exhausted {
+                self.is_exhausted = !side.input.next(run)?;
+                if !self.is_exhausted {
+                    eval_all(&side.keys, run, keys)?;
+                    self.hashes.push(hash_of(keys, 0));
+                    self.rows.append(keys);
+                    run.save(&side.kept, &mut self.rows);
+                }
+            }
+            table.warm(&self.hashes);
+        }
+        let Some(&hash) = self.hashes.get(self.given) else { return Ok(None) };
+        let width = side.keys.len() + side.kept.len();
+        let mut values = self.rows[self.given * width..][..width].iter_mut().map(std::mem::take);
+        keys.clear();
+        keys.extend(values.by_ref().take(side.keys.len()));
+        side.kept.iter().zip(values).for_each(|(&id, value)| run.set(id, value));
+        self.given += 1;
+        Ok(Some(hash))
+    }
+}
+
 struct Batch {
     hashed: RowStore,
     probing: RowStore,
@@ -69,6 +116,7 @@ struct HashJoin {
     table: HashRows,
     /// By row of `table`, if that side is preserved.
     table_matched: Vec<bool>,
+    lookahead: Lookahead,
     batch: Option<Batch>,
     waiting: Vec<Batch>,
     phase: Phase,
@@ -101,6 +149,7 @@ pub(super) fn build(
         memo: Memo::new(&node.inputs[1].depends),
         table: HashRows::default(),
         table_matched: Vec::new(),
+        lookahead: Lookahead::default(),
         batch: None,
         waiting: Vec::new(),
         phase: Phase::Start,
@@ -215,24 +264,31 @@ impl HashJoin {
     /// Moves to the next probing row and looks its keys up.
     #[inline]
     fn probe(&mut self, run: &mut Run) -> Result<bool> {
-        let mut level = 0;
         self.matched = false;
-        match &mut self.batch {
-            None if self.probing.input.next(run)? => eval_all(&self.probing.keys, run, &mut self.row)?,
+        let hash = match &mut self.batch {
+            None if self.table.exceeds(Lookahead::MIN_TABLE_BYTES) => {
+                let found = self.lookahead.next(run, &mut self.probing, &self.table, &mut self.row)?;
+                let Some(hash) = found else { return Ok(false) };
+                hash
+            }
+            None if self.probing.input.next(run)? => {
+                eval_all(&self.probing.keys, run, &mut self.row)?;
+                hash_of(&self.row, 0)
+            }
             Some(batch) if batch.probed < batch.probing.len() => {
                 run.cx.check_cancel()?;
                 let (keys, kept) = batch.probing.get(batch.probed)?.split_at(self.probing.keys.len());
                 self.row.clear();
                 self.row.extend_from_slice(keys);
                 run.restore(&self.probing.kept, kept);
-                (level, self.matched) = (batch.level, batch.matched.get(batch.probed as usize) == Some(&true));
+                self.matched = batch.matched.get(batch.probed as usize) == Some(&true);
                 batch.probed += 1;
+                hash_of(&self.row, batch.level)
             }
             _ => return Ok(false),
-        }
+        };
         let is_settled = self.row.iter().any(Value::is_null) || (self.matched && self.stops_at_first_match());
-        self.phase =
-            Phase::Match(if is_settled { None } else { self.table.find(hash_of(&self.row, level), &self.row) });
+        self.phase = Phase::Match(if is_settled { None } else { self.table.find(hash, &self.row) });
         Ok(true)
     }
 
@@ -261,6 +317,7 @@ impl Operator for HashJoin {
     fn open(&mut self, _: &mut Run) -> Result<()> {
         (self.phase, self.batch) = (Phase::Start, None);
         self.waiting.clear();
+        self.lookahead.clear();
         Ok(())
     }
 
@@ -320,6 +377,7 @@ impl Operator for HashJoin {
         self.table.clear();
         recycle(&mut self.table_matched);
         self.row.clear();
+        self.lookahead.clear();
         (self.batch, self.waiting) = (None, Vec::new());
         self.probing.input.close();
         self.hashed.input.close();
