@@ -12,6 +12,7 @@ use surety_wal::{History, Mark, Reader, Writer};
 use super::checkpoint::Point;
 use super::options::Stop;
 use super::replay::Replay;
+use super::sprint::Sprints;
 use super::{AtTarget, Recovery, Saved, Target, TimelineChoice};
 use crate::engine::Core;
 use crate::error::io_error;
@@ -39,6 +40,7 @@ pub(crate) struct Progress {
     pub(crate) is_open: AtomicBool,
     pub(crate) is_paused: AtomicBool,
     pub(crate) wants_promotion: AtomicBool,
+    pub(crate) sprints: Sprints,
     pub(crate) changed: Signal,
 }
 
@@ -130,7 +132,7 @@ impl Driver<'_> {
             }
             let Some((lsn, bytes)) = self.reader.next_record()? else {
                 self.advance();
-                return Ok(self.is_at_target());
+                return self.replay.slow_down().map(|()| self.is_at_target());
             };
             let record = Record::decode(bytes).ok_or_else(|| self.replay.damage(lsn, "is malformed"))?;
             let stop = self.options.and_then(|options| options.stop_at(lsn, &record));
@@ -143,7 +145,7 @@ impl Driver<'_> {
                 break;
             }
         }
-        Ok(true)
+        self.replay.slow_down().map(|()| true)
     }
 
     fn advance(&mut self) {

@@ -14,6 +14,7 @@ mod driver;
 mod options;
 mod pages;
 mod replay;
+mod sprint;
 mod state;
 mod workers;
 

@@ -2,11 +2,12 @@
 //!
 //! That state matches the checkpoint's mark exactly, so each record applies to it once. A prepared transaction costs no
 //! I/O here. Until there are readers, the changes to pages go to parallel workers. With readers, each record is applied
-//! before the next, so that they see a state which the primary has had.
+//! before the next, so that they see a state which the primary has had, unless replay is in a [sprint](super::sprint).
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use surety_os::sim;
 
 use super::conflicts::Readers;
 use super::pages::{FileCache, Pages};
@@ -20,6 +21,10 @@ use crate::record::{Lists, PageOp, PageOps, PrepareRecord, Record};
 use crate::txn::{Ending, Status};
 use crate::{ConnectionId, Engine, Error, FileId, Holder, Lsn, Outcome, Result, RowId, TxnId};
 
+/// A standby that has replayed this many records on end is behind, and tries to sprint through as many more.
+const STRETCH_RECORDS: u32 = 8192;
+const STRETCH_RECORDS_SIMULATED: u32 = 8;
+
 pub(super) struct Replay {
     core: Arc<Core>,
     /// The end of the record at hand.
@@ -32,6 +37,9 @@ pub(super) struct Replay {
     /// Started when there is something for them to do.
     workers: Option<Workers>,
     pub(super) readers: Option<Readers>,
+    /// Records since the last pause, or the last attempt to sprint.
+    streak: u32,
+    is_sprinting: bool,
 }
 
 impl Replay {
@@ -45,6 +53,8 @@ impl Replay {
             pages: Pages::new(core.clone(), Arc::default()),
             workers: None,
             readers: None,
+            streak: 0,
+            is_sprinting: false,
         };
         core.recovery.note_commit_time(saved.commit_time);
         saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent, saved.next_txn));
@@ -61,6 +71,9 @@ impl Replay {
 
     pub(super) fn record(&mut self, lsn: Lsn, record: Record<'_>) -> Result<()> {
         self.lsn = lsn;
+        if self.readers.is_some() {
+            self.pace()?;
+        }
         match record {
             Record::Pages(ops) => self.pages(ops)?,
             Record::Commit { txn, unix_micros, lists } => {
@@ -103,6 +116,27 @@ impl Replay {
         Ok(())
     }
 
+    fn pace(&mut self) -> Result<()> {
+        self.streak += 1;
+        if self.streak >= if sim::is_active() { STRETCH_RECORDS_SIMULATED } else { STRETCH_RECORDS } {
+            self.slow_down()?;
+            self.is_sprinting = self.core.start_sprint();
+        }
+        Ok(())
+    }
+
+    /// Ends a sprint, if there is one. Replay must do so before it waits for anything.
+    pub(super) fn slow_down(&mut self) -> Result<()> {
+        self.streak = 0;
+        if self.is_sprinting {
+            self.drain()?;
+            self.pages.unreadable.check()?;
+            self.is_sprinting = false;
+            self.core.end_sprint();
+        }
+        Ok(())
+    }
+
     #[inline]
     fn meet(&mut self, txn: TxnId) {
         if txn >= self.next_txn {
@@ -127,6 +161,9 @@ impl Replay {
 
     fn end(&mut self, txn: TxnId, lists: &Lists, status: Status) -> Result<()> {
         lists.ids(txn).for_each(|id| self.meet(id));
+        if self.is_sprinting && lists.locks.iter().any(|(tag, mode)| tag.shuts_out_readers(*mode)) {
+            self.slow_down()?;
+        }
         let (transactions, is_commit) = (&self.core.transactions, status == Status::Committed);
         if let Some(readers) = &mut self.readers {
             readers.lock(if is_commit { &lists.locks } else { &[] })?;
@@ -184,7 +221,7 @@ impl Replay {
                     self.follow(address, op);
                 }
             }
-            match (&self.readers, &mut self.workers) {
+            match (self.readers.as_ref().filter(|_| !self.is_sprinting), &mut self.workers) {
                 (Some(readers), _) => {
                     readers.before_pruning(address, &ops)?;
                     self.pages.apply(self.lsn, address, &ops)?;
@@ -228,6 +265,7 @@ impl Replay {
     /// Brings all state up to the last record, for a checkpoint. Gives the oldest id that is still running, or nothing
     /// while a page is unaccounted for.
     pub(super) fn come_to_rest(&mut self) -> Result<Option<TxnId>> {
+        self.slow_down()?;
         self.drain()?;
         self.core.transactions.lock().next = self.next_txn;
         let oldest = self.unfinished(self.oldest_running).next();
@@ -239,7 +277,6 @@ impl Replay {
     pub(super) fn admit_readers(&mut self, recovery: &Recovery) -> Result<()> {
         self.come_to_rest()?;
         self.pages.unreadable.check()?;
-        self.workers = None;
         self.list_running(self.oldest_running);
         self.core.transactions.close_generation();
         self.readers = Some(Readers::new(Engine(self.core.clone()).session(ConnectionId(0)), recovery.clone()));

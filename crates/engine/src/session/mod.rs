@@ -111,7 +111,7 @@ impl Session {
     /// writes are invisible to it.
     #[inline]
     pub fn snapshot(&mut self) -> Snapshot {
-        let hold = self.engine.0.transactions.hold_view();
+        let hold = self.engine.0.hold_settled_view();
         task::race_point("snapshot-taken");
         Snapshot { hold, command: self.next_command(), taker: self.txn.id }
     }

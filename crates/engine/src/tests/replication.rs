@@ -236,6 +236,30 @@ fn a_standby_shows_whole_transactions_through_crashes_of_both_and_has_them_all_w
 }
 
 #[test]
+fn a_standby_that_is_behind_sprints_and_its_readers_see_only_whole_transactions() {
+    for seed in 0..6 {
+        sim::run(seed, move || {
+            let (primary, progress) = (Db::open(SimDisk::new(seed), archiving()).unwrap(), Arc::default());
+            create_rows(&primary.engine);
+            let source = Source::of_primary(&primary);
+            let standby = Db::open(back_up(&primary), recovering(&source, true, None)).unwrap();
+            let link = source.primary.lock().take();
+            let standby = standby.after_power_cut();
+            assert!(work(&primary.engine, &progress, 60, seed).is_empty());
+            standby.disk.set_latency(Duration::from_micros(300));
+            *source.primary.lock() = link;
+            while standby.engine.replay_lsn() < Some(primary.engine.flush_lsn()) {
+                audit(&mut standby.session()).unwrap();
+                task::sleep(Duration::from_millis(7));
+            }
+            catch_up(&standby, &primary);
+            assert_eq!(standby.values(), primary.values());
+            assert!(standby.engine.0.sprints() > 5);
+        });
+    }
+}
+
+#[test]
 fn prepared_rows_stay_hidden_and_locked_through_promotion_and_another_standby_follows() {
     with_db(archiving(), |db| {
         let (id, mut session, source) = (db.load([row(1, 0, 0)])[0], db.session(), Source::of_primary(&db));

@@ -31,7 +31,7 @@ pub use prepared::{Outcome, PreparedInfo};
 pub(crate) use prepared::{Phase, PreparedTable};
 pub use snapshot::Snapshot;
 use snapshot::SnapshotCache;
-pub(crate) use snapshot::View;
+pub(crate) use snapshot::{Hold, View};
 
 use crate::lock::LockerId;
 use crate::record::Lists;

@@ -7,7 +7,7 @@
 //! Lock order: the state of transactions, then `held`.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -157,6 +157,15 @@ impl Transactions {
         cache.newest.store(hold.clone());
         cache.rebuilds.fetch_add(1, Ordering::Relaxed);
         hold
+    }
+
+    /// Whether anyone but the cache holds a view.
+    pub(crate) fn has_holders(&self) -> bool {
+        // A holder's count is read after whatever the caller has announced.
+        fence(Ordering::SeqCst);
+        let held = self.snapshots.held.lock();
+        let mut counts = held.iter().rev().map(|(hold, _)| hold.strong_count());
+        counts.next().is_some_and(|newest| newest > 1) || counts.any(|older| older > 0)
     }
 
     /// The oldest view that anyone holds or can still take. A version whose deleter it sees committed is dead.
