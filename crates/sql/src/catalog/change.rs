@@ -124,6 +124,7 @@ pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
             NameClass::Function => error!(DUPLICATE_FUNCTION, "function \"{name}\" already exists"),
             NameClass::Type => error!(DUPLICATE_OBJECT, "type \"{name}\" already exists"),
             NameClass::Constraint => error!(DUPLICATE_OBJECT, "constraint \"{name}\" already exists"),
+            NameClass::Extension => error!(DUPLICATE_OBJECT, "extension \"{name}\" already exists"),
             NameClass::Trigger => error!(DUPLICATE_OBJECT, "trigger \"{name}\" already exists"),
         });
     }

@@ -27,6 +27,11 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// For a connection that has moved to another thread.
+    pub fn share_plans(&mut self, pool: Arc<super::PlanPool>) {
+        self.cx.pools.shared = pool;
+    }
+
     /// Checks the user and the database, and lays the database's settings and then the client's over the server's.
     pub(super) fn open(cx: Context, requested: &[(String, String)]) -> Result<Connection> {
         let mut connection = Connection { cx, scripts: ScriptRunner::default(), reported: None };

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::cache::Cache;
 use super::script::Step;
-use super::{Compiled, Connection, Context};
+use super::{Compiled, Context};
 
 /// The plans of one statement that are not running. The last put back is the first taken, since it is the warmest.
 pub(super) type Shelf<T> = Mutex<Vec<T>>;
@@ -31,13 +31,6 @@ pub(super) struct Pools {
     pub own: PlanPool,
     /// How often DISCARD PLANS has run. Plans made under another count are not used.
     pub discards: u64,
-}
-
-impl Connection {
-    /// For a connection that has moved to another thread.
-    pub fn share_plans(&mut self, pool: Arc<PlanPool>) {
-        self.cx.pools.shared = pool;
-    }
 }
 
 impl Context {
