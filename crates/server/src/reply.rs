@@ -128,7 +128,7 @@ impl Replies {
     pub fn parameter_description(&mut self, types: &[Type]) {
         self.open(b't').u16(types.len() as u16);
         for ty in types {
-            self.u32(ty.oid().0);
+            self.u32(ty.declared_oid().0);
         }
         self.close();
     }

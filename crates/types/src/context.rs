@@ -89,12 +89,12 @@ pub trait Context {
         Ok(())
     }
 
-    /// An enum, a row type, or an array of either.
+    /// An enum, a domain, a row type, or an array of one of them.
     fn user_type(&self, _oid: Oid) -> Option<Type> {
         None
     }
 
-    /// The name of an enum or row type, quoted and qualified as far as the search path requires.
+    /// The name of an enum, a domain or a row type, quoted and qualified as far as the search path requires.
     fn user_type_name(&self, _oid: Oid) -> Option<String> {
         None
     }
@@ -113,7 +113,7 @@ pub trait Context {
         Err(Error::unsupported(format_args!("looking up a name of kind {kind:?}")))
     }
 
-    /// The printed form of a `regclass` or other such value, if the object exists. Of types, only domains get here.
+    /// The printed form of a `regclass` or other such value, if the object exists.
     fn reg_name(&self, _kind: Kind, _oid: Oid) -> Option<String> {
         None
     }

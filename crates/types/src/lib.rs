@@ -29,5 +29,5 @@ pub use json::Json;
 pub use numeric::Numeric;
 pub use registry::{Accumulator, Body, Call, Comparison, Function, Rows, Signature, Volatility};
 pub use sqlstate::SqlState;
-pub use ty::{Category, Kind, Oid, Type};
+pub use ty::{Category, Collation, Kind, Oid, Type};
 pub use value::{Array, Dimension, Field, Record, RowShape, Text, Value};

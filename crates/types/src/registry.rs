@@ -93,6 +93,11 @@ impl<'a> Call<'a> {
         Call { cx, arg_types, result, columns: None }
     }
 
+    /// Whether the arguments' collation gives case and classes to ASCII alone.
+    pub(crate) fn is_ascii_only(&self) -> bool {
+        Type::TEXT.collated_as(self.arg_types).collation().is_some_and(crate::Collation::is_ascii)
+    }
+
     pub(crate) fn formats(&self) -> &'a Formats {
         self.cx.formats()
     }

@@ -3,22 +3,47 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::Pos;
-use surety_types::{Cast, CastContext, Category, Error, Kind, Result, RowShape, Type, Value, error, resolve};
+use surety_types::{Cast, CastContext, Category, Error, Kind, Oid, Result, RowShape, Type, Value, error, resolve};
 
 use super::{Binder, HiddenLiteral, Typed, check_depth};
 use crate::catalog;
-use crate::ir::{Expr, ExprKind};
+use crate::ir::{Call, Callee, Expr, ExprKind};
+use crate::store::domain;
 
 pub(super) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
 
 impl Binder<'_> {
     /// `None` if the context allows no such conversion.
     pub(super) fn coerce(&mut self, typed: Typed, to: Type, context: CastContext) -> Result<Option<Expr>> {
+        let is_known_good = typed.ty().is(to) && typed.ty().domains() == to.domains();
+        let expr = self.convert(typed, to, context)?;
+        Ok(if is_known_good { expr } else { expr.map(|expr| self.checked(expr, to)) })
+    }
+
+    /// Adds the test of the domains in `ty`, if it holds any.
+    pub(super) fn checked(&self, value: Expr, ty: Type) -> Expr {
+        // A constructor's fields have been tested one by one.
+        let is_built = matches!(value.kind, ExprKind::Row { .. }) && !ty.has_domain();
+        if is_built || !domain::applies(self.cx, ty) {
+            return value;
+        }
+        let ty = ty.collated_as(&[value.ty]);
+        let args = vec![value, Expr::constant(ty.declared_oid().into(), Type::OID)];
+        Expr::new(ExprKind::Call(Call { callee: Callee::System(&domain::CAST), args }), ty)
+    }
+
+    /// Converts to the type that `to` is based on, with no regard to the rules of its domains.
+    pub(super) fn convert(&mut self, typed: Typed, to: Type, context: CastContext) -> Result<Option<Expr>> {
+        let from = typed.ty();
+        if from.has_domain() && from.declared() == to.declared() {
+            return Ok(Some(typed.expr));
+        }
+        let (declared, to) = (to.declared(), to.with_domains([Oid(0); 2]).with_collation(None).collated_as(&[from]));
         let expr = match &typed.expr.kind {
             _ if to == Type::UNKNOWN && typed.ty() == to => return Ok(Some(typed.expr)),
             ExprKind::Const(_) if typed.ty() == Type::UNKNOWN => self.read_literal(typed, to)?,
             &ExprKind::Param(index) if typed.ty() == Type::UNKNOWN => {
-                self.infer_parameter(index, to.base(), typed.pos)?
+                self.infer_parameter(index, declared, typed.pos)?
             }
             ExprKind::Row { .. } if typed.ty() == Type::RECORD && to.kind() == Kind::Composite => {
                 return self.coerce_row(typed, to, context).map(Some);
@@ -26,7 +51,7 @@ impl Binder<'_> {
             _ => typed.expr,
         };
         // Only a cast that is written takes a modifier away.
-        let keeps_modifier = to.modifier() < 0 && context != CastContext::Explicit;
+        let keeps_modifier = to.modifier() < 0 && context != CastContext::Explicit && !expr.ty.has_domain();
         if expr.ty == to || expr.ty.is(to) && keeps_modifier || expr.ty.is_row() && to == Type::RECORD {
             return Ok(Some(expr));
         }
@@ -61,7 +86,7 @@ impl Binder<'_> {
             ))));
         }
         self.parameters.types[index] = ty;
-        Ok(Expr::new(ExprKind::Param(index), ty))
+        Ok(Expr::new(ExprKind::Param(index), ty.base()))
     }
 
     /// Converts `ROW(...)` field by field, which lets its literals take the fields' types.

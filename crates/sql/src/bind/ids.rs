@@ -75,7 +75,7 @@ impl Binder<'_> {
 
     pub(super) fn new_id_at(&mut self, level: usize, role: Role, name: &str, ty: Type) -> ColumnId {
         self.ids.facts.push(Facts { role, level, shape: None, used: false });
-        self.ids.columns.add(name, ty)
+        self.ids.columns.add(name, if role == Role::Column { ty.with_implicit_collation() } else { ty })
     }
 
     /// A new id that will hold the value of `expr`.

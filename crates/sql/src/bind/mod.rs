@@ -30,7 +30,7 @@ pub use clause::ExprUse;
 pub use expr::{ORDERED_SET_AGGREGATES, output_shape};
 pub use modify::is_updatable;
 pub use parameters::{HiddenLiteral, Parameters};
-pub use types::{check_collation, check_database, domain, type_name};
+pub use types::{check_collation, check_database, type_name};
 pub use variables::Variables;
 
 use surety_syntax::ast::{self, Pos};
@@ -107,6 +107,7 @@ pub fn table_expr(
 }
 
 /// Binds an expression whose value is stored in a column: a default, a generation expression or a conversion.
+/// Whoever stores the value tests it against the column's domain.
 pub fn column_expr(
     cx: &mut Context,
     expr: &ast::Expr,
@@ -118,7 +119,7 @@ pub fn column_expr(
     Binder::new(cx, &mut Parameters::none()).standalone(expr, table, usage, |binder, typed| {
         let found = binder.type_text(typed.ty());
         let wanted = binder.type_text(ty);
-        binder.coerce(typed, ty, CastContext::Assignment)?.ok_or_else(|| match usage {
+        binder.convert(typed, ty, CastContext::Assignment)?.ok_or_else(|| match usage {
             ExprUse::AlterUsing => error!(
                 DATATYPE_MISMATCH,
                 "result of USING clause for column \"{column}\" cannot be cast automatically to type {wanted}"

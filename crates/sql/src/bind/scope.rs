@@ -257,7 +257,7 @@ impl Binder<'_> {
 
     /// New ids for the columns of a table or view, dropped ones too.
     pub(super) fn stored_ids(&mut self, columns: &[ColumnDef]) -> Vec<ColumnId> {
-        columns.iter().map(|column| self.new_id(Role::Column, &column.name, column.ty)).collect()
+        columns.iter().map(|column| self.new_id(Role::Column, &column.name, column.value_type())).collect()
     }
 
     /// The item for a table or view whose columns have these ids.

@@ -1,13 +1,10 @@
 //! The names of types and collations.
 
 use surety_syntax::ast::{ExprKind, Literal, QualifiedName, TypeName};
-use surety_types::{Result, Type, codec};
+use surety_types::{Collation, Result, Type, codec};
 
 use crate::catalog;
 use crate::session::Context;
-
-/// These all sort by code point, which is the one order that Surety has.
-const COLLATIONS: [&str; 4] = ["default", "C", "POSIX", "ucs_basic"];
 
 /// Fails if the name reaches into another database.
 pub fn check_database(cx: &Context, name: &QualifiedName) -> Result<()> {
@@ -30,20 +27,6 @@ pub(super) fn find_type(cx: &mut Context, name: &QualifiedName) -> Result<Option
         Some(Err(refusal)) => catalog::find_type(cx, name.schema.as_deref(), &name.name)?.ok_or(refusal).map(Some),
         _ => catalog::find_type(cx, name.schema.as_deref(), &name.name),
     }
-}
-
-/// The domain that a name stands for, if it is one.
-pub fn domain(cx: &mut Context, written: &TypeName) -> Result<Option<std::sync::Arc<catalog::DomainDef>>> {
-    let TypeName { name, modifiers, is_array } = written;
-    if *is_array || (may_be_builtin(name) && matches!(Type::from_name(&name.name), Ok(Some(_)))) {
-        return Ok(None);
-    }
-    check_database(cx, name)?;
-    let found = catalog::find_domain(cx, name.schema.as_deref(), &name.name)?;
-    if found.is_some() && !modifiers.is_empty() {
-        fail!(name.pos, SYNTAX_ERROR, "type modifier is not allowed for type \"{name}\"");
-    }
-    Ok(found)
 }
 
 /// The type that a name stands for, with its modifier.
@@ -71,22 +54,23 @@ pub fn type_name(cx: &mut Context, written: &TypeName) -> Result<Type> {
         }
         ty = modified;
     }
-    match ty.array_type() {
-        _ if !is_array => Ok(ty),
+    if !is_array {
+        return Ok(ty);
+    }
+    match catalog::array_of(cx, ty).map_err(locate)? {
         Some(array) => Ok(array),
         None => fail!(name.pos, UNDEFINED_OBJECT, "type \"{name}{brackets}\" does not exist"),
     }
 }
 
-/// Accepts `COLLATE name` on a value of type `ty` if that changes nothing.
-pub fn check_collation(cx: &Context, name: &QualifiedName, ty: Type) -> Result<()> {
+/// The collation of `COLLATE name` on a value of type `ty`.
+pub fn check_collation(cx: &Context, name: &QualifiedName, ty: Type) -> Result<Collation> {
     check_database(cx, name)?;
     if !ty.is_collatable() && ty != Type::UNKNOWN {
         fail!(name.pos, DATATYPE_MISMATCH, "collations are not supported by type {}", ty.name(cx));
     }
-    if !may_be_builtin(name) || !COLLATIONS.contains(&name.name.as_str()) {
+    Collation::from_name(&name.name).filter(|_| may_be_builtin(name)).ok_or_else(|| {
         let error = surety_types::Error::unsupported(format_args!("collation \"{name}\""));
-        return Err(name.pos.locate(error.with_detail("Text always sorts by code point, as under collation \"C\".")));
-    }
-    Ok(())
+        name.pos.locate(error.with_detail("Text always sorts by code point, as under collation \"C\"."))
+    })
 }

@@ -50,6 +50,26 @@ impl Stored for u64 {
     }
 }
 
+/// Among the flags of a type: the OIDs of its domains follow.
+const HAS_DOMAIN: u8 = 0x80;
+
+impl Stored for Type {
+    fn put(&self, out: &mut Vec<u8>) {
+        let mut bytes = self.to_bytes();
+        bytes[8] |= if self.has_domain() { HAS_DOMAIN } else { 0 };
+        bytes.put(out);
+        self.domains().iter().filter(|_| self.has_domain()).for_each(|domain| domain.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Type> {
+        let mut bytes = <[u8; 9]>::take(input)?;
+        let has_domain = bytes[8] & HAS_DOMAIN != 0;
+        bytes[8] &= !HAS_DOMAIN;
+        let ty = Type::from_bytes(bytes)?;
+        Some(if has_domain { ty.with_domains([Oid::take(input)?, Oid::take(input)?]) } else { ty })
+    }
+}
+
 impl<const N: usize> Stored for [u8; N] {
     fn put(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self);
@@ -132,7 +152,7 @@ stored_as! {
     String as Vec<u8>: |v| v.as_bytes().to_vec(), String::from_utf8(v).ok();
     Oid as u32: |v| v.0, Some(Oid(v));
     FileId as u64: |v| v.0, Some(FileId(v));
-    Type as [u8; 9]: |v| v.to_bytes(), Type::from_bytes(v);
+
     TableOptions as Vec<(String, String)>: |v| v.0, Some(TableOptions(v));
     StoredExpr as Arc<Source>: |v| v.0, Some(StoredExpr(v));
     Arc<[EnumLabel]> as Vec<EnumLabel>: |v| v.to_vec(), Some(v.into());
@@ -160,7 +180,7 @@ structures! {
     SchemaDef { oid, database, name, owner, temporary }
     ExtensionDef { oid, schema, name, owner, functions }
     TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, triggers, statistics }
-    ColumnDef { name, ty, domain, collation, not_null, dropped, default, missing, statistics_target }
+    ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }

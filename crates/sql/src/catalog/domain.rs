@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use surety_types::Oid;
+use surety_types::{Oid, Type};
 
 use super::{Catalog, ColumnDef, Object, TableDef};
 
@@ -17,6 +17,12 @@ pub struct DomainDef {
     pub value: ColumnDef,
 }
 
+impl DomainDef {
+    pub fn ty(&self) -> Type {
+        self.value.value_type().as_domain(self.oid)
+    }
+}
+
 impl Catalog {
     pub fn domain(&self, oid: Oid) -> Option<Arc<DomainDef>> {
         if let Object::Domain(domain) = self.object(oid)? { Some(domain) } else { None }
@@ -24,7 +30,7 @@ impl Catalog {
 
     /// A domain, then the one that it is based on, and so on.
     pub fn domain_chain(&self, oid: Oid) -> Vec<Arc<DomainDef>> {
-        std::iter::successors(self.domain(oid), |domain| self.domain(domain.value.domain?)).collect()
+        std::iter::successors(self.domain(oid), |domain| self.domain(domain.value.ty.domain()?)).collect()
     }
 
     /// A table of one column and no file, over which the domain's expressions are bound.

@@ -164,7 +164,7 @@ fn samples() -> Vec<Object> {
             schema,
             name: "o".into(),
             owner,
-            value: ColumnDef { domain: Some(Oid(46)), ..column(ColumnDefault::None) },
+            value: ColumnDef::new("value", Type::INT4.as_domain(Oid(46))),
         }
         .into(),
         CompositeDef { oid: Oid(42), schema, name: "p".into(), owner, columns: vec![column(ColumnDefault::None)] }

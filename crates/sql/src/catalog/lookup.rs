@@ -148,10 +148,11 @@ pub fn resolve_type(cx: &Context, schema: Option<&str>, name: &str) -> Option<Oi
     })
 }
 
-/// The type that an enum, a table or a view defines.
+/// The type that an enum, a domain, a table or a view defines.
 pub fn type_of(cx: &Context, oid: Oid) -> Option<Type> {
     match cx.catalog.object(oid)? {
         Object::Enum(_) => Some(Type::enumeration(oid)),
+        Object::Domain(domain) => Some(domain.ty()),
         Object::Table(_) | Object::View(_) | Object::Composite(_) => Some(Type::composite(oid)),
         _ => None,
     }
@@ -166,19 +167,9 @@ fn find_type_owner(cx: &mut Context, schema: Option<&str>, name: &str) -> Result
     Ok(found.inspect(|&oid| cx.catalog.remember_name(NameClass::Type, schema, name, oid)))
 }
 
-pub fn find_domain(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Arc<DomainDef>>> {
-    Ok(find_type_owner(cx, schema, name)?.and_then(|oid| cx.catalog.domain(oid)))
-}
-
-/// A user's type: an enum, a row type, or (`_name`) the array type of one. A domain is refused, since the caller would
-/// not enforce it.
+/// A user's type: an enum, a domain, a row type, or (`_name`) the array type of one.
 pub fn find_type(cx: &mut Context, schema: Option<&str>, name: &str) -> Result<Option<Type>> {
-    let mut scalar = |name: &str| match find_type_owner(cx, schema, name)? {
-        Some(oid) if cx.catalog.domain(oid).is_some() => {
-            Err(Error::unsupported(format_args!("domain {name} in this place")))
-        }
-        found => Ok(found.and_then(|oid| type_of(cx, oid))),
-    };
+    let mut scalar = |name: &str| find_type_owner(cx, schema, name).map(|found| type_of(cx, found?));
     match (scalar(name)?, name.strip_prefix('_')) {
         (None, Some(element)) => Ok(scalar(element)?.and_then(Type::array_type)),
         (found, _) => Ok(found),

@@ -10,7 +10,7 @@ use super::*;
 use crate::pg_catalog;
 use crate::session::Context;
 
-/// An enum, a row type, or the array type of either.
+/// An enum, a domain, a row type, or the array type of one of them.
 pub fn user_type(cx: &Context, oid: Oid) -> Option<Type> {
     type_of(cx, oid).or_else(|| type_of(cx, Oid(oid.0.checked_sub(1)?))?.array_type())
 }
@@ -43,8 +43,9 @@ pub fn enum_labels(cx: &Context, oid: Oid) -> Option<Arc<[EnumLabel]>> {
 
 /// The fields of a row type.
 pub fn row_shape(cx: &Context, oid: Oid) -> Option<Arc<RowShape>> {
-    let owner = cx.catalog.object(oid).filter(|owner| !matches!(owner, Object::Enum(_)))?;
-    let fields = owner.live_columns().map(|(_, column)| Field { name: column.name.clone(), ty: column.ty }).collect();
+    let owner = cx.catalog.object(oid).filter(|owner| !matches!(owner, Object::Enum(_) | Object::Domain(_)))?;
+    let fields =
+        owner.live_columns().map(|(_, column)| Field { name: column.name.clone(), ty: column.value_type() }).collect();
     Some(Arc::new(RowShape { ty: Type::composite(oid), fields }))
 }
 
@@ -72,26 +73,26 @@ pub fn parse_type(cx: &Context, text: &str) -> Result<Type> {
         let number = modifier.to_string().trim_matches(['(', ')']).replace(' ', "").parse();
         number.map_err(|_| error!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers"))
     };
-    if found.is_none() && named_domain(cx, &name.to_string()).is_some() {
-        return Err(Error::unsupported(format_args!("domain {name} in this place")));
-    }
     let mut ty = found.ok_or_else(undefined)?;
     if !modifiers.is_empty() {
         ty = ty.with_arguments(&modifiers.iter().map(number).collect::<Result<Vec<i32>>>()?, cx)?.0;
     }
-    if is_array && !ty.is_array() { ty.array_type().ok_or_else(undefined) } else { Ok(ty) }
+    if is_array { array_of(cx, ty)?.ok_or_else(undefined) } else { Ok(ty) }
 }
 
-fn named_domain(cx: &Context, text: &str) -> Option<Oid> {
-    let parts = split_name(text).ok()?;
-    let (schema, name) = relation_name(cx, &parts).ok()?;
-    Some(cx.catalog.domain(resolve_type(cx, schema, name)?)?.oid)
+/// What `[]` after a type's name makes of it.
+pub fn array_of(cx: &Context, ty: Type) -> Result<Option<Type>> {
+    if ty.is_array() && ty.domain().is_some() {
+        return Err(Error::unsupported(format_args!("an array of {}, which is a domain over an array,", ty.name(cx))));
+    }
+    Ok(ty.array_type().or(ty.is_array().then_some(ty)))
 }
 
 fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
     let (name, args) = match text.trim_end().strip_suffix(')').and_then(|rest| rest.split_once('(')) {
         Some((name, list)) if with_args => {
-            let types = list.split(',').filter(|ty| !ty.trim().is_empty()).map(|ty| parse_type(cx, ty).map(Type::base));
+            let types =
+                list.split(',').filter(|ty| !ty.trim().is_empty()).map(|ty| parse_type(cx, ty).map(Type::declared));
             (name, Some(types.collect::<Result<Vec<_>>>()?))
         }
         None if with_args => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
@@ -112,9 +113,7 @@ fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
 /// Reads a `regclass` or another such name.
 pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
     match kind {
-        Kind::RegType => {
-            return parse_type(cx, text).map(Type::oid).or_else(|error| named_domain(cx, text).ok_or(error));
-        }
+        Kind::RegType => return parse_type(cx, text).map(Type::declared_oid),
         Kind::RegProc | Kind::RegProcedure => return function_oid(cx, text, kind == Kind::RegProcedure),
         _ => {}
     }
@@ -138,11 +137,11 @@ pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
     }
 }
 
-/// Prints a `regclass` or another such value. Of types, only domains get here.
+/// Prints a `regclass` or another such value.
 pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
     match (kind, cx.catalog.object(oid)) {
         (Kind::RegClass, Some(object)) => visible_name(cx, object.oid()),
-        (Kind::RegType, Some(Object::Domain(_))) => visible_name(cx, oid),
+
         (Kind::RegClass, None) => pg_catalog::relation_name(cx, oid),
         (Kind::RegProc | Kind::RegProcedure, _) => pg_catalog::function_name(cx, oid, kind == Kind::RegProcedure),
         (Kind::RegRole, None) if oid == DATABASE_OWNER => Some(cx.catalog.name(oid)),

@@ -397,13 +397,13 @@ impl From<TableDef> for Object {
 
 /// The object that defines a type, if it is not built in.
 pub fn type_owner(ty: Type) -> Option<Oid> {
-    ty.is_user_defined().then(|| ty.element().unwrap_or(ty).oid())
+    ty.owner()
 }
 
 impl ColumnDef {
     /// The object that defines the type it was declared with, if that is not built in.
     pub fn type_owner(&self) -> Option<Oid> {
-        self.domain.or(type_owner(self.ty))
+        self.ty.owner()
     }
 
     fn references(&self) -> Vec<Oid> {

@@ -16,10 +16,7 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
     }
 
     fn ty(&self, ty: &mut Type) {
-        let Some(owner) = type_owner(*ty).map(&self.0) else { return };
-        let is_enum = ty.element().unwrap_or(*ty).kind() == surety_types::Kind::Enum;
-        let scalar = if is_enum { Type::enumeration(owner) } else { Type::composite(owner) };
-        *ty = if ty.is_array() { scalar.array() } else { scalar };
+        *ty = ty.renumbered(&self.0);
     }
 
     fn expr(&self, stored: &mut StoredExpr) {
@@ -40,7 +37,7 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
     fn columns(&self, columns: &mut [ColumnDef]) {
         for column in columns {
             self.ty(&mut column.ty);
-            column.domain = column.domain.map(&self.0);
+
             match &mut column.default {
                 ColumnDefault::None => {}
                 ColumnDefault::Expr(expr) | ColumnDefault::Generated { expr, .. } => self.expr(expr),

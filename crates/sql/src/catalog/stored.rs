@@ -330,13 +330,15 @@ pub fn bind_condition(cx: &mut Context, table: &TableDef, stored: &StoredExpr) -
 /// What `DEFAULT` means for a column, of the column's type. `None` is NULL, also for a generated column.
 pub fn column_default(cx: &mut Context, table: &TableDef, column: usize) -> Result<Option<ir::TableExpr>> {
     match &table.columns[column].default {
-        ColumnDefault::None => match table.columns[column].domain.filter(|_| cx.catalog.domain(table.oid).is_none()) {
-            Some(domain) => {
-                let domain = cx.catalog.as_table(domain).ok_or_else(|| vanished(domain))?;
-                column_default(cx, &domain, 0)
+        ColumnDefault::None => {
+            match table.columns[column].ty.domain().filter(|_| cx.catalog.domain(table.oid).is_none()) {
+                Some(domain) => {
+                    let domain = cx.catalog.as_table(domain).ok_or_else(|| vanished(domain))?;
+                    column_default(cx, &domain, 0)
+                }
+                None => Ok(None),
             }
-            None => Ok(None),
-        },
+        }
         ColumnDefault::Generated { .. } => Ok(None),
         ColumnDefault::Expr(stored) => bind_as(cx, table, stored, ExprUse::Default, Some(column)).map(Some),
         ColumnDefault::Identity { sequence, .. } => {

@@ -63,9 +63,8 @@ pub struct TableOptions(pub Vec<(String, String)>);
 #[derive(Clone, Debug)]
 pub struct ColumnDef {
     pub name: String,
+    /// Without a collation: see [`ColumnDef::value_type`].
     pub ty: Type,
-    /// The domain that it was declared with. `ty` is then the domain's base type.
-    pub domain: Option<Oid>,
     /// As written. Every collation that is accepted sorts by code point.
     pub collation: Option<String>,
     /// The table also has a [`ConstraintKind::NotNull`] for the column.
@@ -317,9 +316,8 @@ impl ColumnDef {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
         Self {
             name: name.into(),
-            ty,
-            domain: None,
-            collation: None,
+            ty: ty.with_collation(None),
+            collation: ty.own_collation().map(|collation| collation.name().to_owned()),
             not_null: false,
             dropped: false,
             default: ColumnDefault::None,
@@ -328,9 +326,9 @@ impl ColumnDef {
         }
     }
 
-    /// The OID of the type that it was declared with.
-    pub fn type_oid(&self) -> Oid {
-        self.domain.unwrap_or(self.ty.oid())
+    /// Its type with its collation, as an expression that reads it has it.
+    pub fn value_type(&self) -> Type {
+        self.ty.with_collation(self.collation.as_deref().and_then(surety_types::Collation::from_name))
     }
 
     pub fn is_generated(&self) -> bool {

@@ -21,7 +21,7 @@ const QUOTED_MAX_BYTES: usize = 100;
 struct Target {
     index: usize,
     ty: Type,
-    domain: Option<surety_types::Oid>,
+    has_domain: bool,
     force_not_null: bool,
     force_null: bool,
     /// Present only if the data has a marker for defaults.
@@ -105,7 +105,7 @@ impl<'a> Loader<'a> {
             targets.push(Target {
                 index,
                 ty: table.columns[index].ty,
-                domain: table.columns[index].domain,
+                has_domain: crate::store::domain::applies(cx, table.columns[index].ty),
                 force_not_null: not_null[i],
                 force_null: null[i],
                 default,
@@ -226,8 +226,8 @@ impl<'a> Loader<'a> {
         }
         // The writer tests domains too, but its error would not name the field, and could not be skipped.
         for (i, target) in self.targets.iter().enumerate() {
-            if let Some(domain) = target.domain
-                && let Err(error) = crate::store::domain::check(cx, domain, &self.row[target.index])
+            if target.has_domain
+                && let Err(error) = crate::store::domain::check(cx, target.ty, &self.row[target.index])
             {
                 return self.reject(cx, error, i, fields.get(line, i).map_or("", |field| field.value), number);
             }

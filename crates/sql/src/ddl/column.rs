@@ -50,13 +50,9 @@ pub(super) fn typed(
     ty: &ast::TypeName,
     collate: Option<&ast::QualifiedName>,
 ) -> Result<ColumnDef> {
-    let domain = bind::domain(cx, ty)?;
-    let ty = domain.as_ref().map_or_else(|| bind::type_name(cx, ty), |domain| Ok(domain.value.ty))?;
-    Ok(ColumnDef {
-        domain: domain.map(|domain| domain.oid),
-        collation: collation(cx, collate, ty)?,
-        ..ColumnDef::new(name, ty)
-    })
+    let ty = bind::type_name(cx, ty)?;
+    let column = ColumnDef::new(name, ty);
+    Ok(if collate.is_some() { ColumnDef { collation: collation(cx, collate, ty)?, ..column } } else { column })
 }
 
 /// Resolves a column's type, and sorts its clauses.
@@ -131,7 +127,7 @@ fn conflict(first: &Source, second: &Source) -> Option<&'static str> {
 
 /// The name to record for a COLLATE clause.
 pub(super) fn collation(cx: &Context, written: Option<&ast::QualifiedName>, ty: Type) -> Result<Option<String>> {
-    written.iter().try_for_each(|name| bind::check_collation(cx, name, ty))?;
+    written.iter().try_for_each(|name| bind::check_collation(cx, name, ty).map(drop))?;
     Ok(written.map(|name| name.name.clone()).filter(|name| name != "default"))
 }
 
@@ -165,6 +161,7 @@ fn contains_row_type(cx: &Context, ty: Type, relation: Oid) -> bool {
     let mut seen = std::collections::BTreeSet::new();
     while let Some(owner) = waiting.pop() {
         if let Some(found) = cx.catalog.row(owner).filter(|_| seen.insert(owner)) {
+            waiting.extend(cx.catalog.domain(owner).and_then(|domain| domain.value.ty.owner()));
             waiting.extend(found.live_columns().filter_map(|(_, column)| catalog::type_owner(column.ty)));
         }
     }
@@ -182,7 +179,7 @@ pub(super) fn default_from(
     Ok(match source {
         Source::None => ColumnDefault::None,
         Source::Default(ast::Expr { kind: ast::ExprKind::Literal(ast::Literal::Null), .. })
-            if table.columns[column].domain.is_none() =>
+            if table.columns[column].ty.domain().is_none() =>
         {
             ColumnDefault::None
         }

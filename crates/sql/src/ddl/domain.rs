@@ -1,9 +1,10 @@
 //! CREATE DOMAIN and ALTER DOMAIN.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, AlterAction, ColumnChange, ConstraintKind as Written, QualifiedName};
-use surety_types::{Error, Oid, Result, Value, bail, error};
+use surety_types::{Error, Oid, Result, Type, Value, bail, error};
 
 use super::names::{self, Avoid};
 use super::{column, constraint, expressions, types};
@@ -25,7 +26,7 @@ pub(super) fn create(cx: &mut Context, name: &QualifiedName, value: &ast::Column
             .pos
             .locate(error!(DATATYPE_MISMATCH, "\"{written}\" is not a valid base type for a domain")));
     }
-    if let Some(parent) = base.domain.and_then(|parent| cx.catalog.domain(parent)) {
+    if let Some(parent) = base.ty.domain().and_then(|parent| cx.catalog.domain(parent)) {
         base.default = parent.value.default.clone();
     }
     let (oid, owner) = (catalog::new_oid(cx)?, names::current_role(cx)?);
@@ -128,21 +129,42 @@ fn drop_constraint(cx: &mut Context, constraint: &ConstraintDef) -> Result<()> {
     catalog::remove(cx, constraint.oid)
 }
 
-/// The tables with a column of this domain, or of one that is based on it, each with those columns.
+/// The tables with a column of this domain, or of one that is based on it, each with those columns. A column that
+/// holds the domain's values inside an array or a row is refused.
 fn users(cx: &mut Context, oid: Oid) -> Result<Vec<(Arc<TableDef>, usize)>> {
-    let (mut found, mut domains) = (Vec::new(), vec![oid]);
-    while let Some(domain) = domains.pop() {
-        catalog::lock(cx, domain, LockMode::AccessExclusive)?;
-        for user in cx.catalog.referrers(domain) {
-            match user {
-                Object::Domain(derived) if derived.value.domain == Some(domain) => domains.push(derived.oid),
-                Object::Table(table) => {
-                    catalog::lock(cx, table.oid, LockMode::Share)?;
-                    let Some(table) = cx.catalog.table(table.oid) else { continue };
-                    let columns = table.live_columns().filter(|(_, column)| column.domain == Some(domain));
-                    found.extend(columns.map(|(position, _)| (table.clone(), position)));
+    let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+    // Types, each with whether it has the domain's values nested in it.
+    let mut waiting = vec![(oid, false)];
+    while let Some((owner, is_nested)) = waiting.pop() {
+        if !seen.insert(owner) {
+            continue;
+        }
+        if !is_nested {
+            catalog::lock(cx, owner, LockMode::AccessExclusive)?;
+        }
+        let nests = |ty: Type| is_nested || ty.domain() != Some(owner);
+        for user in cx.catalog.referrers(owner) {
+            match &user {
+                Object::Domain(derived) if derived.value.ty.owner() == Some(owner) => {
+                    waiting.push((derived.oid, nests(derived.value.ty)));
                 }
-                _ => {}
+                _ if user.live_columns().any(|(_, column)| column.ty.owner() == Some(owner)) => {
+                    waiting.push((user.oid(), true));
+                }
+                _ => continue,
+            }
+            let Object::Table(table) = user else { continue };
+            catalog::lock(cx, table.oid, LockMode::Share)?;
+            let Some(table) = cx.catalog.table(table.oid) else { continue };
+            for (position, column) in table.live_columns().filter(|(_, column)| column.ty.owner() == Some(owner)) {
+                if nests(column.ty) {
+                    let (domain, table, column) = (cx.catalog.name(oid), &table.name, &column.name);
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot alter type \"{domain}\" because column \"{table}.{column}\" uses it"
+                    );
+                }
+                found.push((table.clone(), position));
             }
         }
     }

@@ -14,6 +14,10 @@ pub(super) fn volatility(expr: &Expr) -> Volatility {
     let mut waiting = vec![expr];
     while let Some(expr) = waiting.pop() {
         worst = worst.max(match &expr.kind {
+            // It returns its argument or fails.
+            ExprKind::Call(call) if call.callee == crate::ir::Callee::System(&crate::store::domain::CAST) => {
+                Volatility::Immutable
+            }
             ExprKind::Call(call)
             | ExprKind::IsDistinct(call)
             | ExprKind::NullIf(call)
@@ -76,7 +80,7 @@ pub(super) fn index_key(cx: &mut Context, table: &TableDef, expr: &ast::Expr) ->
         ExprKind::Column(id) => IndexKey::Column(id.index()),
         _ => IndexKey::Expr(stored),
     };
-    Ok((key, if bound.ty.is(Type::UNKNOWN) { Type::TEXT } else { bound.ty }))
+    Ok((key, if bound.ty.is(Type::UNKNOWN) { Type::TEXT } else { bound.ty.with_collation(None) }))
 }
 
 pub(super) fn index_predicate(cx: &mut Context, table: &TableDef, expr: &ast::Expr) -> Result<StoredExpr> {

@@ -23,7 +23,7 @@ fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Ve
     }
     let mut parameters: Vec<Parameter> = Vec::new();
     for ast::FunctionParameter { name, mode, ty, default } in written {
-        let ty = bind::type_name(cx, ty)?.base();
+        let ty = bind::type_name(cx, ty)?.declared();
         let mut inputs = parameters.iter().filter(|earlier| earlier.mode.is_input() && mode.is_input());
         let shares_name = |earlier: &Parameter| {
             let overlap = earlier.mode.is_input() && mode.is_input() || earlier.mode.is_output() && mode.is_output();
@@ -68,7 +68,7 @@ fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[
         }
         _ => Some(Type::RECORD),
     };
-    let written = statement.returns.as_ref().map(|name| bind::type_name(cx, name).map(Type::base)).transpose()?;
+    let written = statement.returns.as_ref().map(|name| bind::type_name(cx, name).map(Type::declared)).transpose()?;
     let result = match (written, implied) {
         (Some(written), Some(implied)) if written != implied => {
             bail!(
@@ -236,7 +236,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {
     let FunctionName { noun, name, arguments } = written;
     let types =
-        arguments.iter().flatten().map(|ty| bind::type_name(cx, ty).map(Type::base)).collect::<Result<Vec<_>>>()?;
+        arguments.iter().flatten().map(|ty| bind::type_name(cx, ty).map(Type::declared)).collect::<Result<Vec<_>>>()?;
     let mut found = catalog::overloads(cx, names::qualifier(cx, name)?, &name.name);
     found.retain(|function| match arguments {
         Some(_) => {

@@ -91,8 +91,9 @@ fn element(cx: &mut Context, table: &TableDef, element: &ast::IndexElement) -> R
             column_key(cx, table, position(table, name).map_err(|error| element.pos.locate(error))?)?
         }
         ast::IndexKey::Expr(expr) => {
-            if let ast::ExprKind::Collate { collation: inner, .. } = &expr.kind {
-                collation = collation.or(Some(inner));
+            let mut expr = expr;
+            while let ast::ExprKind::Collate { collation: inner, operand } = &expr.kind {
+                (collation, expr) = (collation.or(Some(inner)), operand);
             }
             let (key, ty) = expressions::index_key(cx, table, expr)?;
             ascending(cx, key, ty)?

@@ -68,11 +68,7 @@ impl Model {
             };
             let constraints = not_null.map(|old_rule| named(old_rule)).into_iter().collect();
             NewColumn {
-                definition: ColumnDef {
-                    domain: old.domain,
-                    collation: old.collation.clone(),
-                    ..ColumnDef::new(&old.name, old.ty)
-                },
+                definition: ColumnDef { collation: old.collation.clone(), ..ColumnDef::new(&old.name, old.ty) },
                 source,
                 constraints,
             }

@@ -257,10 +257,7 @@ fn report(cx: &mut Context, targets: &[Target], all: &[(Target, Reason)], cascad
     let line = |&(user, used): &(Target, Target)| match (cascade, user, used) {
         (true, ..) => format!("drop cascades to {}", describe(cx, user)),
         (false, Target::Column(table, column), Target::Object(_)) => {
-            let ty = column_at(cx, table, column)
-                .filter(|found| found.domain.is_none())
-                .map(|found| found.ty)
-                .filter(|ty| ty.is_user_defined());
+            let ty = column_at(cx, table, column).map(|found| found.ty).filter(|ty| ty.owner().is_some());
             let used = ty.map_or_else(|| describe(cx, used), |ty| format!("type {}", ty.name(cx)));
             format!("{} depends on {used}", describe(cx, user))
         }

@@ -200,9 +200,9 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
         if changed.contains(&position) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{name}\" twice");
         }
-        let catalog::ColumnDef { ty, domain, collation, .. } = column::typed(cx, name, type_name, collation.as_ref())?;
+        let catalog::ColumnDef { ty, collation, .. } = column::typed(cx, name, type_name, collation.as_ref())?;
         let column = &mut new.columns[position];
-        (column.ty, column.domain, column.collation) = (ty, domain, collation);
+        (column.ty, column.collation) = (ty, collation);
         column::check_all(cx, oid, &new.columns, true)?;
         let bound = conversion(cx, &old, position, ty, using.as_ref())?;
         new.columns[position].default = converted_default(cx, &old, &new, position)?;

@@ -55,9 +55,7 @@ pub(super) fn create_composite(cx: &mut Context, name: &QualifiedName, written: 
     check_name_is_free(cx, schema, &name.name)?;
     let mut columns = Vec::new();
     for field in written {
-        let ty = crate::bind::type_name(cx, &field.type_name)?;
-        let collation = column::collation(cx, field.collation.as_ref(), ty)?;
-        columns.push(catalog::ColumnDef { collation, ..catalog::ColumnDef::new(&field.name, ty) });
+        columns.push(column::typed(cx, &field.name, &field.type_name, field.collation.as_ref())?);
     }
     let (oid, owner) = (catalog::new_oid(cx)?, names::current_role(cx)?);
     column::check_all(cx, oid, &columns, false)?;

@@ -96,7 +96,7 @@ impl Routine {
             if !is_sql || parameter.mode.is_input() {
                 outputs.extend((!is_sql && parameter.mode.is_output()).then_some(declared.len()));
                 let ty = if parameter.ty.is_polymorphic() { given.unwrap_or(result) } else { parameter.ty };
-                declared.push((parameter.name.as_str(), ty.base()));
+                declared.push((parameter.name.as_str(), ty.declared().collated_as(arg_types)));
             }
         }
         let parameters = declared.len();

@@ -80,7 +80,7 @@ impl Frame<'_> {
         Ok(())
     }
 
-    pub(super) fn diagnose(&mut self, cx: &Context, target: &Target, item: &str) -> Result<()> {
+    pub(super) fn diagnose(&mut self, cx: &mut Context, target: &Target, item: &str) -> Result<()> {
         if item == "row_count" {
             return self.assign(cx, target, Value::Int(self.row_count as i64), Type::INT8);
         }

@@ -10,7 +10,15 @@ use crate::catalog;
 use crate::session::Context;
 
 /// As an assignment cast does, or else through the value's text.
-pub(super) fn convert(cx: &Context, value: Value, from: Type, to: Type) -> Result<Value> {
+pub(super) fn convert(cx: &mut Context, value: Value, from: Type, to: Type) -> Result<Value> {
+    let value = convert_unchecked(cx, value, from, to)?;
+    if to.has_domain() || from != to && crate::store::domain::applies(cx, to) {
+        crate::store::domain::check(cx, to, &value)?;
+    }
+    Ok(value)
+}
+
+fn convert_unchecked(cx: &mut Context, value: Value, from: Type, to: Type) -> Result<Value> {
     match &value {
         Value::Null => Ok(value),
         Value::Record(_) if to == Type::RECORD => Ok(value),
@@ -28,7 +36,7 @@ pub(super) fn convert(cx: &Context, value: Value, from: Type, to: Type) -> Resul
 }
 
 /// A row of the shape `to`, field by field. Missing fields are NULL.
-fn reshape(cx: &Context, from: &RowShape, row: &[Value], to: &Arc<RowShape>) -> Result<Value> {
+fn reshape(cx: &mut Context, from: &RowShape, row: &[Value], to: &Arc<RowShape>) -> Result<Value> {
     let field = |(at, wanted): (usize, &surety_types::Field)| match row.get(at) {
         Some(value) => convert(cx, value.clone(), from.fields[at].ty, wanted.ty),
         None => Ok(Value::Null),
@@ -43,7 +51,7 @@ fn matches(row: &RowShape, wanted: &RowShape, fits: impl Fn(Type, Type) -> bool)
 }
 
 impl Frame<'_> {
-    pub(super) fn assign(&mut self, cx: &Context, target: &Target, value: Value, from: Type) -> Result<()> {
+    pub(super) fn assign(&mut self, cx: &mut Context, target: &Target, value: Value, from: Type) -> Result<()> {
         let (variable, ty) = (&self.routine.program.variables[target.slot], self.routine.types[target.slot]);
         let (name, slot) = (&variable.name, &mut self.values[target.slot]);
         let Some(field) = &target.field else {
@@ -67,14 +75,18 @@ impl Frame<'_> {
         let value = convert(cx, value, from, record.shape.fields[at].ty)?;
         let mut values = record.values.clone();
         values[at] = value;
-        *slot = Value::record(record.shape.clone(), values);
+        let row = Value::record(record.shape.clone(), values);
+        if ty.has_domain() {
+            crate::store::domain::check(cx, ty, &row)?;
+        }
+        *slot = row;
         Ok(())
     }
 
     /// Puts a row into one variable that holds rows, or its values into several. An empty `row` stands for NULLs.
     pub(super) fn assign_row(
         &mut self,
-        cx: &Context,
+        cx: &mut Context,
         targets: &[Target],
         shape: &Arc<RowShape>,
         row: &[Value],
@@ -82,7 +94,8 @@ impl Frame<'_> {
         if let [only @ Target { field: None, slot }] = targets
             && self.routine.types[*slot].is_row()
         {
-            return self.assign(cx, only, reshape(cx, shape, row, shape)?, Type::RECORD);
+            let row = reshape(cx, shape, row, shape)?;
+            return self.assign(cx, only, row, Type::RECORD);
         }
         for (at, target) in targets.iter().enumerate() {
             let ty = shape.fields.get(at).map_or(Type::TEXT, |field| field.ty);
@@ -92,12 +105,13 @@ impl Frame<'_> {
     }
 
     /// A value as the function's result.
-    pub(super) fn as_result(&self, cx: &Context, value: Value, from: Type) -> Result<Value> {
+    pub(super) fn as_result(&self, cx: &mut Context, value: Value, from: Type) -> Result<Value> {
         match (&value, &self.shape) {
             (Value::Record(record), Some(shape))
                 if matches(&record.shape, shape, |from, to| from.is(to) || from == Type::UNKNOWN) =>
             {
-                reshape(cx, &record.shape, &record.values, shape)
+                let row = reshape(cx, &record.shape, &record.values, shape)?;
+                convert(cx, row, self.result, self.result)
             }
             (Value::Record(_), Some(_)) if self.routine.function.result == Type::TRIGGER => {
                 bail!(DATATYPE_MISMATCH, "returned row structure does not match the structure of the triggering table")
@@ -124,10 +138,13 @@ impl Frame<'_> {
     }
 
     /// A query's row as the function's result.
-    pub(super) fn row_as_result(&self, cx: &Context, columns: &Arc<RowShape>, row: &[Value]) -> Result<Value> {
+    pub(super) fn row_as_result(&self, cx: &mut Context, columns: &Arc<RowShape>, row: &[Value]) -> Result<Value> {
         match self.is_in_one_column(columns) {
             true => self.as_result(cx, row[0].clone(), columns.fields[0].ty),
-            false => reshape(cx, columns, row, self.shape.as_ref().unwrap_or(columns)),
+            false => {
+                let row = reshape(cx, columns, row, self.shape.as_ref().unwrap_or(columns))?;
+                convert(cx, row, self.result, self.result)
+            }
         }
     }
 

@@ -249,7 +249,7 @@ pub(super) fn parse(cx: &mut Context, name: &str, text: &str, oids: &[Oid]) -> R
 
 /// SQL's PREPARE.
 pub(super) fn prepare(cx: &mut Context, name: &str, types: &[TypeName], tree: &Statement, text: &str) -> Result<Tag> {
-    let given = types.iter().map(|name| bind::type_name(cx, name).map(Type::base));
+    let given = types.iter().map(|name| bind::type_name(cx, name).map(Type::declared));
     let given = given.collect::<Result<_>>()?;
     let statement = Prepared::analyze(cx, text, Some(tree.clone()), given)?;
     store(cx, name, statement, true)?;

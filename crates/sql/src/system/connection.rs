@@ -172,11 +172,11 @@ fn prepared_statements(cx: &mut Context) -> Result<Rows> {
     named.sort_by_key(|(name, _)| *name);
     let rows = named.into_iter().map(|(name, named)| {
         let statement = &named.statement;
-        let parameters = Value::list(statement.parameters.iter().map(|ty| ty.oid().into()).collect());
+        let parameters = Value::list(statement.parameters.iter().map(|ty| ty.declared_oid().into()).collect());
         let results = statement
             .columns
             .as_ref()
-            .map(|columns| Value::list(columns.iter().map(|column| column.ty.oid().into()).collect()));
+            .map(|columns| Value::list(columns.iter().map(|column| column.ty.declared_oid().into()).collect()));
         let [reused, made] = statement.plan_uses().map(super::count);
         let (name, text, time) = (Value::text(name), Value::text(&statement.text), timestamp(named.prepared_at));
         vec![name, text, time, parameters, results.into(), named.from_sql.into(), reused, made]

@@ -3,6 +3,7 @@
 mod activity;
 mod commit;
 mod connection;
+mod input;
 mod locks;
 mod replication;
 mod zones;
@@ -24,6 +25,7 @@ pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
         .into_iter()
         .flatten()
         .chain(crate::extensions::FUNCTIONS)
+        .chain(input::FUNCTIONS)
         .chain(crate::pg_catalog::functions())
 }
 

@@ -90,8 +90,9 @@ impl Cast {
             (Array, Array) => return self.of_items().is_some_and(Cast::is_noop),
             (a, b) => is_oid(a) && (is_oid(b) || b == Int8),
         };
+        let same_limit = self.from.is(self.to) && self.from.modifier() == self.to.modifier();
         let wider = self.from.kind() == Varchar && (0..=self.to.modifier()).contains(&self.from.modifier());
-        same_values && (self.to.modifier() < 0 || self.from == self.to || wider)
+        same_values && (self.to.modifier() < 0 || same_limit || wider)
     }
 
     fn of_items(self) -> Option<Cast> {

@@ -77,7 +77,9 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::Int2Vector | Kind::OidVector => parse_vector(text, element_of(ty)?, cx)?,
         Kind::Enum => match enum_labels(ty, cx)?.iter().find(|label| label.name == text) {
             Some(label) => Value::Enum(label.rank),
-            None => bail!(INVALID_TEXT_REPRESENTATION, "invalid input value for enum {}: \"{text}\"", ty.name(cx)),
+            None => {
+                bail!(INVALID_TEXT_REPRESENTATION, "invalid input value for enum {}: \"{text}\"", ty.base().name(cx))
+            }
         },
         Kind::Array => return array_text::parse(text, element_of(ty)?, cx).map(Value::from),
         Kind::Record | Kind::Composite => record_text::parse(text, ty, cx)?,
@@ -191,7 +193,7 @@ fn write_identifier(number: i64, kind: Kind, cx: &dyn Context, out: &mut Vec<u8>
         (Kind::Char, _) => return bytea::write_escaped(&[number as u8], false, out),
         _ if !kind.is_reg() => None,
         (_, 0) => Some("-".into()),
-        (Kind::RegType, _) => cx.type_by_oid(oid).map(|ty| ty.name(cx)).or_else(|| cx.reg_name(kind, oid)),
+        (Kind::RegType, _) => cx.type_by_oid(oid).map(|ty| ty.name(cx)),
         _ => cx.reg_name(kind, oid),
     };
     match name {

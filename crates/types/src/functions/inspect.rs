@@ -5,34 +5,21 @@ use crate::cast::numeric_to_int;
 use crate::codec::{self, float, trim_space};
 use crate::numeric::Rounding;
 use crate::registry::Registry;
-use crate::{Call, Error, Numeric, Result, RowShape, Rows, SqlState, Type, Value, error};
-
-const ERROR_COLUMNS: [(&str, Type); 4] =
-    [("message", TEXT), ("detail", TEXT), ("hint", TEXT), ("sql_error_code", TEXT)];
-
-/// What is wrong with `args[0]` as the text of a value of the type that `args[1]` names.
-fn input_fault(call: &Call, args: &[Value]) -> Result<Option<Error>> {
-    // These say nothing about the text.
-    const OUR_OWN: [SqlState; 3] =
-        [SqlState::STATEMENT_TOO_COMPLEX, SqlState::QUERY_CANCELED, SqlState::FEATURE_NOT_SUPPORTED];
-    match codec::parse_text(args[0].str(), call.cx.parse_type(args[1].str())?, call.cx) {
-        Err(error) if OUR_OWN.contains(&error.state) => Err(error),
-        outcome => Ok(outcome.err()),
-    }
-}
-
-fn input_error_info(call: &Call, args: &[Value]) -> Result<Value> {
-    let fields = input_fault(call, args)?.map_or([const { None }; 4], |error| {
-        [Some(error.message.clone()), error.detail.clone(), error.hint.clone(), Some(error.state.to_string())]
-    });
-    Ok(Value::record(RowShape::named(&ERROR_COLUMNS), fields.map(Value::from).into()))
-}
+use crate::{Call, Collation, Numeric, Result, RowShape, Rows, Type, Value, error};
 
 /// The bytes of the value in a row, before any compression.
 fn column_size(call: &Call, args: &[Value]) -> Result<Value> {
     let mut stored = Vec::new();
     codec::write_stored(&args[0], call.arg_types[0], &mut stored);
     ok(stored.len())
+}
+
+fn collation_for(call: &Call, _: &[Value]) -> Result<Value> {
+    let ty = call.arg_types[0];
+    if !ty.is_collatable() {
+        return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {}", ty.name(call.cx)));
+    }
+    ok(&*codec::quote_identifier(ty.collation().unwrap_or(Collation::Default).name()))
 }
 
 fn send(call: &Call, args: &[Value]) -> Result<Value> {
@@ -86,7 +73,7 @@ fn options_to_table(_: &Call, args: &[Value]) -> Result<Rows> {
 const OPTION_COLUMNS: [(&str, Type); 2] = [("option_name", TEXT), ("option_value", TEXT)];
 
 pub(super) fn register(r: &mut Registry) {
-    r.scalar("pg_typeof", &[ANY], Type::REGTYPE, |call, _| ok(call.arg_types[0].oid())).takes_null().stable();
+    r.scalar("pg_typeof", &[ANY], Type::REGTYPE, |call, _| ok(call.arg_types[0].declared_oid())).takes_null().stable();
     for ty in [BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, TEXT, BYTEA, OID] {
         r.scalar(lasting(ty.catalog_name() + "send"), &[ty], BYTEA, send);
     }
@@ -98,11 +85,7 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("array_send", &[ANYARRAY], BYTEA, send).stable();
     r.scalar("record_send", &[RECORD], BYTEA, send).stable();
     r.scalar("pg_column_size", &[ANY], INT4, column_size).stable();
-    r.scalar("pg_input_is_valid", &[TEXT, TEXT], BOOL, |call, a| ok(input_fault(call, a)?.is_none())).stable();
-    r.scalar("pg_input_error_info", &[TEXT, TEXT], RECORD, input_error_info)
-        .named(&["value", "type_name"])
-        .returning(&ERROR_COLUMNS)
-        .stable();
+    r.scalar("pg_collation_for", &[ANY], TEXT, collation_for).takes_null().stable();
     r.scalar("pg_size_pretty", &[INT8], TEXT, |_, a| size_pretty(&a[0].int().into()));
     r.scalar("pg_size_pretty", &[NUMERIC], TEXT, |_, a| size_pretty(a[0].numeric()));
     r.scalar("pg_size_bytes", &[TEXT], INT8, size_bytes);

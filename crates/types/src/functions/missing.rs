@@ -18,7 +18,7 @@ const NAMES: &[&str] = &[
     "get_current_ts_config", "height", "icu_unicode_version", "inet_server_addr", "inet_server_port", "isclosed",
     "isempty", "ishorizontal", "isopen", "isparallel", "isperp", "isvertical", "line", "loread", "lower_inc",
     "lower_inf", "lowrite", "lseg", "makeaclitem", "money", "mxid_age", "npoints", "numnode", "path", "pclose",
-    "pg_basetype", "pg_collation_for", "pg_column_compression", "pg_current_snapshot", "pg_visible_in_snapshot",
+     "pg_column_compression", "pg_current_snapshot", "pg_visible_in_snapshot",
     "pg_xact_status", "point", "polygon", "popen", "querytree", "radius", "setweight", "slope", "strip", "to_ascii",
     "unicode_assigned", "upper_inc", "upper_inf", "width",
 ];

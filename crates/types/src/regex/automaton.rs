@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex_syntax::hir::ClassUnicode;
 
 use super::tree::{Anchor, Node, Preference};
-use super::{class, too_complex};
+use super::{Regex, class, too_complex};
 use crate::{Context, Result};
 
 const MAX_STATES: usize = 200_000;
@@ -172,6 +172,7 @@ fn merged(mut pieces: Vec<Piece>) -> Vec<Piece> {
 /// Runs parts of one automaton over one text.
 pub(super) struct Runner<'a> {
     automaton: &'a Automaton,
+    ascii_only: bool,
     pub text: &'a str,
     cx: &'a dyn Context,
     /// The step at which each state was last entered. A lookahead has its own states, so its run disturbs no other.
@@ -180,8 +181,9 @@ pub(super) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(automaton: &'a Automaton, text: &'a str, cx: &'a dyn Context) -> Runner<'a> {
-        Runner { automaton, text, cx, entered: vec![0; automaton.0.len()], steps: 0 }
+    pub fn new(regex: &'a Regex, text: &'a str, cx: &'a dyn Context) -> Runner<'a> {
+        let (automaton, ascii_only) = (&regex.automaton, regex.options.ascii_only);
+        Runner { automaton, ascii_only, text, cx, entered: vec![0; automaton.0.len()], steps: 0 }
     }
 
     /// The places between `from` and `limit` where a match of the part that begins at `from` can end, from the nearest.
@@ -238,7 +240,8 @@ impl<'a> Runner<'a> {
             }
             Label::Anchor(anchor) => {
                 let (before, after) = self.text.split_at(at);
-                let words = (before.ends_with(class::is_word), after.starts_with(class::is_word));
+                let is_word = |c| class::is_word(c, self.ascii_only);
+                let words = (before.ends_with(is_word), after.starts_with(is_word));
                 match anchor {
                     Anchor::TextStart => before.is_empty(),
                     Anchor::TextEnd => after.is_empty(),

@@ -10,16 +10,21 @@ pub(super) fn everything() -> ClassUnicode {
     range('\0', char::MAX)
 }
 
+pub(super) fn ascii_part(mut class: ClassUnicode) -> ClassUnicode {
+    class.intersect(&range('\0', '\x7F'));
+    class
+}
+
 pub(super) fn contains(class: &ClassUnicode, c: char) -> bool {
     class.ranges().get(class.ranges().partition_point(|range| range.end() < c)).is_some_and(|range| range.start() <= c)
 }
 
-pub(super) fn is_word(c: char) -> bool {
-    c.is_alphabetic() || c.is_ascii_digit() || c == '_'
+pub(super) fn is_word(c: char, ascii_only: bool) -> bool {
+    c.is_alphabetic() && (c.is_ascii() || !ascii_only) || c.is_ascii_digit() || c == '_'
 }
 
 /// The set of `[:name:]`.
-pub(super) fn named(name: &str) -> Option<ClassUnicode> {
+pub(super) fn named(name: &str, ascii_only: bool) -> Option<ClassUnicode> {
     let members = match name {
         "alnum" => r"[\p{Alphabetic}0-9]",
         "alpha" => r"\p{Alphabetic}",
@@ -38,19 +43,22 @@ pub(super) fn named(name: &str) -> Option<ClassUnicode> {
         _ => return None,
     };
     match regex_syntax::parse(members).ok()?.into_kind() {
-        HirKind::Class(Class::Unicode(class)) => Some(class),
+        HirKind::Class(Class::Unicode(class)) => Some(if ascii_only { ascii_part(class) } else { class }),
         _ => None,
     }
 }
 
 /// The set of `\d`, `\s` or `\w`, or in upper case, of all other characters.
-pub(super) fn shorthand(letter: char) -> Option<ClassUnicode> {
-    let mut class = named(match letter.to_ascii_lowercase() {
-        'd' => "digit",
-        's' => "space",
-        'w' => "word",
-        _ => return None,
-    })?;
+pub(super) fn shorthand(letter: char, ascii_only: bool) -> Option<ClassUnicode> {
+    let mut class = named(
+        match letter.to_ascii_lowercase() {
+            'd' => "digit",
+            's' => "space",
+            'w' => "word",
+            _ => return None,
+        },
+        ascii_only,
+    )?;
     if letter.is_ascii_uppercase() {
         class.negate();
     }

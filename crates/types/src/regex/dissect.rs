@@ -17,7 +17,7 @@ pub(super) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub fn new(regex: &'a Regex, text: &'a str, cx: &'a dyn Context) -> Matcher<'a> {
-        Matcher { regex, runner: Runner::new(&regex.automaton, text, cx), groups: Vec::new() }
+        Matcher { regex, runner: Runner::new(regex, text, cx), groups: Vec::new() }
     }
 
     /// The groups of a match that the automaton accepts, unless a back reference rules it out.
@@ -40,8 +40,11 @@ impl<'a> Matcher<'a> {
             }
             Shape::BackReference(number) => {
                 let text = self.runner.text;
-                let same =
-                    |a: &str, b: &str| a == b || (self.regex.ignore_case && a.to_lowercase() == b.to_lowercase());
+                let same = |a: &str, b: &str| match (self.regex.ignore_case, self.regex.options.ascii_only) {
+                    (false, _) => a == b,
+                    (true, true) => a.eq_ignore_ascii_case(b),
+                    (true, false) => a.to_lowercase() == b.to_lowercase(),
+                };
                 Ok(self.groups[*number].clone().is_some_and(|group| same(&text[group], &text[range])))
             }
             Shape::Sequence(parts) => self.sequence(parts, range),

@@ -33,9 +33,15 @@ pub(crate) struct Options {
     /// Blanks and comments are skipped.
     expanded: bool,
     literal: bool,
+    /// No character beyond ASCII has a case or belongs to a class.
+    ascii_only: bool,
 }
 
 impl Options {
+    pub fn new(ascii_only: bool) -> Options {
+        Options { ascii_only, ..Options::default() }
+    }
+
     /// Applies an option letter, and tells whether it is one.
     pub fn set(&mut self, letter: char) -> Result<bool> {
         match letter {

@@ -173,7 +173,11 @@ impl Parser<'_> {
     }
 
     fn folded(&self, mut class: ClassUnicode) -> ClassUnicode {
-        if self.options.ignore_case {
+        if self.options.ignore_case && self.options.ascii_only {
+            let mut letters = class::ascii_part(class.clone());
+            letters.case_fold_simple();
+            class.union(&class::ascii_part(letters));
+        } else if self.options.ignore_case {
             class.case_fold_simple();
         }
         class
@@ -268,7 +272,7 @@ impl Parser<'_> {
     fn escaped_member(&mut self) -> Result<Member> {
         let before = self.rest;
         let code = match self.next().ok_or_else(bad_escape)? {
-            c if let Some(class) = class::shorthand(c) => return Ok(Member::Class(class)),
+            c if let Some(class) = class::shorthand(c, self.options.ascii_only) => return Ok(Member::Class(class)),
             c if let Some(at) = "abtnvfr".find(c) => Some(7 + at as u32),
             'B' => Some('\\'.into()),
             'e' => Some(27),
@@ -292,7 +296,9 @@ impl Parser<'_> {
                 let name;
                 (name, self.rest) = self.rest.split_once(close).ok_or_else(unbalanced)?;
                 return match open {
-                    "[:" => class::named(name).map(Member::Class).ok_or_else(|| invalid("invalid character class")),
+                    "[:" => class::named(name, self.options.ascii_only)
+                        .map(Member::Class)
+                        .ok_or_else(|| invalid("invalid character class")),
                     _ => name.parse().map(Member::Character).map_err(|_| invalid("invalid collating element")),
                 };
             }

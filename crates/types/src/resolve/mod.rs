@@ -159,11 +159,20 @@ fn preferred_among(types: &[Type]) -> Result<Type, (usize, Type)> {
             chosen = ty;
         }
     }
-    Ok(match chosen {
+    let is_shared = |view: fn(Type) -> Type| types.iter().all(|&ty| view(ty) == view(chosen));
+    let common = match chosen {
         Type::UNKNOWN => Type::TEXT,
-        _ if types.iter().all(|&ty| ty == chosen) => chosen,
+        _ if is_shared(|ty| ty.with_collation(None)) => chosen,
+        // Arrays of a domain stay so beside an untyped literal, where the domain itself gives way to its base type.
+        _ if types
+            .iter()
+            .all(|&ty| ty == Type::UNKNOWN || ty.underlying().declared() == chosen.underlying().declared()) =>
+        {
+            chosen.underlying().declared()
+        }
         _ => chosen.base(),
-    })
+    };
+    Ok(common.collated_as(types))
 }
 
 /// The type of a CASE, UNION, VALUES, ARRAY, COALESCE and the like, which `construct` names in the error. It keeps a
@@ -180,6 +189,7 @@ pub fn common_type(construct: &str, types: &[Type], cx: &dyn Context) -> Result<
             ),
         )
     })?;
+    Type::check_collations(types).map_err(|error| (types.len() - 1, error))?;
     match types.iter().position(|&ty| !coerces(ty, chosen)) {
         Some(at) => Err((
             at,

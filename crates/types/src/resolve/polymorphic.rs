@@ -14,8 +14,9 @@ fn bind(declared: &[Type], actual: &[Type]) -> Option<Binding> {
     let (mut element, mut compatible) = (None, Vec::new());
     for (declared, &actual) in declared.iter().zip(actual).filter(|(_, actual)| actual.kind() != Kind::Unknown) {
         let agrees = match declared.kind() {
-            Kind::AnyElement | Kind::AnyNonArray | Kind::AnyEnum => element.get_or_insert(actual.base()).is(actual),
-            Kind::AnyArray => element.get_or_insert(actual.element()?.base()).is(actual.element()?),
+            Kind::AnyElement | Kind::AnyNonArray => element.get_or_insert(actual.declared()).is(actual),
+            Kind::AnyEnum => element.get_or_insert(actual.base()).is(actual),
+            Kind::AnyArray => element.get_or_insert(actual.element()?.declared()).is(actual.element()?),
             Kind::AnyCompatible | Kind::AnyCompatibleNonArray => compatible.push_mut(actual).is(actual),
             Kind::AnyCompatibleArray => !compatible.push_mut(actual.element()?).is_array(),
             Kind::Any => true,
@@ -25,7 +26,7 @@ fn bind(declared: &[Type], actual: &[Type]) -> Option<Binding> {
             return None;
         }
     }
-    let common = preferred_among(&compatible).ok()?.base();
+    let common = preferred_among(&compatible).ok()?.declared();
     let allowed = |declared: &Type| match declared.kind() {
         Kind::AnyNonArray => element.is_none_or(|ty| ty.element().is_none()),
         Kind::AnyEnum => element.is_some_and(|ty| ty.kind() == Kind::Enum),
@@ -48,6 +49,7 @@ pub(super) fn instantiate(
     actual: &[Type],
     cx: &dyn Context,
 ) -> Result<(Vec<Type>, Type)> {
+    Type::check_collations(actual)?;
     let binding = bind(declared, actual).unwrap_or(Binding { element: None, compatible: Type::TEXT });
     let element = || {
         binding.element.ok_or_else(|| {
@@ -63,10 +65,10 @@ pub(super) fn instantiate(
         Kind::AnyArray => array_of(element()?),
         Kind::AnyCompatible | Kind::AnyCompatibleNonArray => Ok(binding.compatible),
         Kind::AnyCompatibleArray => array_of(binding.compatible),
-        Kind::Any => Ok(if actual.kind() == Kind::Unknown { Type::TEXT } else { actual.base() }),
+        Kind::Any => Ok(if actual.kind() == Kind::Unknown { Type::TEXT } else { actual.declared() }),
         Kind::Record if actual.is_row() => Ok(actual),
         _ => Ok(declared),
     };
     let arguments = declared.iter().zip(actual).map(|(&declared, &actual)| real(declared, actual));
-    Ok((arguments.collect::<Result<_>>()?, real(result, Type::UNKNOWN)?))
+    Ok((arguments.collect::<Result<_>>()?, real(result, Type::UNKNOWN)?.collated_as(actual)))
 }

@@ -19,7 +19,12 @@ pub(super) fn choose(mut candidates: Vec<Candidate>, actual: &[Type]) -> Result<
     if candidates.is_empty() {
         return Err(Unresolved::NoMatch);
     }
-    keep_most(&mut candidates, actual, |declared, actual| declared.is(actual));
+    // A domain counts as its base type, unless a candidate takes exactly the types that are given.
+    let is_exact = |candidate: &Candidate| candidate.types.iter().copied().eq(actual.iter().map(|ty| ty.declared()));
+    if let Some(exact) = candidates.iter().position(is_exact) {
+        return Ok(candidates.swap_remove(exact));
+    }
+    keep_most(&mut candidates, actual, |declared, actual| declared.is(actual) && declared.domain().is_none());
     keep_most(&mut candidates, actual, |declared, actual| {
         declared.is(actual) || (declared.is_preferred() && declared.category() == actual.category())
     });

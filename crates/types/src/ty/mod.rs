@@ -1,10 +1,13 @@
 //! SQL types. A [`Type`] is complete in itself: only the *name* of a user's type needs the catalog.
 
+mod collation;
+mod domain;
 mod modifier;
 mod table;
 
 use std::fmt;
 
+pub use collation::Collation;
 pub use table::Kind;
 
 use crate::{Context, Result, bail};
@@ -39,9 +42,9 @@ pub enum Category {
     Internal = b'Z',
 }
 
-/// A type with its modifier. `==` compares modifiers too; [`Type::is`] ignores them.
+/// A type with its modifier, its domain and its collation. `==` compares those too; [`Type::is`] ignores them.
 ///
-/// A user's type (an enum, or the row type of a table) takes two OIDs: its array type has the next one.
+/// A user's type (an enum, a domain, or the row type of a table) takes two OIDs: its array type has the next one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Type {
     /// Of the element, for an array.
@@ -50,11 +53,27 @@ pub struct Type {
     /// Of the element, for an array.
     scalar_kind: Kind,
     array: bool,
+    /// The domain of a scalar, or of an array's elements. 0 for none.
+    scalar_domain: Oid,
+    /// The domain of an array as a whole. 0 for none.
+    array_domain: Oid,
+    collation: Option<Collation>,
+    /// The collation comes from a COLLATE clause in this expression.
+    collation_is_explicit: bool,
 }
 
 impl Type {
     const fn builtin(kind: Kind, oid: u32) -> Type {
-        Type { scalar_oid: Oid(oid), modifier: -1, scalar_kind: kind, array: false }
+        Type {
+            scalar_oid: Oid(oid),
+            modifier: -1,
+            scalar_kind: kind,
+            array: false,
+            scalar_domain: Oid(0),
+            array_domain: Oid(0),
+            collation: None,
+            collation_is_explicit: false,
+        }
     }
 
     pub const fn enumeration(oid: Oid) -> Type {
@@ -86,6 +105,7 @@ impl Type {
         Ok(if array { found.and_then(Type::array_type) } else { found })
     }
 
+    /// For a domain, that of the type whose values it has. See [`Type::declared_oid`].
     pub fn oid(self) -> Oid {
         match (self.array, self.is_user_defined()) {
             (false, _) => self.scalar_oid,
@@ -110,12 +130,12 @@ impl Type {
         self
     }
 
-    /// The type without its modifier.
+    /// The type without its modifier, its domains and its collation.
     pub const fn base(self) -> Type {
-        self.with_modifier(-1)
+        Type { array: self.array, ..Type::builtin(self.scalar_kind, self.scalar_oid.0) }
     }
 
-    /// Whether the two are the same type, modifiers aside.
+    /// Whether the two are the same [`base`](Type::base) type.
     #[inline]
     pub fn is(self, other: Type) -> bool {
         self.scalar_oid == other.scalar_oid && self.array == other.array
@@ -128,7 +148,7 @@ impl Type {
 
     pub fn element(self) -> Option<Type> {
         match self.kind() {
-            Kind::Array => Some(Type { array: false, ..self }),
+            Kind::Array => Some(Type { array: false, array_domain: Oid(0), ..self }),
             Kind::Int2Vector => Some(Type::INT2),
             Kind::OidVector => Some(Type::OID),
             _ => None,
@@ -137,7 +157,8 @@ impl Type {
 
     /// The type of arrays of this. Arrays and most pseudo-types have none.
     pub fn array_type(self) -> Option<Type> {
-        (!self.array && (self.is_user_defined() || self.scalar_kind.facts().array_oid != 0)).then_some(self.array())
+        (!self.array && (self.is_user_defined() || self.has_domain() || self.scalar_kind.facts().array_oid != 0))
+            .then_some(self.array())
     }
 
     /// [`Type::array_type`] for constants: `Type::TEXT.array()`.
@@ -207,18 +228,18 @@ impl Type {
 
     /// The name that messages use, without the modifier: "integer", "character varying[]".
     pub fn name(self, cx: &dyn Context) -> String {
-        let mut name = match self.is_user_defined() {
-            true => cx.user_type_name(self.scalar_oid).unwrap_or_else(|| "???".into()),
-            false => self.scalar_kind.facts().sql_name.into(),
+        let mut name = match self.owner() {
+            Some(owner) => cx.user_type_name(owner).unwrap_or_else(|| "???".into()),
+            None => self.scalar_kind.facts().sql_name.into(),
         };
-        if self.array {
+        if self.array && self.domain().is_none() {
             name.push_str("[]");
         }
         name
     }
 
     /// Stored form: the scalar's OID and the modifier, both little-endian, then a byte of flags
-    /// (1 array, 2 enum, 4 row type).
+    /// (1 array, 2 enum, 4 row type). Domains and the collation are left out.
     pub fn to_bytes(self) -> [u8; 9] {
         let mut bytes = [0; 9];
         bytes[..4].copy_from_slice(&self.scalar_oid.0.to_le_bytes());

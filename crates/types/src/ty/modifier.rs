@@ -24,7 +24,10 @@ impl Type {
             Ok(digits.min(6))
         };
         let modifier = match (self.scalar_kind, arguments) {
-            (_, []) => -1,
+            (_, []) => return Ok((self, None)),
+            _ if self.has_domain() => {
+                bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name(cx))
+            }
             (Kind::Varchar, &[length]) => checked_length("varchar", length, MAX_CHARACTERS)? + HEADER,
             (Kind::Bpchar, &[length]) => checked_length("char", length, MAX_CHARACTERS)? + HEADER,
             (Kind::Bit | Kind::VarBit, &[length]) => {
@@ -101,6 +104,9 @@ impl Type {
     /// The name with its modifier, as `format_type` prints it: "timestamp(3) with time zone".
     pub fn full_name(self, cx: &dyn Context) -> String {
         let mut name = self.name(cx);
+        if self.has_domain() {
+            return name;
+        }
         if self.scalar_kind == Kind::Bpchar && self.modifier < 0 {
             // A bare "character" would be read back as character(1).
             return name.replace("character", "bpchar");

@@ -53,7 +53,10 @@ impl Binder<'_> {
                 );
             }
             let (elements, ty) = self.unify("ARRAY", elements)?;
-            return Ok(Expr::new(ExprKind::Array(elements), if is_nested { ty } else { self.array_type(ty, pos)? }));
+            return Ok(Expr::new(
+                ExprKind::Array(elements),
+                if is_nested { ty.underlying() } else { self.array_type(ty, pos)? },
+            ));
         };
         let ty = target.element().filter(|_| !is_nested).unwrap_or(target);
         let elements = elements.into_iter().map(|element| {
@@ -273,7 +276,8 @@ impl Binder<'_> {
         pos: Pos,
     ) -> Result<Expr> {
         check_depth()?;
-        let ty = whole.ty;
+        // The result is not known to be of the domain.
+        let ty = whole.ty.underlying();
         let count = path.iter().take_while(|step| is_subscript(step)).count();
         if count > 0 {
             let (subscripts, part_type) = self.subscripts(ty, &path[..count], pos)?;

@@ -131,7 +131,9 @@ impl Binder<'_> {
         let is_bare = names.is_empty() && !call.variadic && call.over.is_none() && aggregate_syntax(call).is_none();
         if let [only] = arguments.as_slice()
             && is_bare
-            && !signatures.iter().any(|signature| signature.args == [only.ty().base()])
+            && !signatures
+                .iter()
+                .any(|signature| signature.args == [only.ty().base()] || signature.args == [only.ty().declared()])
         {
             if let Some(field) = self.find_field(&only.expr, &call.name.name).filter(|_| signatures.is_empty()) {
                 return Ok(field);

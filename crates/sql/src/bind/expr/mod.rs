@@ -17,7 +17,7 @@ pub(super) use operator::{all_of, with_values};
 pub(super) use window::NamedWindow;
 
 use surety_syntax::ast::{self, CurrentValue, ExprKind as Written, Literal, Pos};
-use surety_types::{Result, Type, Value, error};
+use surety_types::{Cast, CastContext, Result, Type, Value, error};
 
 use super::ids::Role;
 use super::{Binder, HiddenLiteral, Typed, check_collation, check_depth, parameters, type_name};
@@ -134,7 +134,11 @@ impl Binder<'_> {
             }
             Written::Parameter(number) => {
                 let ty = self.parameters.mention(*number, pos)?;
-                Expr::new(ExprKind::Param(*number as usize - 1), ty)
+                let value = Expr::new(ExprKind::Param(*number as usize - 1), ty.base());
+                match ty.has_domain() {
+                    true => self.implicitly(Typed::new(value, pos), ty)?,
+                    false => Expr { ty, ..value },
+                }
             }
             Written::Not(operand) => boolean(ExprKind::Not(Box::new(self.condition(operand, "NOT")?))),
             Written::IsNull { operand, negated } => {
@@ -146,9 +150,10 @@ impl Binder<'_> {
                 boolean(ExprKind::IsBool { arg: Box::new(arg), value, negated })
             }
             Written::Collate { operand, collation } => {
-                let operand = self.expr(operand)?.expr;
-                check_collation(self.cx, collation, operand.ty)?;
-                operand
+                let operand = self.expr(operand)?;
+                let arg = Box::new(self.resolve_unknown(operand)?);
+                let to = arg.ty.with_explicit_collation(check_collation(self.cx, collation, arg.ty)?);
+                Expr::new(ExprKind::Cast { cast: Cast { from: arg.ty, to, context: CastContext::Implicit }, arg }, to)
             }
             Written::Default => fail!(pos, SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
             _ => fail!(pos, FEATURE_NOT_SUPPORTED, "row expansion via \"*\" is not supported here"),
@@ -202,16 +207,10 @@ impl Binder<'_> {
     }
 
     fn written_cast(&mut self, operand: &ast::Expr, to: &ast::TypeName, pos: Pos) -> Result<Expr> {
-        if let Some(domain) = super::domain(self.cx, to)? {
-            let typed = self.expr(operand)?;
-            let args = vec![self.cast(typed, domain.value.ty, pos)?, Expr::constant(domain.oid.into(), Type::OID)];
-            let callee = crate::ir::Callee::System(&crate::store::domain::CAST);
-            return Ok(Expr::new(ExprKind::Call(crate::ir::Call { callee, args }), domain.value.ty));
-        }
         let to = type_name(self.cx, to)?;
         let typed = match &operand.kind {
             Written::Array(elements) if to.is_array() => {
-                Typed::new(self.array(elements, Some(to), operand.pos)?, operand.pos)
+                Typed::new(self.array(elements, Some(to.underlying()), operand.pos)?, operand.pos)
             }
             _ => self.expr(operand)?,
         };

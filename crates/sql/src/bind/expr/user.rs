@@ -27,7 +27,8 @@ impl Binder<'_> {
         let parameter = position.parse().ok().and_then(|position| function.passed().nth(position));
         let parameter = parameter.ok_or_else(|| Error::internal("a default has no parameter"))?;
         let stored = catalog::parameter_default(self.cx, parameter)?;
-        self.import(stored)
+        let default = self.import(stored)?;
+        Ok(self.checked(default, parameter.ty))
     }
 
     /// Checks that the function can be called here, and gathers its variadic arguments into an array.
@@ -53,7 +54,7 @@ impl Binder<'_> {
         // A default, like an argument marked VARIADIC, is an array already.
         if signature.variadic && !call.variadic && call.arguments.len() >= signature.args.len() {
             let items = args.split_off(signature.args.len() - 1);
-            let ty = self.array_type(items[0].ty.base(), pos)?;
+            let ty = self.array_type(items[0].ty.declared(), pos)?;
             args.push(Expr::new(ExprKind::Array(items), ty));
         }
         catalog::note_call(self.cx, call.name.schema.as_deref(), &call.name.name, function.oid);

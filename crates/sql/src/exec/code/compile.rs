@@ -170,6 +170,7 @@ impl Compiler {
 
 impl Routine {
     fn new(callee: Callee, args: &[Expr], result: Type) -> Routine {
-        Routine { callee, arg_types: args.iter().map(|arg| arg.ty).collect(), result, columns: None }
+        let fills_rows = matches!(callee, Callee::Builtin(function) if crate::store::domain::fills_rows(function));
+        Routine { callee, arg_types: args.iter().map(|arg| arg.ty).collect(), result, columns: None, fills_rows }
     }
 }

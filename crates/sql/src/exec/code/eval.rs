@@ -10,6 +10,7 @@ use crate::exec::ops::evaluate_subquery;
 use crate::exec::run::{Run, check_stack};
 use crate::ir::{Callee, SystemBody};
 use crate::session::Context;
+use crate::store::domain;
 
 /// Whether every condition is true.
 #[inline]
@@ -235,6 +236,11 @@ impl Invocation {
         match routine.callee {
             callee if !callee.returns_set() => Ok(Box::new(std::iter::once(routine.apply(run.cx, &args)))),
             callee if callee.is_strict() && args.iter().any(Value::is_null) => Ok(Box::new(std::iter::empty())),
+            Callee::Builtin(surety_types::Function { body: Body::Set(body), .. }) if routine.fills_rows => {
+                let rows = body(&routine.call(run.cx), &args)?.collect::<Result<Vec<_>>>()?;
+                rows.iter().try_for_each(|row| domain::check(run.cx, routine.result, row))?;
+                Ok(Box::new(rows.into_iter().map(Ok)))
+            }
             Callee::Builtin(surety_types::Function { body: Body::Set(body), .. }) => body(&routine.call(run.cx), &args),
             Callee::System(crate::ir::SystemFunction { body: SystemBody::Set(body), .. }) => body(run.cx, &args),
             Callee::User(function) => crate::routine::call_for_set(run.cx, routine.site(function), &args),
@@ -257,6 +263,10 @@ impl Routine {
     #[inline]
     fn apply(&self, cx: &mut Context, args: &[Value]) -> Result<Value> {
         match self.callee {
+            Callee::Builtin(function) if self.fills_rows => {
+                let result = function.call(&self.call(cx), args)?;
+                domain::check_filled(cx, &self.arg_types, args, self.result, result)
+            }
             Callee::Builtin(function) => function.call(&self.call(cx), args),
             Callee::User(function) if function.strict && args.iter().any(Value::is_null) => Ok(Value::Null),
             Callee::User(function) => crate::routine::call(cx, self.site(function), args),

@@ -80,6 +80,8 @@ pub(super) struct Routine {
     result: Type,
     /// The column definition list of a function in FROM.
     pub columns: Option<Arc<RowShape>>,
+    /// The rows that it makes must be tested against their domains.
+    fills_rows: bool,
 }
 
 pub(super) struct Invocation {

@@ -46,7 +46,7 @@ impl Generated {
 pub(super) struct Checks {
     conditions: Vec<(String, RowExpr)>,
     /// The columns that have a domain, which is tested first.
-    domains: Vec<(usize, surety_types::Oid)>,
+    domains: Vec<(usize, Type)>,
     /// The positions that they read, ascending.
     pub inputs: Vec<usize>,
 }
@@ -60,7 +60,8 @@ impl Checks {
             }
         }
         conditions.sort_by(|a, b| a.0.cmp(&b.0));
-        let domains: Vec<_> = table.live_columns().filter_map(|(i, column)| Some((i, column.domain?))).collect();
+        let types = table.live_columns().map(|(position, column)| (position, column.ty));
+        let domains: Vec<_> = types.filter(|&(_, ty)| crate::store::domain::applies(cx, ty)).collect();
         let read = conditions.iter().flat_map(|(_, expr)| expr.columns(table.columns.len()));
         let inputs = ascending(read.chain(domains.iter().map(|&(position, _)| position)));
         Ok(Checks { conditions, domains, inputs })

@@ -1,7 +1,7 @@
 //! Printing expressions.
 
 use surety_types::codec::{self, SortOrder};
-use surety_types::{Error, Kind, Result, RowShape, Type, Value};
+use surety_types::{Cast, Collation, Context as _, Error, Kind, Result, RowShape, Type, Value};
 
 use super::printer::{HALF_STEP, Meaning, Printer};
 use crate::ir::{Call, Callee, ColumnId, Expr, ExprKind, Subquery, SubqueryKind, Subscript};
@@ -48,6 +48,11 @@ pub(super) fn order_text(order: SortOrder) -> &'static str {
     }
 }
 
+/// The binder writes COLLATE as a conversion that changes nothing else.
+fn written_collation(cast: &Cast) -> Option<Collation> {
+    cast.to.explicit_collation().filter(|&collation| cast.from.with_explicit_collation(collation) == cast.to)
+}
+
 /// The binder writes `CURRENT_DATE` and its kin as conversions of `transaction_timestamp()`.
 fn clock_keyword(expr: &Expr) -> Option<String> {
     let source = if let ExprKind::Cast { arg, .. } = &expr.kind { arg } else { expr };
@@ -76,6 +81,11 @@ impl<'a> Printer<'a> {
             ExprKind::Const(value) => self.constant(value, expr.ty),
             ExprKind::Column(id) => self.column(*id),
             ExprKind::Call(call) => self.call(call),
+            ExprKind::Cast { arg, cast } if let Some(collation) = written_collation(cast) => self.guarded(|p| {
+                p.operand(arg, Parent::Other)?;
+                p.push(" COLLATE ").identifier(collation.name());
+                Ok(())
+            }),
             ExprKind::Cast { arg, .. } => self.cast(arg, expr.ty),
             ExprKind::And(args) => self.guarded(|p| p.separated(args, " AND ", |p, arg| p.operand(arg, Parent::And))),
             ExprKind::Or(args) => self.guarded(|p| p.separated(args, " OR ", |p, arg| p.operand(arg, Parent::Or))),
@@ -141,6 +151,7 @@ impl<'a> Printer<'a> {
                 (Some(rank), Parent::Arithmetic(outer, is_left)) => rank > outer || (rank == outer && is_left),
                 _ => in_logic,
             },
+            ExprKind::Cast { cast, .. } if written_collation(cast).is_some() => false,
             ExprKind::IsNull { .. } | ExprKind::IsBool { .. } | ExprKind::IsDistinct(_) | ExprKind::Subquery(_) => {
                 in_logic
             }
@@ -257,10 +268,10 @@ impl<'a> Printer<'a> {
             (_, _, [value, Expr { kind: ExprKind::Const(domain), .. }])
                 if call.callee == Callee::System(&crate::store::domain::CAST) =>
             {
-                self.guarded(|p| p.operand(value, Parent::Other))?;
-                let name = crate::catalog::visible_name(self.cx, domain.oid()).unwrap_or_default();
-                self.push("::").push(&name);
-                Ok(())
+                match self.cx.type_by_oid(domain.oid()).filter(|ty| ty.has_domain()) {
+                    Some(ty) => self.guarded(|p| p.operand(value, Parent::Other)).and_then(|()| self.label(ty)),
+                    None => self.expr(value),
+                }
             }
             (_, "current_user" | "session_user", []) => {
                 self.push(&name.to_uppercase());

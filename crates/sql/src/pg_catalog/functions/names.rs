@@ -33,7 +33,10 @@ pub(super) static FUNCTIONS: &[F] = &[
     to_reg!("to_regproc", REGPROC),
     to_reg!("to_regprocedure", REGPROCEDURE),
     F::new("to_regtypemod", &[Type::TEXT], Type::INT4, |cx, args| {
-        Ok(catalog::parse_type(cx, args[0].str()).ok().map(Type::modifier).into())
+        Ok(catalog::parse_type(cx, args[0].str())
+            .ok()
+            .map(|ty| if ty.has_domain() { -1 } else { ty.modifier() })
+            .into())
     })
     .stable(),
     F::new("format_type", &[Type::OID, Type::INT4], Type::TEXT, format_type).stable().takes_null(),
@@ -104,7 +107,7 @@ fn format_type(cx: &mut Context, args: &[Value]) -> Result<Value> {
         (Some(ty), Some(modifier)) => ty.with_modifier(modifier.int() as i32).full_name(cx).into(),
         (Some(ty), None) => ty.name(cx).into(),
         (None, _) if oid == Oid(0) => "-".into(),
-        (None, _) => catalog::reg_name(cx, Kind::RegType, oid).unwrap_or_else(|| "???".into()).into(),
+        (None, _) => "???".into(),
     })
 }
 
@@ -121,9 +124,6 @@ fn relation_is_visible(cx: &Context, oid: Oid) -> Option<bool> {
 }
 
 fn type_is_visible(cx: &Context, oid: Oid) -> Option<bool> {
-    let owner = match cx.catalog.domain(oid) {
-        Some(_) => Some(oid),
-        None => catalog::type_owner(surety_types::Context::type_by_oid(cx, oid)?),
-    };
+    let owner = surety_types::Context::type_by_oid(cx, oid)?.owner();
     Some(owner.is_none_or(|owner| catalog::resolve_type(cx, None, &cx.catalog.name(owner)) == Some(owner)))
 }

@@ -38,8 +38,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     of_type!("_pg_numeric_scale", |ty| numeric_facts(ty).2.map(i64::from)),
     of_type!("_pg_datetime_precision", |ty| datetime_precision(ty).map(i64::from)),
     F::new("pg_basetype", &[Type::REGTYPE], Type::REGTYPE, |cx, args| {
-        let ty = cx.catalog.domain(args[0].oid()).map(|domain| domain.value.ty);
-        Ok(ty.or_else(|| surety_types::Context::type_by_oid(cx, args[0].oid())).map(Type::oid).into())
+        Ok(surety_types::Context::type_by_oid(cx, args[0].oid()).map(|ty| ty.underlying().declared_oid()).into())
     })
     .stable(),
     F::new("pg_relation_is_updatable", &[REGCLASS, BOOL], INT4, |cx, args| {

@@ -149,7 +149,7 @@ relations! { "pg_catalog";
         prolang: OID = LANGUAGES[user.as_ref().map_or(0, |function| 1 + usize::from(function.language == Language::PlPgSql))].0,
         procost: FLOAT4 = if user.is_some() { 100.0 } else { 1.0 },
         prorows: FLOAT4 = if routine.returns_set { 1000.0 } else { 0.0 },
-        provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.element().unwrap_or(*ty).oid()),
+        provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.element().unwrap_or(*ty).declared_oid()),
         prosupport: REGPROC = 0,
         prokind: CHAR = match &user {
             Some(function) if function.is_procedure => 'p',
@@ -168,9 +168,9 @@ relations! { "pg_catalog";
         proparallel: CHAR = 'u',
         pronargs: INT2 = routine.args.len(),
         pronargdefaults: INT2 = user.as_ref().map_or(0, |function| function.signature().defaults.len()),
-        prorettype: OID = routine.result.oid(),
-        proargtypes: OIDVECTOR = vector(routine.args.iter().map(|ty| ty.oid())),
-        proallargtypes: OIDS = user.as_ref().map(|function| unless_plain(function, |parameter| parameter.ty.oid())),
+        prorettype: OID = routine.result.declared_oid(),
+        proargtypes: OIDVECTOR = vector(routine.args.iter().map(|ty| ty.declared_oid())),
+        proallargtypes: OIDS = user.as_ref().map(|function| unless_plain(function, |parameter| parameter.ty.declared_oid())),
         proargmodes: CHARS = user.as_ref().map(|function| {
             unless_plain(function, |parameter| ['i', 'o', 'b', 'v', 't'][parameter.mode as usize])
         }),

@@ -230,7 +230,7 @@ relations! { "pg_catalog";
     pg_attribute(cx, focus by attrelid) for (class, (number, column)) in with_parts(classes(cx, focus), |class| class.attributes(cx)) => {
         attrelid: OID = class.oid(),
         attname: NAME = &column.name,
-        atttypid: OID = if column.dropped { Oid(0) } else { column.type_oid() },
+        atttypid: OID = if column.dropped { Oid(0) } else { column.ty.declared_oid() },
         attlen: INT2 = column.ty.length(),
         attnum: INT2 = number,
         atttypmod: INT4 = modifier(&column),
@@ -253,10 +253,7 @@ relations! { "pg_catalog";
         attisdropped: BOOL = column.dropped,
         attislocal: BOOL = true,
         attinhcount: INT2 = 0,
-        attcollation: OID = {
-            let inherited = || cx.catalog.domain(column.domain?)?.value.collation.clone();
-            own_collation(column.collation.clone().or_else(inherited).as_deref(), column.ty)
-        },
+        attcollation: OID = own_collation(column.collation.as_deref(), column.ty),
         attstattarget: INT2 = column.statistics_target,
         attacl: ACLS,
         attoptions: TEXTS,

@@ -68,7 +68,7 @@ impl Graph<'_> {
         }
         self.array_type(oid);
         for (i, found) in columns.iter().enumerate().filter(|(_, found)| !found.dropped) {
-            let ty = found.type_owner().map(|_| Address(PG_TYPE, found.type_oid(), 0));
+            let ty = found.type_owner().map(|_| Address(PG_TYPE, found.ty.declared_oid(), 0));
             self.add(column(oid, i), ty, NORMAL);
         }
     }
@@ -128,7 +128,7 @@ impl Graph<'_> {
             Object::Composite(composite) => self.row_type(oid, &composite.columns),
             Object::Domain(domain) => {
                 let address = Address(PG_TYPE, oid, 0);
-                self.add(address, [Address(PG_TYPE, domain.value.type_oid(), 0)], NORMAL);
+                self.add(address, [Address(PG_TYPE, domain.value.ty.declared_oid(), 0)], NORMAL);
                 domain.value.default.expression().into_iter().for_each(|expr| self.expression(address, expr));
                 for rule in &self.cx.catalog.domain_as_table(domain).constraints {
                     self.add(Address(PG_CONSTRAINT, rule.oid, 0), [address], AUTOMATIC);
@@ -137,7 +137,7 @@ impl Graph<'_> {
             Object::Function(function) => {
                 let address = Address(catalog_of(object), oid, 0);
                 let types = function.parameters.iter().map(|parameter| parameter.ty).chain([function.result]);
-                self.add(address, types.map(|ty| Address(PG_TYPE, ty.oid(), 0)), NORMAL);
+                self.add(address, types.map(|ty| Address(PG_TYPE, ty.declared_oid(), 0)), NORMAL);
                 function
                     .parameters
                     .iter()

@@ -41,7 +41,7 @@ fn data_type(cx: &Context, ty: Type) -> String {
     match ty.kind() {
         Kind::Array => "ARRAY".into(),
         Kind::Enum | Kind::Composite => "USER-DEFINED".into(),
-        _ => ty.name(cx),
+        _ => ty.base().name(cx),
     }
 }
 
@@ -176,12 +176,12 @@ relations! { "information_schema";
         collation_catalog: NAME = column.collation.as_ref().map(|_| cx.database_name()),
         collation_schema: NAME = column.collation.as_ref().map(|_| "pg_catalog"),
         collation_name: NAME = column.collation.as_ref(),
-        domain_catalog: NAME = column.domain.map(|_| cx.database_name()),
-        domain_schema: NAME = column.domain.and_then(|oid| cx.catalog.domain(oid)).map(|domain| cx.catalog.name(domain.schema)),
-        domain_name: NAME = column.domain.map(|oid| cx.catalog.name(oid)),
+        domain_catalog: NAME = column.ty.domain().map(|_| cx.database_name()),
+        domain_schema: NAME = column.ty.domain().and_then(|oid| cx.catalog.domain(oid)).map(|domain| cx.catalog.name(domain.schema)),
+        domain_name: NAME = column.ty.domain().map(|oid| cx.catalog.name(oid)),
         udt_catalog: NAME = cx.database_name(),
-        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, column.ty).1),
-        udt_name: NAME = name_and_schema(cx, column.ty).0,
+        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, column.ty.underlying()).1),
+        udt_name: NAME = name_and_schema(cx, column.ty.underlying()).0,
         scope_catalog: NAME, scope_schema: NAME, scope_name: NAME,
         maximum_cardinality: INT4,
         dtd_identifier: NAME = (position + 1).to_string(),

@@ -26,7 +26,7 @@ pub(super) fn own_collation(written: Option<&str>, ty: Type) -> Oid {
 
 /// A domain's modifier is its own affair, not that of a column declared with it.
 pub(super) fn modifier(column: &ColumnDef) -> i32 {
-    if column.domain.is_some() { -1 } else { column.ty.modifier() }
+    if column.ty.has_domain() { -1 } else { column.ty.modifier() }
 }
 
 fn default_tree(domain: Option<&DomainDef>) -> Option<NodeTree> {
@@ -60,14 +60,16 @@ pub(super) fn storage(ty: Type) -> char {
 /// A type's `typname` and schema.
 pub(super) fn name_and_schema(cx: &Context, ty: Type) -> (String, Oid) {
     match crate::catalog::type_owner(ty).and_then(|owner| cx.catalog.row(owner)) {
-        Some(owner) => (format!("{}{}", if ty.is_array() { "_" } else { "" }, owner.name()), owner.namespace()),
+        Some(owner) => (
+            format!("{}{}", if ty.is_array() && ty.domain().is_none() { "_" } else { "" }, owner.name()),
+            owner.namespace(),
+        ),
         None => (ty.catalog_name(), PG_CATALOG),
     }
 }
 
 /// A row of `pg_type`.
 struct Listed {
-    /// For a domain, its base type.
     ty: Type,
     name: String,
     schema: Oid,
@@ -78,22 +80,19 @@ struct Listed {
 fn all_types(cx: &Context, focus: Focus) -> Vec<Listed> {
     let own = focus.objects(cx).into_iter().filter_map(|object| match object {
         Object::Enum(definition) => Some((Type::enumeration(definition.oid), definition.owner)),
+        Object::Domain(domain) => Some((domain.ty(), domain.owner)),
         Object::Table(table) => Some((Type::composite(table.oid), table.owner)),
         Object::Composite(composite) => Some((Type::composite(composite.oid), composite.owner)),
         Object::View(view) => Some((Type::composite(view.oid), view.owner)),
         _ => None,
     });
-    let own = own.flat_map(|(ty, owner)| [(ty, owner), (ty.array(), owner)]);
+    let own = own.flat_map(|(ty, owner)| [Some(ty), ty.array_type()].into_iter().flatten().map(move |ty| (ty, owner)));
     let builtin = Type::builtins().filter(|ty| focus.admits(ty.oid(), "")).map(|ty| (ty, BOOTSTRAP_ROLE));
-    let plain = builtin.chain(own).map(|(ty, owner)| {
+    let listed = builtin.chain(own).map(|(ty, owner)| {
         let (name, schema) = name_and_schema(cx, ty);
-        Listed { ty, name, schema, owner, domain: None }
+        Listed { ty, name, schema, owner, domain: ty.domain().and_then(|oid| cx.catalog.domain(oid)) }
     });
-    let domains = domains(cx, focus).into_iter().map(|domain| {
-        let DomainDef { schema, owner, .. } = *domain;
-        Listed { ty: domain.value.ty, name: domain.name.clone(), schema, owner, domain: Some(domain) }
-    });
-    plain.chain(domains).collect()
+    listed.collect()
 }
 
 /// The OID of the input function, or of the one for the `binary` form.
@@ -127,7 +126,7 @@ fn casts() -> impl Iterator<Item = Cast> {
 
 relations! { "pg_catalog";
     pg_type(cx, focus by oid) for Listed { ty, name, schema, owner, domain } in all_types(cx, focus) => {
-        oid: OID = domain.as_ref().map_or(ty.oid(), |domain| domain.oid),
+        oid: OID = ty.declared_oid(),
         typname: NAME = name,
         typnamespace: OID = schema,
         typowner: OID = owner,
@@ -146,8 +145,8 @@ relations! { "pg_catalog";
         typdelim: CHAR = ',',
         typrelid: OID = if ty.kind() == Kind::Composite && domain.is_none() { ty.oid() } else { Oid(0) },
         typsubscript: REGPROC = 0,
-        typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().filter(|_| domain.is_none()).map_or(Oid(0), Type::oid) },
-        typarray: OID = ty.array_type().filter(|_| domain.is_none()).map_or(Oid(0), Type::oid),
+        typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().filter(|_| domain.is_none()).map_or(Oid(0), Type::declared_oid) },
+        typarray: OID = ty.array_type().map_or(Oid(0), Type::declared_oid),
         typinput: REGPROC = if domain.is_some() { 0 } else { reader(ty, false) },
         typoutput: REGPROC = 0,
         typreceive: REGPROC = if domain.is_some() { 0 } else { reader(ty, true) },
@@ -158,10 +157,10 @@ relations! { "pg_catalog";
         typalign: CHAR = alignment(ty),
         typstorage: CHAR = storage(ty),
         typnotnull: BOOL = domain.as_ref().is_some_and(|domain| domain.value.not_null),
-        typbasetype: OID = domain.as_ref().map_or(Oid(0), |domain| domain.value.type_oid()),
+        typbasetype: OID = domain.as_ref().map_or(Oid(0), |domain| domain.value.ty.declared_oid()),
         typtypmod: INT4 = domain.as_ref().map_or(-1, |domain| modifier(&domain.value)),
         typndims: INT4 = i32::from(domain.is_some() && ty.is_array()),
-        typcollation: OID = own_collation(domain.as_ref().and_then(|domain| domain.value.collation.as_deref()), ty),
+        typcollation: OID = own_collation(ty.own_collation().map(|collation| collation.name()), ty),
         typdefaultbin: NODE_TREE = default_tree(domain.as_deref()).map(|tree| tree.to_string()),
         typdefault: TEXT = default_tree(domain.as_deref()).map(|tree| tree.print(cx, false)).transpose()?,
         typacl: ACLS,

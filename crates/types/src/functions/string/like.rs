@@ -40,8 +40,8 @@ fn like(args: &[Value]) -> Result<bool> {
     matches(args[0].octets(), args[1].octets(), matches!(args[0], Value::Text(_)))
 }
 
-fn ilike(args: &[Value]) -> Result<bool> {
-    matches(lower(args[0].str()).as_bytes(), lower(args[1].str()).as_bytes(), true)
+fn ilike(call: &Call, args: &[Value]) -> Result<bool> {
+    matches(lower(call, args[0].str()).as_bytes(), lower(call, args[1].str()).as_bytes(), true)
 }
 
 pub(super) fn long_escape() -> crate::Error {
@@ -74,8 +74,8 @@ pub(super) fn register(r: &mut Registry) {
         r.scalar("~~ like", &[ty, pattern], BOOL, |_, a| ok(like(a)?));
         r.scalar("!~~ notlike", &[ty, pattern], BOOL, |_, a| ok(!like(a)?));
         if pattern == TEXT {
-            r.scalar("~~*", &[ty, pattern], BOOL, |_, a| ok(ilike(a)?));
-            r.scalar("!~~*", &[ty, pattern], BOOL, |_, a| ok(!ilike(a)?));
+            r.scalar("~~*", &[ty, pattern], BOOL, |call, a| ok(ilike(call, a)?));
+            r.scalar("!~~*", &[ty, pattern], BOOL, |call, a| ok(!ilike(call, a)?));
         }
     }
     for ty in [TEXT, BYTEA] {

@@ -10,7 +10,7 @@ use crate::registry::{Registry, ScalarFn};
 use crate::{Array, Call, Result, Type, Value, bail, error};
 
 fn test<const IGNORE_CASE: bool, const WANTED: bool>(call: &Call, args: &[Value]) -> Result<Value> {
-    let mut options = Options::default();
+    let mut options = Options::new(call.is_ascii_only());
     options.set(if IGNORE_CASE { 'i' } else { 'c' })?;
     ok(Regex::cached(args[1].str(), options)?.is_match(args[0].str(), call.cx)? == WANTED)
 }
@@ -29,8 +29,8 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(args: &'a [Value], flags: Option<&Value>) -> Result<Search<'a>> {
-        let (mut options, flags) = (Options::default(), flags.map_or("", Value::str));
+    fn new(call: &Call, args: &'a [Value], flags: Option<&Value>) -> Result<Search<'a>> {
+        let (mut options, flags) = (Options::new(call.is_ascii_only()), flags.map_or("", Value::str));
         for letter in flags.chars().filter(|&letter| letter != 'g') {
             if !options.set(letter)? {
                 return Err(unknown_flag(letter));
@@ -45,7 +45,7 @@ impl<'a> Search<'a> {
     }
 
     /// For a function that has no use for the flag `g`.
-    fn local(function: &str, args: &'a [Value], flags: Option<&Value>) -> Result<Search<'a>> {
+    fn local(call: &Call, function: &str, args: &'a [Value], flags: Option<&Value>) -> Result<Search<'a>> {
         if flags.is_some_and(|flags| flags.str().contains('g')) {
             let error = error!(INVALID_PARAMETER_VALUE, "{function}() does not support the \"global\" option");
             return Err(if function == "regexp_match" {
@@ -54,7 +54,7 @@ impl<'a> Search<'a> {
                 error
             });
         }
-        Search::new(args, flags)
+        Search::new(call, args, flags)
     }
 
     fn starting_at(self, start: Option<&Value>) -> Result<Search<'a>> {
@@ -96,7 +96,7 @@ fn parameter(name: &str, value: Option<&Value>, default: i64, allowed: std::ops:
 }
 
 fn substring(call: &Call, args: &[Value]) -> Result<Value> {
-    let search = Search::new(args, None)?;
+    let search = Search::new(call, args, None)?;
     ok(search.nth(call, 1)?.and_then(|groups| search.part(&groups, search.regex.group_count.min(1))))
 }
 
@@ -105,12 +105,12 @@ fn substring_similar(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 fn count(call: &Call, args: &[Value]) -> Result<Value> {
-    let search = Search::local("regexp_count", args, args.get(3))?.starting_at(args.get(2))?;
+    let search = Search::local(call, "regexp_count", args, args.get(3))?.starting_at(args.get(2))?;
     ok(search.matches(call).try_fold(0usize, |count, found| found.map(|_| count + 1))?)
 }
 
 fn instr(call: &Call, args: &[Value]) -> Result<Value> {
-    let search = Search::local("regexp_instr", args, args.get(5))?.starting_at(args.get(2))?;
+    let search = Search::local(call, "regexp_instr", args, args.get(5))?.starting_at(args.get(2))?;
     let (number, at_end) =
         (parameter("n", args.get(3), 1, 1..=i64::MAX)?, parameter("endoption", args.get(4), 0, 0..=1)? == 1);
     let group = wanted_group(&search, args.get(6))?;
@@ -125,7 +125,7 @@ fn wanted_group(search: &Search, number: Option<&Value>) -> Result<usize> {
 }
 
 fn substr(call: &Call, args: &[Value]) -> Result<Value> {
-    let search = Search::local("regexp_substr", args, args.get(4))?.starting_at(args.get(2))?;
+    let search = Search::local(call, "regexp_substr", args, args.get(4))?.starting_at(args.get(2))?;
     let (number, group) = (parameter("n", args.get(3), 1, 1..=i64::MAX)?, wanted_group(&search, args.get(5))?);
     ok(search.nth(call, number)?.and_then(|groups| search.part(&groups, group)))
 }
@@ -154,7 +154,7 @@ fn replace(call: &Call, args: &[Value]) -> Result<Value> {
         [flags @ Value::Text(_)] => (Some(flags), None, None),
         rest => (rest.get(2), rest.first(), rest.get(1)),
     };
-    let search = Search::new(args, flags)?.starting_at(start)?;
+    let search = Search::new(call, args, flags)?.starting_at(start)?;
     let number = parameter("n", number, i64::from(!search.global), 0..=i64::MAX)?;
     let (mut out, mut copied) = (String::new(), 0);
     for (groups, count) in search.matches(call).zip(1..).take(if number == 0 { usize::MAX } else { number }) {
@@ -171,7 +171,7 @@ fn replace(call: &Call, args: &[Value]) -> Result<Value> {
 
 /// An empty match splits nothing at either end of the text, nor just after another match.
 fn split(function: &str, call: &Call, args: &[Value]) -> Result<Vec<Value>> {
-    let search = Search::local(function, args, args.get(2))?;
+    let search = Search::local(call, function, args, args.get(2))?;
     let (end, mut start) = (search.text.len(), 0);
     let mut field_before = |groups: Groups| {
         let whole = groups[0].clone().filter(|whole| whole.start < end && whole.end > start)?;
@@ -206,10 +206,10 @@ pub(super) fn register(r: &mut Registry) {
     let (flags, start, n, subexpr, replacement) =
         (("flags", TEXT), ("start", INT4), ("N", INT4), ("subexpr", INT4), ("replacement", TEXT));
     family("regexp_like", 2, &[flags], BOOL, |call, a| {
-        ok(Search::local("regexp_like", a, a.get(2))?.regex.is_match(a[0].str(), call.cx)?)
+        ok(Search::local(call, "regexp_like", a, a.get(2))?.regex.is_match(a[0].str(), call.cx)?)
     });
     family("regexp_match", 2, &[flags], TEXTS, |call, a| {
-        let search = Search::local("regexp_match", a, a.get(2))?;
+        let search = Search::local(call, "regexp_match", a, a.get(2))?;
         ok(search.nth(call, 1)?.map(|groups| search.array(&groups)))
     });
     family("regexp_count", 2, &[start, flags], INT4, count);
@@ -225,7 +225,7 @@ pub(super) fn register(r: &mut Registry) {
         r.set("regexp_split_to_table", types, TEXT, |call, a| rows(split("regexp_split_to_table", call, a)?))
             .named(names);
         r.set("regexp_matches", types, TEXTS, |call, a| {
-            let search = Search::new(a, a.get(2))?;
+            let search = Search::new(call, a, a.get(2))?;
             let found = search.matches(call).take(if search.global { usize::MAX } else { 1 });
             rows(Array::collect(found.map(|groups| Ok(search.array(&groups?))))?)
         })

@@ -1,4 +1,5 @@
 //! Case, code points and normal forms. Case maps one character to one, as PostgreSQL's `C.UTF-8` locale does.
+//! Under the collation `C` and its kin, only ASCII has case.
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -6,8 +7,12 @@ use crate::functions::{ok, ty::*};
 use crate::registry::Registry;
 use crate::{Call, Result, Value, bail, error};
 
-pub(super) fn lower(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(lower_char).collect() }
+pub(super) fn lower(call: &Call, text: &str) -> String {
+    if text.is_ascii() || call.is_ascii_only() {
+        text.to_ascii_lowercase()
+    } else {
+        text.chars().map(lower_char).collect()
+    }
 }
 
 fn lower_char(c: char) -> char {
@@ -28,10 +33,15 @@ fn fold_char(c: char) -> char {
     if matches!(c, 'İ' | 'ı') { c } else { lower_char(upper_char(c)) }
 }
 
-fn initcap(_: &Call, args: &[Value]) -> Result<Value> {
-    let mut in_word = false;
+fn initcap(call: &Call, args: &[Value]) -> Result<Value> {
+    let (mut in_word, is_ascii_only) = (false, call.is_ascii_only());
     map_chars(&args[0], |c| {
-        if std::mem::replace(&mut in_word, c.is_alphanumeric()) { lower_char(c) } else { upper_char(c) }
+        let is_known = c.is_ascii() || !is_ascii_only;
+        match std::mem::replace(&mut in_word, is_known && c.is_alphanumeric()) {
+            _ if !is_known => c,
+            true => lower_char(c),
+            false => upper_char(c),
+        }
     })
 }
 
@@ -89,11 +99,17 @@ fn unistr(_: &Call, args: &[Value]) -> Result<Value> {
 }
 
 pub(super) fn register(r: &mut Registry) {
-    r.scalar("lower", &[TEXT], TEXT, |_, a| ok(lower(a[0].str())));
-    r.scalar("upper", &[TEXT], TEXT, |_, a| {
-        if a[0].str().is_ascii() { ok(a[0].str().to_ascii_uppercase()) } else { map_chars(&a[0], upper_char) }
+    r.scalar("lower", &[TEXT], TEXT, |call, a| ok(lower(call, a[0].str())));
+    r.scalar("upper", &[TEXT], TEXT, |call, a| {
+        if a[0].str().is_ascii() || call.is_ascii_only() {
+            ok(a[0].str().to_ascii_uppercase())
+        } else {
+            map_chars(&a[0], upper_char)
+        }
     });
-    r.scalar("casefold", &[TEXT], TEXT, |_, a| map_chars(&a[0], fold_char));
+    r.scalar("casefold", &[TEXT], TEXT, |call, a| {
+        if call.is_ascii_only() { ok(lower(call, a[0].str())) } else { map_chars(&a[0], fold_char) }
+    });
     r.scalar("initcap", &[TEXT], TEXT, initcap);
     r.scalar("ascii", &[TEXT], INT4, |_, a| ok(a[0].str().chars().next().map_or(0, |c| c as i32)));
     r.scalar("chr", &[INT4], TEXT, chr);
