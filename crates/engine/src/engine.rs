@@ -290,6 +290,10 @@ impl Engine {
         self.0.checkpoint(Urgency::Now)
     }
 
+    pub fn txn_status(&self, txn: crate::TxnId) -> crate::TxnStatus {
+        self.0.transactions.known_status(txn)
+    }
+
     pub fn insert_lsn(&self) -> Lsn {
         self.0.wal.end()
     }

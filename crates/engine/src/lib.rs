@@ -50,4 +50,4 @@ pub use session::{Durability, Finished, Savepoint, Session, Witness};
 pub use stats::Stats;
 pub use storage::PAGE_BYTES;
 pub use surety_wal::Lsn;
-pub use txn::{Outcome, PreparedInfo, Snapshot};
+pub use txn::{Outcome, PreparedInfo, Snapshot, TxnStatus};

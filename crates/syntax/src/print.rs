@@ -8,9 +8,9 @@ use std::fmt::{Display, Formatter, Result, Write};
 
 use crate::ast::{
     Accessor, Alias, Call, CurrentValue, Direction, Distinct, Expr, ExprKind, Frame, FrameBound, FrameExclusion,
-    FrameUnit, FromItem, GroupItem, Join, JoinCondition, JoinKind, Literal, LockStrength, LockWait, LockingClause,
-    OrderItem, Over, QualifiedName, Quantifier, Query, QueryBody, Select, SetOperator, Statement, TypeName, Window,
-    With,
+    FrameUnit, FromItem, GroupItem, Join, JoinCondition, JoinKind, JsonCall, Literal, LockStrength, LockWait,
+    LockingClause, OrderItem, Over, QualifiedName, Quantifier, Query, QueryBody, Select, SetOperator, Statement,
+    TypeName, Window, With,
 };
 
 fn separated<T>(f: &mut Formatter, items: &[T], separator: &str, item: fn(&mut Formatter, &T) -> Result) -> Result {
@@ -175,6 +175,7 @@ impl Display for Expr {
                 f.write_char(')')
             }
             ExprKind::Call(function) | ExprKind::Procedure(function) => call(f, function),
+            ExprKind::Json(construct) => json_call(f, construct),
             ExprKind::Current(value, precision) => {
                 f.write_str(value.keyword())?;
                 precision.map_or(Ok(()), |precision| write!(f, "({precision})"))
@@ -242,6 +243,27 @@ fn call(f: &mut Formatter, call: &Call) -> Result {
     f.write_str(word(call.within_group, ") WITHIN GROUP ("))?;
     clause(f, " ORDER BY ", &call.order_by, "", order_item)?;
     f.write_char(')')?;
+    after_call(f, call)
+}
+
+fn json_call(f: &mut Formatter, JsonCall { construct, call, returning, .. }: &JsonCall) -> Result {
+    let operand = |(position, argument): (usize, &crate::ast::Argument)| match &argument.value.kind {
+        ExprKind::Literal(Literal::String(name))
+            if construct.form.follows_path() && position >= 4 && position % 2 == 0 =>
+        {
+            std::fmt::from_fn(|f| identifier(f, name)).to_string()
+        }
+        _ => argument.value.to_string(),
+    };
+    let mut operands: Vec<String> = call.arguments.iter().enumerate().map(operand).collect();
+    if let Some(last) = operands.last_mut() {
+        write!(last, "{}", std::fmt::from_fn(|f| clause(f, " ORDER BY ", &call.order_by, "", order_item)))?;
+    }
+    let text = construct.spell(&operands, returning.as_ref().map(TypeName::to_string).as_deref());
+    if construct.form.is_test() { write!(f, "({text})") } else { f.write_str(&text).and_then(|()| after_call(f, call)) }
+}
+
+fn after_call(f: &mut Formatter, call: &Call) -> Result {
     clause(f, " FILTER (WHERE ", call.filter.as_slice(), ")", expr)?;
     clause(f, " OVER ", call.over.as_slice(), "", |f, over| match over {
         Over::Named(name, _) => identifier(f, name),

@@ -299,6 +299,15 @@ pub fn find(name: &str, args: &[Type]) -> Option<&'static Function> {
     named(name).iter().find(|function| function.signature.args.iter().copied().eq(args.iter().map(|ty| ty.base())))
 }
 
+/// Evaluates the [standard's JSON constructs](crate::json::standard). No name finds it, and the binder decides the types.
+pub fn sql_json() -> &'static Function {
+    static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
+        let body = crate::functions::json::standard::evaluate;
+        Registry::default().scalar("json", &[Type::INT8, Type::ANY], Type::ANY, body).variadic().takes_null().clone()
+    });
+    &FUNCTION
+}
+
 /// Whether PostgreSQL has a function of this name that Surety lacks, so that a call deserves 0A000.
 pub fn is_missing(name: &str) -> bool {
     crate::functions::is_missing(name)

@@ -76,6 +76,18 @@ pub(crate) struct State {
     stats: Stats,
 }
 
+/// What has become of a transaction id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TxnStatus {
+    /// It lies before the start of the commit log.
+    Forgotten,
+    Committed,
+    Aborted,
+    /// Prepared ones too.
+    Running,
+    NotBegun,
+}
+
 impl State {
     pub(crate) fn oldest_running(&self) -> TxnId {
         self.running.first().map_or(self.next, |(txn, _)| *txn)
@@ -164,6 +176,24 @@ impl Transactions {
 
     pub(crate) fn allow_hints(&self) {
         self.lowest_deferred.store(u64::MAX, Ordering::SeqCst);
+    }
+
+    pub(crate) fn known_status(&self, txn: TxnId) -> TxnStatus {
+        let state = self.lock();
+        if txn >= state.next {
+            return TxnStatus::NotBegun;
+        }
+        if state.running.binary_search_by_key(&txn, |(running, _)| *running).is_ok() {
+            return TxnStatus::Running;
+        }
+        drop(state);
+        // The cut only rises, so a status that was read before it was passed is the true one.
+        let status = self.status(txn);
+        match status {
+            _ if txn == TxnId::NONE || txn < self.commit_log.cut() => TxnStatus::Forgotten,
+            Status::Committed => TxnStatus::Committed,
+            _ => TxnStatus::Aborted,
+        }
     }
 
     pub(crate) fn oldest_running(&self) -> TxnId {

@@ -63,6 +63,11 @@ impl Snapshot {
         if self.view().is_revoked.load(Ordering::SeqCst) { Err(Error::RecoveryConflict) } else { Ok(()) }
     }
 
+    /// The transactions that were running, ascending, and the first id that had not begun.
+    pub fn unended(&self) -> (&[TxnId], TxnId) {
+        (&self.view().running, self.view().bound)
+    }
+
     #[inline]
     pub(crate) fn view(&self) -> &View {
         &self.hold.0

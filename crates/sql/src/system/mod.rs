@@ -6,6 +6,7 @@ mod connection;
 mod input;
 mod locks;
 mod replication;
+mod snapshots;
 mod zones;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
         .flatten()
         .chain(crate::extensions::FUNCTIONS)
         .chain(input::FUNCTIONS)
+        .chain(snapshots::FUNCTIONS)
         .chain(crate::pg_catalog::functions())
 }
 

@@ -1,5 +1,7 @@
 //! Expressions.
 
+use surety_types::json::standard::SqlJson;
+
 use super::{OrderItem, Pos, QualifiedName, Query, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +122,18 @@ pub enum ExprKind {
     },
     /// `GROUPING(a, b)`
     Grouping(Vec<Expr>),
+    /// `JSON_VALUE`, `IS JSON` and the standard's other JSON constructs.
+    Json(Box<JsonCall>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JsonCall {
+    pub construct: SqlJson,
+    /// The operands, and an aggregate's clauses. Its name is that of the output column.
+    pub call: Call,
+    pub returning: Option<TypeName>,
+    /// For a column of `JSON_TABLE`, whose type may turn `JSON_VALUE` into `JSON_QUERY`.
+    pub is_column: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

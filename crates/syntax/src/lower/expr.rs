@@ -90,7 +90,7 @@ fn rarer(node: &Node) -> Result<Expr> {
         Node::XmlExpr(xml) => Err(unsupported("XML", xml.location)),
         Node::XmlSerialize(xml) => Err(unsupported("XML", xml.location)),
         Node::MergeSupportFunc(call) => Err(unsupported("MERGE_ACTION", call.location)),
-        _ => Err(unsupported("SQL/JSON syntax", -1)),
+        other => super::json::construct(other),
     }
 }
 
@@ -238,10 +238,6 @@ pub(super) fn call(function: &raw::FuncCall) -> Result<Expr> {
         }
         value => Ok(Argument { name: None, value: expr(value)? }),
     })?;
-    let over = function.over.as_deref().map(|over| match &over.name {
-        Some(name) => Ok(Over::Named(name.to_string(), pos(over.location))),
-        None => window(over).map(Over::Inline),
-    });
     let call = Call {
         name: qualified_name(&function.funcname, function.location)?,
         arguments,
@@ -251,10 +247,17 @@ pub(super) fn call(function: &raw::FuncCall) -> Result<Expr> {
         order_by: order_by(&function.agg_order)?,
         within_group: function.agg_within_group,
         filter: optional_expr(&function.agg_filter)?,
-        over: over.transpose()?,
+        over: function.over.as_deref().map(over).transpose()?,
         sql_syntax: function.funcformat == raw::CoercionForm::COERCE_SQL_SYNTAX,
     };
     at(ExprKind::Call(Box::new(call)), function.location)
+}
+
+pub(super) fn over(definition: &raw::WindowDef) -> Result<Over> {
+    match &definition.name {
+        Some(name) => Ok(Over::Named(name.to_string(), pos(definition.location))),
+        None => window(definition).map(Over::Inline),
+    }
 }
 
 pub(super) fn window(definition: &raw::WindowDef) -> Result<Window> {

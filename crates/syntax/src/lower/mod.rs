@@ -6,6 +6,8 @@ mod alter;
 mod ddl;
 mod dml;
 mod expr;
+mod json;
+mod json_table;
 mod query;
 mod routine;
 mod statement;

@@ -180,7 +180,7 @@ fn cycle(clause: &raw::CTECycleClause) -> Result<Cycle> {
     })
 }
 
-fn alias(alias: &Option<Box<raw::Alias>>) -> Result<Option<Alias>> {
+pub(super) fn alias(alias: &Option<Box<raw::Alias>>) -> Result<Option<Alias>> {
     let Some(alias) = alias else { return Ok(None) };
     Ok(Some(Alias { name: text(&alias.aliasname)?, columns: strings(&alias.colnames)? }))
 }
@@ -202,7 +202,7 @@ fn from_item(node: &Node) -> Result<FromItem> {
         Node::JoinExpr(item) => join(item),
         Node::RangeTableSample(sample) => Err(unsupported("TABLESAMPLE", sample.location)),
         Node::RangeTableFunc(table) => Err(unsupported("XMLTABLE", table.location)),
-        Node::JsonTable(table) => Err(unsupported("JSON_TABLE", table.location)),
+        Node::JsonTable(table) => super::json_table::from_item(table),
         _ => Err(malformed()),
     }
 }

@@ -97,6 +97,9 @@ pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::Bit | Kind::VarBit => {
             bits::unpack(input.rest()).ok_or_else(|| invalid("invalid length in external bit string"))?
         }
+        Kind::Snapshot | Kind::TxidSnapshot => super::Snapshot::from_binary(input.rest())
+            .ok_or_else(|| invalid("invalid external pg_snapshot data"))?
+            .into(),
         Kind::Jsonb | Kind::JsonPath => match input.take()? {
             [JSONB_VERSION] => parse_text(check_utf8(input.rest())?, ty, cx)?,
             [version] => bail!(INTERNAL_ERROR, "unsupported {ty} version number {version}"),
@@ -225,6 +228,9 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         Value::Record(ref record) => write_record(record, cx, out)?,
         Value::Text(ref path) if ty.kind() == Kind::JsonPath => {
             out.extend([JSONB_VERSION].into_iter().chain(path.bytes()))
+        }
+        Value::Text(ref text) if matches!(ty.kind(), Kind::Snapshot | Kind::TxidSnapshot) => {
+            super::Snapshot::parse(text, ty)?.write_binary(out)
         }
         Value::Text(ref text) => _ = out.text(text),
         Value::Enum(_) | Value::Null => write_text(value, ty, cx, out)?,

@@ -24,12 +24,31 @@ pub(crate) fn prefix_length(text: &str) -> usize {
 pub(crate) fn parse(text: &str, ty: Type) -> Result<f64> {
     let trimmed = trim_space(text);
     let parsed = if ty.kind() == Kind::Float4 { trimmed.parse::<f32>().map(f64::from) } else { trimmed.parse() };
-    let number = parsed.map_err(|_| invalid_syntax(ty, text))?;
+    let Ok(number) = parsed else { return parse_hexadecimal(trimmed, ty).ok_or_else(|| invalid_syntax(ty, text))? };
     let has_size = || trimmed.bytes().take_while(|b| !b"eE".contains(b)).any(|b| (b'1'..=b'9').contains(&b));
     if (number.is_infinite() || number == 0.0) && has_size() {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"{trimmed}\" is out of range for type {ty}");
     }
     Ok(if number.is_nan() { f64::NAN } else { number })
+}
+
+/// `0x1.8p3`, with up to 120 bits of digits. `None` if the text is not of that form.
+fn parse_hexadecimal(text: &str, ty: Type) -> Option<Result<f64>> {
+    let (is_negative, unsigned) = split_sign(text);
+    let rest = unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X"))?;
+    let (digits, exponent) = rest.split_once(['p', 'P']).unwrap_or((rest, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mantissa = u128::from_str_radix(&[whole, fraction].concat(), 16).ok().filter(|_| !digits.contains('+'))?;
+    let power = (i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64).clamp(-2000, 2000) as i32;
+    // Two steps, since one factor alone may be out of range where the product is not.
+    let exact = mantissa as f64 * 2f64.powi(power / 2) * 2f64.powi(power - power / 2);
+    let size = if ty.kind() == Kind::Float4 { f64::from(exact as f32) } else { exact };
+    Some(match size {
+        _ if mantissa != 0 && (size == 0.0 || size.is_infinite()) => {
+            Err(crate::error!(NUMERIC_VALUE_OUT_OF_RANGE, "\"{text}\" is out of range for type {ty}"))
+        }
+        _ => Ok(if is_negative { -size } else { size }),
+    })
 }
 
 /// The significant digits of `1.5e3` or `0.015`, and the power of ten of the first.

@@ -13,6 +13,7 @@ pub(crate) mod network;
 pub(crate) mod number;
 mod quote;
 mod record_text;
+mod snapshot;
 mod stored;
 mod text;
 
@@ -23,6 +24,7 @@ pub use binary::{parse_binary, write_binary};
 pub use jsonb::Jsonb;
 pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
 pub use quote::{quote_identifier, quote_literal};
+pub use snapshot::Snapshot;
 pub use stored::{read_spill, read_stored, write_spill, write_stored};
 pub(crate) use text::enum_labels;
 pub use text::{parse_bool, parse_text, to_text, write_text};

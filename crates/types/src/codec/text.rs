@@ -62,6 +62,7 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
         Kind::Uuid => Value::Uuid(parse_uuid(text).ok_or_else(invalid)?),
         Kind::Json => crate::json::parse::parse(text).map(|_| Value::Text(Text::new(text)))?,
         Kind::JsonPath => Path::parse(text)?.to_string().into(),
+        Kind::Snapshot | Kind::TxidSnapshot => super::Snapshot::parse(text, Type::PG_SNAPSHOT)?.into(),
         Kind::Inet | Kind::Cidr => Network::parse(text, ty)?.into(),
         Kind::Bit | Kind::VarBit => bits::parse(text)?,
         Kind::Jsonb => Json::parse(text)?.into(),

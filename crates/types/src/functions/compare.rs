@@ -88,18 +88,18 @@ pub(super) fn register(r: &mut Registry) {
             r.scalar(name, &[ty, ty], BOOL, *body);
         }
     }
-    for (name, ty) in [
-        ("uuid_cmp", UUID),
-        ("pg_lsn_cmp", PG_LSN),
-        ("xid8cmp", XID8),
-        ("numeric_cmp", NUMERIC),
-        ("date_cmp", DATE),
-        ("timestamp_cmp", TIMESTAMP),
-        ("interval_cmp", INTERVAL),
-        ("btint4cmp", INT4),
-        ("btint8cmp", INT8),
-    ] {
-        r.scalar(name, &[ty, ty], INT4, |_, a| ok(a[0].cmp(&a[1]) as i32));
+    let others = [
+        (INT2, "btint2"),
+        (INT4, "btint4"),
+        (INT8, "btint8"),
+        (FLOAT4, "btfloat4"),
+        (FLOAT8, "btfloat8"),
+        (TEXT, "bttext"),
+    ];
+    for &(ty, prefix) in ORDERED.iter().chain(&others) {
+        let family = if [BOOL, NAME, CHAR, OID, TID, ANYARRAY].contains(&ty) { "bt" } else { "" };
+        let name = format!("{family}{}cmp", if ty == ANYARRAY { "array" } else { prefix });
+        r.scalar(lasting(name), &[ty, ty], INT4, |_, a| ok(a[0].cmp(&a[1]) as i32));
     }
     r.scalar("num_nulls", &[ANY], INT4, |_, a| ok(a.iter().filter(|arg| arg.is_null()).count()))
         .variadic()

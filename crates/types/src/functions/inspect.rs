@@ -88,6 +88,11 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("pg_collation_for", &[ANY], TEXT, collation_for).takes_null().stable();
     r.scalar("pg_size_pretty", &[INT8], TEXT, |_, a| size_pretty(&a[0].int().into()));
     r.scalar("pg_size_pretty", &[NUMERIC], TEXT, |_, a| size_pretty(a[0].numeric()));
+    r.scalar("oidvectortypes", &[Type::OIDVECTOR], TEXT, |call, a| {
+        let name = |oid: &Value| call.cx.type_by_oid(oid.oid()).map_or("???".into(), |ty| ty.name(call.cx));
+        ok(a[0].array().items().iter().map(name).collect::<Vec<_>>().join(", "))
+    })
+    .stable();
     r.scalar("pg_size_bytes", &[TEXT], INT8, size_bytes);
     r.set("pg_options_to_table", &[TEXTS], RECORD, options_to_table).returning(&OPTION_COLUMNS).stable();
 }

@@ -6,9 +6,9 @@ const PREFIXES: &[&str] = &[
     "brin_", "cash_", "cursor_to_xml", "database_to_xml", "datemultirange", "daterange", "gin_", "hash",
     "int4multirange", "int4range", "int8multirange", "int8range", "json_to_tsvector", "jsonb_path_exists_tz",
     "jsonb_path_match_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz", "jsonb_path_query_tz",
-    "jsonb_to_tsvector", "lo_", "macaddr", "multirange", "nummultirange", "numrange", "pg_snapshot_",
+    "jsonb_to_tsvector", "lo_", "macaddr", "multirange", "nummultirange", "numrange", 
     "phraseto_tsquery", "plainto_tsquery", "query_to_xml", "range_", "schema_to_xml", "table_to_xml", "to_tsquery",
-    "to_tsvector", "ts_", "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", "txid_",
+    "to_tsvector", "ts_", "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", 
     "websearch_to_tsquery", "xml", "xpath",
 ];
 
@@ -18,9 +18,9 @@ const NAMES: &[&str] = &[
     "get_current_ts_config", "height", "icu_unicode_version", "inet_server_addr", "inet_server_port", "isclosed",
     "isempty", "ishorizontal", "isopen", "isparallel", "isperp", "isvertical", "line", "loread", "lower_inc",
     "lower_inf", "lowrite", "lseg", "makeaclitem", "money", "mxid_age", "npoints", "numnode", "path", "pclose",
-     "pg_column_compression", "pg_current_snapshot", "pg_visible_in_snapshot",
-    "pg_xact_status", "point", "polygon", "popen", "querytree", "radius", "setweight", "slope", "strip", "to_ascii",
-    "unicode_assigned", "upper_inc", "upper_inf", "width",
+     "pg_column_compression",  
+     "point", "polygon", "popen", "querytree", "radius", "setweight", "slope", "strip", "to_ascii",
+     "upper_inc", "upper_inf", "width",
 ];
 
 /// Asked only about names that the registry lacks.

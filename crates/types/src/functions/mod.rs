@@ -6,11 +6,12 @@ mod compare;
 mod hash;
 mod identifiers;
 mod inspect;
-mod json;
+pub(crate) mod json;
 mod math;
 mod missing;
 mod network;
 mod series;
+mod snapshot;
 mod string;
 mod template;
 mod time;
@@ -34,6 +35,7 @@ pub(crate) fn register(r: &mut Registry) {
     identifiers::register(r);
     network::register(r);
     inspect::register(r);
+    snapshot::register(r);
 }
 
 /// Short names for the tables.

@@ -7,6 +7,7 @@ pub(crate) mod convert;
 pub(crate) mod edit;
 pub(crate) mod parse;
 pub(crate) mod path;
+pub mod standard;
 
 use std::cmp::Ordering;
 use std::fmt;

@@ -42,10 +42,19 @@ pub(super) fn named(name: &str, ascii_only: bool) -> Option<ClassUnicode> {
         "xdigit" => "[0-9A-Fa-f]",
         _ => return None,
     };
+    parse(members).map(|class| if ascii_only { ascii_part(class) } else { class })
+}
+
+fn parse(members: &str) -> Option<ClassUnicode> {
     match regex_syntax::parse(members).ok()?.into_kind() {
-        HirKind::Class(Class::Unicode(class)) => Some(if ascii_only { ascii_part(class) } else { class }),
+        HirKind::Class(Class::Unicode(class)) => Some(class),
         _ => None,
     }
+}
+
+pub(crate) fn is_assigned(c: char) -> bool {
+    static ASSIGNED: std::sync::LazyLock<Option<ClassUnicode>> = std::sync::LazyLock::new(|| parse(r"\P{Cn}"));
+    ASSIGNED.as_ref().is_some_and(|class| contains(class, c))
 }
 
 /// The set of `\d`, `\s` or `\w`, or in upper case, of all other characters.

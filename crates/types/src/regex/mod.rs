@@ -21,6 +21,7 @@ use regex_automata::{Input, meta};
 
 use crate::{Context, Error, Result, error};
 use automaton::{Automaton, Direction, Piece};
+pub(crate) use class::is_assigned;
 use dissect::Matcher;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

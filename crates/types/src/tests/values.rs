@@ -104,6 +104,7 @@ pub fn of_type(ty: Type) -> BoxedStrategy<Value> {
         Kind::Interval => (int4(), int4(), integer(i64::MIN + 1, i64::MAX))
             .prop_map(|(months, days, micros)| Interval { months, days, micros }.into())
             .boxed(),
+        Kind::Snapshot | Kind::TxidSnapshot => select(vec!["3:3:", "10:20:10,14"]).prop_map(Value::from).boxed(),
         Kind::JsonPath => select(PATHS.to_vec()).prop_map(Value::from).boxed(),
         Kind::Bit | Kind::VarBit => "[01]{0,20}".prop_map(|bits| bits.into_bytes().into()).boxed(),
         Kind::Inet | Kind::Cidr => (select(vec![4, 16]), vec(select(vec![0, 0, 1, 255]), 16), 0..=128u8)

@@ -59,6 +59,8 @@ types! {
     CID Cid 29 1012 "cid" "cid" User 4;
     XID8 Xid8 5069 271 "xid8" "xid8" User 8;
     PG_LSN PgLsn 3220 3221 "pg_lsn" "pg_lsn" User 8;
+    PG_SNAPSHOT Snapshot 5038 5039 "pg_snapshot" "pg_snapshot" User -1;
+    TXID_SNAPSHOT TxidSnapshot 2970 2949 "txid_snapshot" "txid_snapshot" User -1;
     JSONPATH JsonPath 4072 4073 "jsonpath" "jsonpath" User -1;
     INET Inet 869 1041 "inet" "inet" Network -1;
     CIDR Cidr 650 651 "cidr" "cidr" Network -1;
@@ -96,8 +98,7 @@ pub(super) const MISSING: &[&str] = &[
     "polygon", "circle", "tsvector", "tsquery", "gtsvector", "int4range", "int8range", "numrange",
     "tsrange", "tstzrange", "daterange", "int4multirange", "int8multirange", "nummultirange", "tsmultirange",
     "tstzmultirange", "datemultirange", "anyrange", "anymultirange", "anycompatiblerange", "anycompatiblemultirange",
-    "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "refcursor", "txid_snapshot",
-    "pg_snapshot", "event_trigger", "internal",
+    "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "refcursor", "event_trigger", "internal",
 ];
 
 impl Kind {

@@ -118,7 +118,13 @@ impl Binder<'_> {
                 .any(|user| user.input_types().first().is_some_and(|ty| ty.is_row()))
     }
 
-    fn apply(&mut self, call: &ast::Call, mut arguments: Vec<Typed>, since: usize, pos: Pos) -> Result<Expr> {
+    pub(super) fn apply(
+        &mut self,
+        call: &ast::Call,
+        mut arguments: Vec<Typed>,
+        since: usize,
+        pos: Pos,
+    ) -> Result<Expr> {
         if arguments.len() > MAX_ARGUMENTS {
             fail!(pos, TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function");
         }

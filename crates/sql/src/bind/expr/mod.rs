@@ -4,6 +4,7 @@ mod access;
 mod aggregate;
 mod call;
 mod hypothetical;
+mod json;
 mod name;
 mod operator;
 mod subquery;
@@ -105,6 +106,7 @@ impl Binder<'_> {
             Written::Row(fields) => self.row(fields, pos),
             Written::Access { operand, path } => self.access(operand, path),
             Written::Procedure(call) => self.procedure_call(call, pos),
+            Written::Json(json) => self.sql_json(json, pos),
             Written::Grouping(arguments) => self.grouping_call(arguments, pos),
             Written::Current(value, precision) => self.current(*value, *precision, pos),
             _ => self.simple(written),

@@ -15,6 +15,7 @@ pub(in crate::bind) fn output_name(expr: &Expr, bound: &ir::Expr, columns: &ir::
         expr = match &expr.kind {
             ExprKind::Column(names) | ExprKind::Star(names) => break names.last().map(String::as_str),
             ExprKind::Call(call) => break Some(&call.name.name),
+            ExprKind::Json(json) if !json.construct.form.is_test() => break Some(&json.call.name.name),
             ExprKind::Current(value, _) => break Some(value.keyword()),
             ExprKind::NullIf(..) => break Some("nullif"),
             ExprKind::Coalesce(_) => break Some("coalesce"),

@@ -3,6 +3,7 @@
 use surety_types::codec::{self, SortOrder};
 use surety_types::{Cast, Collation, Context as _, Error, Kind, Result, RowShape, Type, Value};
 
+use super::json::sql_json;
 use super::printer::{HALF_STEP, Meaning, Printer};
 use crate::ir::{Call, Callee, ColumnId, Expr, ExprKind, Subquery, SubqueryKind, Subscript};
 
@@ -32,7 +33,7 @@ fn arithmetic_rank(call: &Call) -> Option<u8> {
 /// Whether it can be an index's key without parentheses.
 pub(super) fn looks_like_call(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Call(call) => operator(call).is_none(),
+        ExprKind::Call(call) => operator(call).is_none() && sql_json(call).is_none_or(|json| !json.form.is_test()),
         ExprKind::Coalesce(_) | ExprKind::Greatest(_) | ExprKind::Least(_) | ExprKind::NullIf(_) => true,
         _ => false,
     }
@@ -80,6 +81,7 @@ impl<'a> Printer<'a> {
         match &expr.kind {
             ExprKind::Const(value) => self.constant(value, expr.ty),
             ExprKind::Column(id) => self.column(*id),
+            ExprKind::Call(call) if let Some(construct) = sql_json(call) => self.sql_json(construct, call, expr.ty),
             ExprKind::Call(call) => self.call(call),
             ExprKind::Cast { arg, cast } if let Some(collation) = written_collation(cast) => self.guarded(|p| {
                 p.operand(arg, Parent::Other)?;

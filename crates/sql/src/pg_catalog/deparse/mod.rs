@@ -5,6 +5,7 @@
 
 mod expr;
 mod from;
+mod json;
 mod printer;
 mod query;
 pub(super) mod trigger;

@@ -59,13 +59,13 @@ fn to_document(call: &Call, args: &[Value]) -> Result<Value> {
     ok(into_string(out))
 }
 
-fn build_array(call: &Call, args: &[Value]) -> Result<Value> {
+pub(super) fn build_array(call: &Call, args: &[Value]) -> Result<Value> {
     let mut builder = Builder::default();
     args.iter().zip(call.arg_types).try_for_each(|(value, &ty)| builder.push(call, ", ", None, value, ty))?;
     builder.finish(call, ["[", "]"])
 }
 
-fn build_object(call: &Call, args: &[Value]) -> Result<Value> {
+pub(super) fn build_object(call: &Call, args: &[Value]) -> Result<Value> {
     let (pairs, []) = args.as_chunks::<2>() else {
         return Err(error!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements").with_hint(
             format!("The arguments of {}_build_object() must consist of alternating keys and values.", call.result),

@@ -5,6 +5,7 @@ mod change;
 mod populate;
 mod query;
 mod read;
+pub(crate) mod standard;
 
 use super::{lasting, ty::*};
 use crate::json::parse::{self, Node};

@@ -23,7 +23,7 @@ fn row(object: Part, shape: Arc<RowShape>, base: &Value, cx: &dyn Context) -> Re
     Ok(Value::record(shape, values))
 }
 
-fn convert(part: Part, ty: Type, base: &Value, key: &str, cx: &dyn Context) -> Result<Value> {
+pub(super) fn convert(part: Part, ty: Type, base: &Value, key: &str, cx: &dyn Context) -> Result<Value> {
     match (part.type_name(), ty.kind()) {
         ("null", _) => Ok(Value::Null),
         (_, Kind::Json | Kind::Jsonb) if ty.is(part.ty()) => Ok(part.value()),

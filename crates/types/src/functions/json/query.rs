@@ -9,7 +9,7 @@ use crate::registry::{Registry, ScalarFn};
 use crate::{Call, Json, Result, Value, bail};
 
 /// Most statements follow one path through many documents.
-fn parsed(text: &str) -> Result<Rc<Path>> {
+pub(super) fn parsed(text: &str) -> Result<Rc<Path>> {
     thread_local! {
         static LAST: RefCell<Option<(String, Rc<Path>)>> = const { RefCell::new(None) };
     }

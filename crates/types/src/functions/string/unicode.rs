@@ -116,6 +116,7 @@ pub(super) fn register(r: &mut Registry) {
     r.scalar("unistr", &[TEXT], TEXT, unistr);
     r.scalar("normalize", &[TEXT, TEXT], TEXT, |_, a| ok(normalize(a)?)).defaults(&["NFC"]);
     r.scalar("is_normalized", &[TEXT, TEXT], BOOL, |_, a| ok(normalize(a)? == a[0].str())).defaults(&["NFC"]);
+    r.scalar("unicode_assigned", &[TEXT], BOOL, |_, a| ok(a[0].str().chars().all(crate::regex::is_assigned)));
     r.scalar("unicode_version", &[], TEXT, |_, _| {
         ok(format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1))
     });
