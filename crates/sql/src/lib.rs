@@ -3,6 +3,7 @@
 //! A statement is parsed (`surety_syntax`), bound to the catalog (`bind`, giving `ir`), planned (`plan`) and run
 //! (`exec`). [`session`] drives those steps and owns transactions. Nothing here knows of sockets.
 
+mod access;
 pub mod auth;
 mod bind;
 mod catalog;

@@ -112,6 +112,9 @@ pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
             bail!(UNDEFINED_OBJECT, "an object that \"{}\" depends on was concurrently dropped", object.name());
         }
     }
+    if let Some(owner) = object.owner().filter(|&owner| old.as_ref().and_then(Object::owner) != Some(owner)) {
+        hold_role(cx, owner)?;
+    }
     let new_name = object.name_key().filter(|name| old.and_then(|old| old.name_key()).as_ref() != Some(name));
     if let Some(NameKey { class, name, namespace }) = new_name
         && !reserve_name(cx, class, namespace, &name)?
@@ -129,6 +132,19 @@ pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
         });
     }
     write(cx, Key::definition(object.oid()), Some(object))
+}
+
+/// Keeps a role that a row is about to name from being dropped.
+pub fn hold_role(cx: &mut Context, role: Oid) -> Result<()> {
+    if !is_pinned(role) {
+        lock(cx, role, LockMode::AccessShare)?;
+        cx.catalog.role(role).ok_or_else(|| role_was_dropped(role))?;
+    }
+    Ok(())
+}
+
+pub fn role_was_dropped(role: Oid) -> surety_types::Error {
+    error!(UNDEFINED_OBJECT, "role {role} was concurrently dropped")
 }
 
 /// Deletes an object's definition and all that is attached to it.

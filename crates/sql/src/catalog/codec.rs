@@ -175,7 +175,12 @@ macro_rules! structures {
 }
 
 structures! {
-    RoleDef { oid, name }
+    RoleDef {
+        oid, name, superuser, inherit, create_role, create_database, login, replication, bypass_row_security,
+        connection_limit, verifier, valid_until, memberships, settings
+    }
+    Membership { oid, role, grantor, admin, inherit, set }
+    RoleSettings { database, for_all_roles, values }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     ExtensionDef { oid, schema, name, owner, functions }

@@ -16,6 +16,8 @@ use crate::session::Context;
 #[derive(Debug, Default)]
 pub struct Dependencies {
     database: Oid,
+    /// The current user, on whom the meaning of names depends too.
+    role: Oid,
     search_path: Arc<[String]>,
     locks: Vec<(Oid, LockMode)>,
     temporary: bool,
@@ -30,7 +32,8 @@ pub struct Dependencies {
 /// Notes every lookup from here to the matching [`finish_recording`].
 pub fn start_recording(cx: &mut Context) {
     let search_path = cx.settings().search_path.clone();
-    let recording = Dependencies { database: cx.catalog.database, search_path, ..Dependencies::default() };
+    let (database, role) = (cx.catalog.database, cx.role());
+    let recording = Dependencies { database, role, search_path, ..Dependencies::default() };
     cx.catalog.recordings.get_mut().push(recording);
 }
 
@@ -41,7 +44,7 @@ pub fn finish_recording(cx: &mut Context) -> Dependencies {
 impl Dependencies {
     /// Takes the plan's locks. False means that the plan is stale. Take the statement's snapshot afterwards.
     pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
-        if self.database != cx.catalog.database || self.torn {
+        if self.database != cx.catalog.database || self.role != cx.role() || self.torn {
             return Ok(false);
         }
         let path = &cx.settings().search_path;

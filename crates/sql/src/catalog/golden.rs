@@ -81,7 +81,22 @@ fn samples() -> Vec<Object> {
         average_width: 4,
     };
     vec![
-        RoleDef { oid: owner, name: "r".into() }.into(),
+        RoleDef {
+            login: true,
+            verifier: Some("v".into()),
+            valid_until: Some(7),
+            memberships: vec![Membership {
+                oid: Oid(1),
+                role: Oid(2),
+                grantor: Oid(3),
+                admin: true,
+                inherit: false,
+                set: true,
+            }],
+            settings: vec![RoleSettings { database: Oid(5), for_all_roles: false, values: options.0.clone() }],
+            ..RoleDef::new(owner, "r")
+        }
+        .into(),
         SchemaDef { oid: schema, database: database.oid, name: "s".into(), owner, temporary: true }.into(),
         database.into(),
         TableDef {

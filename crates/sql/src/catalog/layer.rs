@@ -171,6 +171,11 @@ impl<'a> Layers<'a> {
         self.merge(self.committed.referrers(oid), self.own.referrers(oid))
     }
 
+    pub fn everything(self) -> Vec<(Key, Object)> {
+        let unchanged = self.committed.rows.iter().filter(|(key, _)| !self.own.rows.contains_key(key));
+        unchanged.chain(&self.own.rows).filter_map(|(&key, row)| Some((key, row.clone()?))).collect()
+    }
+
     /// The keys of an object's definition and attachments.
     pub fn keys_of(self, oid: Oid) -> BTreeSet<Key> {
         let both = self.committed.rows.range(Key::all_of(oid)).chain(self.own.rows.range(Key::all_of(oid)));

@@ -22,12 +22,17 @@ pub fn schema(cx: &Context, name: &str) -> Result<Oid> {
     find_schema(cx, name).ok_or_else(|| error!(UNDEFINED_SCHEMA, "schema \"{name}\" does not exist"))
 }
 
+/// The name of the schema that an entry of `search_path` stands for.
+pub fn path_entry<'a>(cx: &Context, entry: &'a str) -> std::borrow::Cow<'a, str> {
+    if entry == "$user" { cx.catalog.name(cx.role()).into() } else { entry.into() }
+}
+
 /// The schemas of `search_path` that exist, in order. With `implicit`, the temporary schema and `pg_catalog` come
 /// first unless the path places them.
 pub fn search_path(cx: &Context, implicit: bool) -> Vec<Oid> {
     let mut path = Vec::from_iter(cx.catalog.first_schema);
     for name in cx.settings().search_path.iter() {
-        let found = find_schema(cx, if name == "$user" { cx.user() } else { name });
+        let found = find_schema(cx, &path_entry(cx, name));
         path.extend(found.filter(|schema| !path.contains(schema)));
     }
     if implicit {

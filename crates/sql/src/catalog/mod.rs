@@ -24,6 +24,7 @@ mod lookup;
 mod names;
 mod object;
 mod renumber;
+mod role;
 mod rows;
 mod shared;
 mod stored;
@@ -46,6 +47,7 @@ pub use lookup::*;
 pub use names::*;
 pub use object::*;
 pub use renumber::Renumbering;
+pub use role::*;
 pub use shared::*;
 pub use stored::*;
 pub use surety_engine::LockMode;
@@ -80,6 +82,7 @@ pub struct Catalog {
     scopes: Vec<stored::Scope>,
     /// The plans being made, innermost last.
     recordings: RefCell<Vec<Dependencies>>,
+    powers: RefCell<role::KnownPowers>,
 }
 
 impl Catalog {
@@ -101,6 +104,7 @@ impl Catalog {
             own_changes: 0,
             scopes: Vec::new(),
             recordings: RefCell::default(),
+            powers: RefCell::default(),
         }
     }
 
@@ -182,6 +186,11 @@ impl Catalog {
         self.read(|layers| layers.of_class(class).into_iter().filter_map(|oid| layers.object(oid)).collect())
     }
 
+    /// Every row of every database. Tables come without their parts.
+    pub fn everything(&self) -> Vec<(Key, Object)> {
+        self.read(|layers| layers.everything())
+    }
+
     /// The objects whose [`Object::references`] include this one, in order of OID.
     pub fn referrers(&self, oid: Oid) -> Vec<Object> {
         self.read(|layers| layers.referrers(oid).into_iter().filter_map(|oid| layers.object(oid)).collect())
@@ -209,7 +218,6 @@ impl Catalog {
     /// An object's name, or the empty string if it is gone.
     pub fn name(&self, oid: Oid) -> String {
         match oid {
-            DATABASE_OWNER => DATABASE_OWNER_NAME.to_owned(),
             PG_CATALOG => "pg_catalog".to_owned(),
             INFORMATION_SCHEMA => "information_schema".to_owned(),
             _ => self.read(|layers| layers.row(Key::definition(oid)).map_or("", Object::name).to_owned()),

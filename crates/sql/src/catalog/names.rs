@@ -144,7 +144,6 @@ pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
 
         (Kind::RegClass, None) => pg_catalog::relation_name(cx, oid),
         (Kind::RegProc | Kind::RegProcedure, _) => pg_catalog::function_name(cx, oid, kind == Kind::RegProcedure),
-        (Kind::RegRole, None) if oid == DATABASE_OWNER => Some(cx.catalog.name(oid)),
         (Kind::RegNamespace, None) if oid == PG_CATALOG || oid == INFORMATION_SCHEMA => Some(cx.catalog.name(oid)),
         (Kind::RegNamespace, Some(object @ Object::Schema(_))) | (Kind::RegRole, Some(object @ Object::Role(_))) => {
             Some(quote_identifier(object.name()).into_owned())
@@ -154,9 +153,7 @@ pub fn reg_name(cx: &Context, kind: Kind, oid: Oid) -> Option<String> {
 }
 
 pub fn role(cx: &Context, name: &str) -> Result<Oid> {
-    let found = cx.catalog.find(NameClass::Role, Oid(0), name);
-    let found = found.or((name == DATABASE_OWNER_NAME).then_some(DATABASE_OWNER));
-    found.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+    cx.catalog.find(NameClass::Role, Oid(0), name).ok_or_else(|| undefined_role(name))
 }
 
 /// The schema and the name among the parts of a dotted name.

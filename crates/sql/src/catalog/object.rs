@@ -8,26 +8,15 @@ use surety_engine::FileId;
 use surety_types::{EnumLabel, Error, Oid, Type};
 
 use super::{
-    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, IndexDef, Persistence, StoredExpr, TableDef,
-    TableOptions, TableStatistics,
+    ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, IndexDef, Persistence, RoleDef, StoredExpr,
+    TableDef, TableOptions, TableStatistics,
 };
 
-/// The superuser that a new data folder starts with.
-pub const BOOTSTRAP_ROLE: Oid = Oid(10);
-/// A role that is not stored and cannot log in. It stands for whoever owns the database, and owns `public`.
-pub const DATABASE_OWNER: Oid = Oid(6171);
-pub const DATABASE_OWNER_NAME: &str = "pg_database_owner";
 /// This schema and the next are in every database without being stored.
 pub const PG_CATALOG: Oid = Oid(11);
 pub const INFORMATION_SCHEMA: Oid = Oid(13_000);
 /// Lower OIDs are those of built-in objects.
 pub const FIRST_USER_OID: u32 = 16_384;
-
-#[derive(Clone, Debug)]
-pub struct RoleDef {
-    pub oid: Oid,
-    pub name: String,
-}
 
 #[derive(Clone, Debug)]
 pub struct DatabaseDef {
@@ -257,6 +246,22 @@ impl Object {
 
     pub fn name(&self) -> &str {
         self.identity().map_or("", |(.., name)| name)
+    }
+
+    /// `None` for what has no owner of its own, such as an index.
+    pub fn owner(&self) -> Option<Oid> {
+        Some(match self {
+            Object::Database(database) => database.owner,
+            Object::Schema(schema) => schema.owner,
+            Object::Table(table) => table.owner,
+            Object::View(view) => view.owner,
+            Object::Sequence(sequence) => sequence.owner,
+            Object::Enum(ty) => ty.owner,
+            Object::Composite(ty) => ty.owner,
+            Object::Domain(ty) => ty.owner,
+            Object::Function(function) => function.owner,
+            _ => return None,
+        })
     }
 
     /// The columns of a table, view or composite type, with their positions.

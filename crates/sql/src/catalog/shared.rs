@@ -67,6 +67,11 @@ impl SharedCatalog {
         self.generation.load(Acquire) == self.engine.invalidation_generation()
     }
 
+    #[inline]
+    pub fn refresh(&self) -> Result<()> {
+        if self.is_current() { Ok(()) } else { self.catch_up() }
+    }
+
     #[cold]
     fn catch_up(&self) -> Result<()> {
         let _turn = self.catching_up.lock();
@@ -144,7 +149,7 @@ fn temporary_schemas(rows: &[(Key, Object)]) -> Vec<(Oid, Oid)> {
 
 /// One transaction, so a crash leaves either all of it or a folder that is still new.
 fn bootstrap(session: &mut Session) -> Result<Vec<(Key, Object)>> {
-    let mut objects: Vec<Object> = vec![RoleDef { oid: BOOTSTRAP_ROLE, name: BOOTSTRAP_ROLE_NAME.into() }.into()];
+    let mut objects: Vec<Object> = RoleDef::initial(BOOTSTRAP_ROLE_NAME).into_iter().map(Object::from).collect();
     let mut rows = Vec::new();
     for (oid, name, public) in [(1, "template1", 2198), (4, "template0", 2199), (5, "postgres", 2200)] {
         let database = DatabaseDef {
@@ -172,8 +177,7 @@ fn bootstrap(session: &mut Session) -> Result<Vec<(Key, Object)>> {
 /// Catches up with the DDL that has committed. If there is none, it costs two atomic loads.
 #[inline]
 pub fn refresh(cx: &mut Context) -> Result<()> {
-    let shared = &cx.catalog.shared;
-    if shared.is_current() { Ok(()) } else { shared.catch_up() }
+    cx.catalog.shared.refresh()
 }
 
 /// Finds and locks a database. Its name is looked up again after any wait.
@@ -193,15 +197,8 @@ pub fn undefined_database(name: &str) -> surety_types::Error {
 }
 
 /// Enters the connection's database. Call it in a transaction: until that ends, its lock keeps DROP DATABASE from
-/// counting the connections. A replication connection enters none.
-pub fn connect(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
-    refresh(cx)?;
-    if cx.catalog.find(NameClass::Role, Oid(0), cx.user()).is_none() {
-        bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{}\" does not exist", cx.user());
-    }
-    if cx.backend.is_replication {
-        return Ok(None);
-    }
+/// counting the connections.
+pub fn connect(cx: &mut Context) -> Result<Arc<DatabaseDef>> {
     let name = cx.database_name().to_owned();
     let database = find_database(cx, &name, LockMode::AccessShare)?.ok_or_else(|| undefined_database(&name))?;
     if !database.allow_connections {
@@ -210,5 +207,5 @@ pub fn connect(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
     let process = cx.pid();
     cx.catalog.shared.connections.lock().insert((database.oid, process));
     (cx.catalog.database, cx.catalog.process) = (database.oid, Some(process));
-    Ok(Some(database))
+    Ok(database)
 }

@@ -172,17 +172,6 @@ pub(super) fn remove(cx: &mut Context, name: &str, if_exists: bool, force: bool)
 /// `ALTER DATABASE ... SET` and `RESET`.
 pub(super) fn set(cx: &mut Context, name: &str, command: &ast::Set) -> Result<()> {
     let mut database = Arc::unwrap_or_clone(open(cx, name, LockMode::ShareUpdateExclusive)?);
-    let (parameter, value) = match command {
-        ast::Set::Value { name, values, .. } => (Some(name), Some(crate::session::flatten(name, values)?)),
-        ast::Set::Current { name, .. } => (Some(name), Some(cx.show_setting(name)?)),
-        ast::Set::Default { name, .. } | ast::Set::Reset(name) => (Some(name), None),
-        ast::Set::ResetAll => (None, None),
-        _ => return Err(Error::unsupported("this form of ALTER DATABASE ... SET")),
-    };
-    database.settings.retain(|(old, _)| parameter.is_some_and(|name| !old.eq_ignore_ascii_case(name)));
-    if let Some((name, value)) = parameter.zip(value) {
-        crate::settings::Settings::clone(cx.settings()).set(name, &value, crate::settings::Source::Session)?;
-        database.settings.push((name.clone(), value));
-    }
+    super::access::change_stored_setting(cx, &mut database.settings, command)?;
     catalog::put(cx, database)
 }

@@ -3,6 +3,7 @@
 //! Each takes its locks, then writes definitions through [`catalog`] and files through [`store`](crate::store). All of
 //! that belongs to the running transaction, so a statement that fails half-way needs no clean-up of its own.
 
+mod access;
 mod alter_column;
 mod alter_table;
 mod column;
@@ -68,6 +69,7 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
             schema::create(cx, name.as_deref(), owner.as_ref(), *if_not_exists, elements)
         }
         Ddl::CreateExtension { name, if_not_exists, options } => extension::create(cx, name, *if_not_exists, options),
+        Ddl::Access(statement) => access::run(cx, statement),
         Ddl::CreateTable(create) => create_table::create(cx, create),
         Ddl::CreateIndex(create) => index::create(cx, create),
         Ddl::AlterFunction(name, attributes) => function::alter(cx, name, attributes),
@@ -101,6 +103,7 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
 
 fn tag(statement: &Ddl) -> String {
     let (verb, kind) = match statement {
+        Ddl::Access(statement) => return statement.tag().into(),
         Ddl::CreateTableAs(_) => return "CREATE TABLE AS".into(),
         Ddl::CreateFunction(create) => {
             return format!("CREATE {}", if create.is_procedure { "PROCEDURE" } else { "FUNCTION" });

@@ -53,7 +53,7 @@ fn default_schema(cx: &mut Context) -> Result<Oid> {
         if name == "pg_temp" {
             return temporary::schema(cx);
         }
-        if let Some(schema) = catalog::find_schema(cx, if name == "$user" { cx.user() } else { name }) {
+        if let Some(schema) = catalog::find_schema(cx, &catalog::path_entry(cx, name)) {
             return Ok(schema);
         }
     }
@@ -88,15 +88,20 @@ pub(super) fn check_row_type_name(cx: &Context, schema: Oid, name: &str) -> Resu
 
 /// The role that owns what this connection creates.
 pub(super) fn current_role(cx: &Context) -> Result<Oid> {
-    catalog::role(cx, cx.user())
+    cx.catalog.role(cx.role()).map(|role| role.oid).ok_or_else(|| catalog::role_was_dropped(cx.role()))
 }
 
 pub(super) fn role(cx: &Context, role: &ast::Role) -> Result<Oid> {
     match role {
         ast::Role::Named(name) => catalog::role(cx, name),
-        ast::Role::CurrentUser | ast::Role::SessionUser => current_role(cx),
+        ast::Role::CurrentUser => current_role(cx),
+        ast::Role::SessionUser => Ok(cx.identity.session()),
         ast::Role::Public => catalog::role(cx, "public"),
     }
+}
+
+pub(super) fn roles(cx: &Context, written: &[ast::Role]) -> Result<Vec<Oid>> {
+    written.iter().map(|each| role(cx, each)).collect()
 }
 
 /// Finds and locks a relation. For an index, its table is locked in that mode first, as every writer does.

@@ -6,7 +6,7 @@
 use surety_types::{Oid, Result, error};
 
 use super::removal::{self, Target};
-use super::{names, truncate};
+use super::truncate;
 use crate::catalog::{self, LockMode, Object, OnCommit, Persistence, SchemaDef};
 use crate::session::Context;
 
@@ -15,7 +15,7 @@ pub(super) fn schema(cx: &mut Context) -> Result<Oid> {
     if let Some(schema) = cx.catalog.temporary_schema() {
         return Ok(schema);
     }
-    let (oid, database, owner) = (catalog::new_oid(cx)?, cx.catalog.database(), names::current_role(cx)?);
+    let (oid, database, owner) = (catalog::new_oid(cx)?, cx.catalog.database(), catalog::BOOTSTRAP_ROLE);
     catalog::put(cx, SchemaDef { oid, database, name: format!("pg_temp_{oid}"), owner, temporary: true })?;
     cx.catalog.adopt_temporary_schema(oid);
     Ok(oid)

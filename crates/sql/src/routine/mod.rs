@@ -254,7 +254,7 @@ pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str) -> Re
         oid: Oid(0),
         schema: Oid(0),
         name: "inline_code_block".to_owned(),
-        owner: cx.role,
+        owner: cx.role(),
         is_procedure: false,
         parameters: Vec::new(),
         result: Type::VOID,

@@ -38,6 +38,8 @@ pub(crate) enum State {
 #[derive(Clone, Default)]
 pub(crate) struct Activity {
     pub database: Oid,
+    /// The one that logged in.
+    pub role: Oid,
     pub application: Arc<str>,
     pub state: State,
     pub changed_at: i64,

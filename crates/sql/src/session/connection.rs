@@ -15,15 +15,16 @@ use super::transaction::{self, Block};
 use super::{
     Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal,
 };
-use crate::catalog::{self, NameClass};
-use crate::ddl;
 use crate::settings::{self, Encoding, SettingStack, Settings, Source};
+use crate::{access, ddl};
 
 pub struct Connection {
     cx: Context,
     scripts: ScriptRunner,
     /// The settings as the client last heard of them.
     reported: Option<Arc<Settings>>,
+    /// The same for its session user and its current user.
+    reported_users: [Oid; 2],
 }
 
 impl Connection {
@@ -34,11 +35,11 @@ impl Connection {
 
     /// Checks the user and the database, and lays the database's settings and then the client's over the server's.
     pub(super) fn open(cx: Context, requested: &[(String, String)]) -> Result<Connection> {
-        let mut connection = Connection { cx, scripts: ScriptRunner::default(), reported: None };
+        let mut connection =
+            Connection { cx, scripts: ScriptRunner::default(), reported: None, reported_users: Default::default() };
         let cx = &mut connection.cx;
         cx.start_statement()?;
-        let database = catalog::connect(cx)?;
-        cx.role = cx.catalog.find(NameClass::Role, Oid(0), cx.user()).unwrap_or(Oid(0));
+        let database = access::admit(cx)?;
         cx.backend.activity.lock().database = cx.catalog.database();
         let mut base = cx.server.settings().clone();
         if cx.server.is_in_recovery() {
@@ -49,12 +50,7 @@ impl Connection {
         cx.end_statement();
         transaction::commit_locally(cx)?;
 
-        for (name, value) in database.iter().flat_map(|database| &database.settings) {
-            Arc::make_mut(&mut base).set(name, value, Source::Database).unwrap_or_else(|error| cx.warning(error));
-        }
-        for (name, value) in requested {
-            Arc::make_mut(&mut base).set(name, value, Source::Client)?;
-        }
+        access::initial_settings(cx, &mut base, database.as_deref(), requested)?;
         cx.settings = SettingStack::new(base);
         cx.end_requests();
         Ok(connection)
@@ -186,6 +182,7 @@ impl Connection {
 
     /// Treats the current request as failed. It does no harm to call this twice.
     pub fn fail(&mut self) {
+        self.cx.identity.stop_acting();
         self.cx.end_statement();
         transaction::fail(&mut self.cx);
     }
@@ -272,6 +269,12 @@ impl Connection {
 
     /// Reports each setting that clients track, if it has changed since the last call.
     pub fn report_settings(&mut self, report: &mut dyn FnMut(&str, &str)) {
+        let users = [self.cx.identity.session(), self.cx.identity.outer()];
+        if std::mem::replace(&mut self.reported_users, users) != users {
+            for name in ["is_superuser", "session_authorization"] {
+                report(name, &self.cx.show_setting(name).unwrap_or_default());
+            }
+        }
         let now = self.cx.settings();
         if self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, now)) {
             return;

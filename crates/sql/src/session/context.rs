@@ -34,8 +34,7 @@ pub(crate) struct Context {
     pub notifications: Notifications,
     /// The transaction's place among the serializable ones, if its reads and writes are tracked.
     pub serializable: Option<serializable::Tick>,
-    /// The user's role.
-    pub role: Oid,
+    pub identity: crate::access::Identity,
     pub(super) settings: SettingStack,
     pub(super) transaction: Transaction,
     pub(super) pace: Pace,
@@ -65,7 +64,7 @@ impl Context {
             catalog: Catalog::new(server.catalog.clone()),
             notifications: Notifications::default(),
             serializable: None,
-            role: Oid(0),
+            identity: Default::default(),
             settings: SettingStack::new(server.settings().clone()),
             transaction: Transaction::default(),
             pace: Pace::default(),
@@ -89,6 +88,7 @@ impl Context {
         self.settings.base()
     }
 
+    /// The name under which the client logged in.
     pub fn user(&self) -> &str {
         &self.backend.user
     }

@@ -27,6 +27,7 @@ mod shape;
 mod transaction;
 mod two_phase;
 
+pub use crate::access::Credentials;
 pub use backend::Peer;
 pub(crate) use backend::{Backend, State as BackendState};
 pub use client::{Answer, Binary, Client, Column, Row, Severity, Tag};

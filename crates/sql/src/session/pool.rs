@@ -49,7 +49,7 @@ impl Context {
     #[inline]
     pub(super) fn write_plan_scope(&self, key: &mut Vec<u8>) {
         key.extend_from_slice(&self.catalog.database().0.to_le_bytes());
-        key.extend_from_slice(&self.role.0.to_le_bytes());
+        key.extend_from_slice(&self.role().0.to_le_bytes());
         key.extend_from_slice(&self.settings().plan_fingerprint.to_le_bytes());
     }
 }

@@ -210,6 +210,7 @@ fn discard(cx: &mut Context, what: Discard) -> Result<Tag> {
         cx.require_no_block("DISCARD ALL")?;
         portal::close_where(cx, |_| true);
         cx.settings.reset_all();
+        cx.identity.reset();
         cx.statements.named.clear();
         cx.release_advisory_locks();
         cx.notifications.unlisten(None);

@@ -5,6 +5,7 @@ use surety_types::{Result, Value, bail, codec, error};
 
 use super::transaction::Block;
 use super::{Column, Context, Output, Tag};
+use crate::access;
 use crate::settings::{self, Parameter, Setting};
 
 impl Context {
@@ -16,13 +17,15 @@ impl Context {
             "transaction_read_only" => Setting::Bool(modes.read_only),
             "transaction_deferrable" => Setting::Bool(modes.deferrable),
             "in_hot_standby" => Setting::Bool(self.server.is_in_recovery()),
-            _ => self.settings().value(parameter),
+            name => access::identity_setting(self, name).unwrap_or_else(|| self.settings().value(parameter)),
         }
     }
 
     pub(crate) fn show_setting(&self, name: &str) -> Result<String> {
         match settings::find(name) {
-            Some(parameter) => Ok(self.setting(parameter).show(parameter.unit())),
+            Some(parameter) => {
+                access::check_may_see(self, parameter).map(|()| self.setting(parameter).show(parameter.unit()))
+            }
             None => self.settings().show(name).ok_or_else(|| settings::unrecognized(name)),
         }
     }
@@ -33,7 +36,8 @@ impl Context {
             "transaction_isolation" => |value| TransactionMode::Isolation(settings::parse_isolation(&value)),
             "transaction_read_only" => |value| TransactionMode::ReadOnly(value == Setting::Bool(true)),
             "transaction_deferrable" => |value| TransactionMode::Deferrable(value == Setting::Bool(true)),
-            _ => return self.settings.set(name, value, local),
+            _ if access::is_identity_setting(name) => return access::set_identity(self, name, value, local),
+            _ => return access::check_may_set(self, name).and_then(|()| self.settings.set(name, value, local)),
         };
         let Some((parameter, text)) = settings::find(name).zip(value) else {
             bail!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be reset");
@@ -111,6 +115,9 @@ pub(super) fn show(cx: &mut Context, name: &str, output: &mut Output) -> Result<
     output.begin(cx, &columns);
     if name == "all" {
         for parameter in settings::parameters() {
+            if !access::may_see(cx, parameter) {
+                continue;
+            }
             let row = [parameter.name, &cx.show_setting(parameter.name)?, parameter.summary].map(Value::text);
             output.row(cx, &columns, &row)?;
         }

@@ -60,6 +60,7 @@ struct Savepoint {
     engine: surety_engine::Savepoint,
     catalog: catalog::Mark,
     settings: SettingsMark,
+    identity: crate::access::IdentityMark,
     notifications: usize,
     checks: exec::PendingMark,
     modes: TransactionModes,
@@ -260,6 +261,7 @@ fn finish(cx: &mut Context, kept: bool) {
     catalog::end_transaction(cx, kept);
     cx.pending.clear();
     cx.settings.end_transaction(kept);
+    cx.identity.end_transaction(kept);
     cx.portals.values_mut().for_each(|portal| portal.created_in = None);
     let transaction = &mut cx.transaction;
     transaction.savepoints.clear();
@@ -292,6 +294,7 @@ fn set_savepoint(cx: &mut Context, name: &str) {
         engine: cx.engine.savepoint(),
         catalog: catalog::savepoint(cx),
         settings: cx.settings.mark(),
+        identity: cx.identity.mark(),
         notifications: cx.notifications.mark(),
         checks: cx.pending.mark(),
         modes: cx.transaction.modes,
@@ -328,6 +331,7 @@ fn roll_back_to(cx: &mut Context, index: usize) {
     cx.pending.roll_back_to(savepoint.checks);
     catalog::rolled_back_to(cx, &savepoint.catalog);
     cx.settings.roll_back_to(&savepoint.settings);
+    cx.identity.roll_back_to(savepoint.identity);
     cx.transaction.modes = savepoint.modes;
     cx.transaction.savepoints.push(savepoint);
 }

@@ -70,7 +70,9 @@ fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
             let level = cx.settings().standby_confirmation;
             let outcome = check_preparable(cx).and_then(|()| {
                 cx.drop_snapshots();
-                serializable::around_prepare(cx, |cx| cx.engine.prepare(gid, cx.role.0, cx.catalog.database().0).sql())
+                serializable::around_prepare(cx, |cx| {
+                    cx.engine.prepare(gid, cx.role().0, cx.catalog.database().0).sql()
+                })
             });
             transaction::conclude(cx, outcome)?;
             return await_standbys(cx, level).map(|()| Tag::plain("PREPARE TRANSACTION"));

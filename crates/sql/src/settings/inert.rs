@@ -111,6 +111,4 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("track_activities", Kind::Bool, "on"),
     pinned("wal_level", Kind::Choice(&["minimal", "replica", "logical"]), "replica").scope(Scope::Server),
     pinned("hot_standby_feedback", Kind::Bool, "off").scope(Scope::Server),
-    pinned("role", Kind::Text, "none"),
-    pinned("session_authorization", Kind::Text, "postgres").reported(),
 ];

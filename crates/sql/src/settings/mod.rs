@@ -44,7 +44,11 @@ pub enum Source {
     Override,
     File,
     CommandLine,
+    /// `ALTER ROLE ALL`.
+    Global,
     Database,
+    User,
+    DatabaseUser,
     Client,
     Session,
 }
@@ -56,7 +60,10 @@ impl Source {
             Source::Override => "override",
             Source::File => "configuration file",
             Source::CommandLine => "command line",
+            Source::Global => "global",
             Source::Database => "database",
+            Source::User => "user",
+            Source::DatabaseUser => "database user",
             Source::Client => "client",
             Source::Session => "session",
         }
@@ -212,9 +219,7 @@ impl Settings {
         check_scope(parameter, source)?;
         let value = parameter.parse(text)?;
         let pinned = inert::PINNED.iter().any(|pinned| pinned.name == parameter.name);
-        // The only role is the one that every connection has already.
-        let is_own_role = parameter.name == "role" && text == "postgres";
-        if pinned && !is_own_role && source != Source::Override && value != self.value(parameter) {
+        if pinned && source != Source::Override && value != self.value(parameter) {
             return Err(Error::unsupported(format_args!("setting \"{}\" to \"{text}\"", parameter.name)));
         }
         self.assign(parameter, value, source)

@@ -185,7 +185,10 @@ pub(super) static FACTS: &[Parameter] = &[
     fact("data_directory_mode", Kind::Text, "0700", "Permissions of the data folder."),
     fact("integer_datetimes", Kind::Bool, "on", "Times are whole microseconds.").reported(),
     fact("in_hot_standby", Kind::Bool, "off", "Whether the server is a standby.").reported(),
-    fact("is_superuser", Kind::Bool, "on", "Whether the user is a superuser.").reported(),
+    // These three come from the connection's roles, which `access` keeps, changes and reports.
+    fact("is_superuser", Kind::Bool, "off", "Whether the current user is a superuser."),
+    fact("role", Kind::Text, "none", "The role that SET ROLE chose."),
+    fact("session_authorization", Kind::Text, "", "The session user."),
     fact("data_checksums", Kind::Bool, "on", "Pages carry checksums."),
     fact("ssl", Kind::Bool, "off", "Whether connections may use TLS."),
     fact("block_size", count(8192, 8192), "8192", "Size of a page."),

@@ -5,15 +5,16 @@ use std::time::Duration;
 use surety_types::{Result, Type, Value, bail};
 
 use super::{Rows, SCHEMA, timestamp, void};
+use crate::access;
 use crate::ir::{SystemFunction as Function, SystemView as View};
 use crate::session::{Binary, Context, now};
 use crate::settings::{self, Kind, Parameter, Scope, Setting, Unit};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("version", &[], Type::TEXT, version).stable(),
-    Function::new("current_user", &[], Type::NAME, user).stable(),
+    Function::new("current_user", &[], Type::NAME, |cx, _| user(cx, cx.role())).stable(),
     Function::new("system_user", &[], Type::TEXT, |_, _| Ok(Value::Null)).stable(),
-    Function::new("session_user", &[], Type::NAME, user).stable(),
+    Function::new("session_user", &[], Type::NAME, |cx, _| user(cx, cx.identity.session())).stable(),
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),
     Function::new("pg_backend_pid", &[], Type::INT4, |cx, _| Ok(cx.pid().into())).stable(),
@@ -53,13 +54,20 @@ fn version(cx: &mut Context, _: &[Value]) -> Result<Value> {
     Ok(format!("PostgreSQL {dialect} (Surety {own}) on {ARCH}-{OS}, {}-bit", usize::BITS).into())
 }
 
-fn user(cx: &mut Context, _: &[Value]) -> Result<Value> {
-    Ok(cx.user().into())
+fn user(cx: &Context, role: surety_types::Oid) -> Result<Value> {
+    match cx.catalog.role(role) {
+        Some(role) => Ok(Value::text(&role.name)),
+        None => bail!(UNDEFINED_OBJECT, "invalid role OID: {role}"),
+    }
 }
 
 fn current_setting(cx: &mut Context, args: &[Value]) -> Result<Value> {
     match cx.show_setting(args[0].str()) {
-        Err(_) if args.get(1).is_some_and(Value::is_true) => Ok(Value::Null),
+        Err(error)
+            if error.state == surety_types::SqlState::UNDEFINED_OBJECT && args.get(1).is_some_and(Value::is_true) =>
+        {
+            Ok(Value::Null)
+        }
         shown => shown.map(Value::from),
     }
 }
@@ -99,7 +107,12 @@ pub static VIEWS: &[View] = &[
             ("sourceline", Type::INT4),
             ("pending_restart", Type::BOOL),
         ],
-        rows: |cx| settings::parameters().map(|parameter| setting_row(cx, parameter)).collect(),
+        rows: |cx| {
+            settings::parameters()
+                .filter(|parameter| access::may_see(cx, parameter))
+                .map(|parameter| setting_row(cx, parameter))
+                .collect()
+        },
     },
     View {
         schema: SCHEMA,
@@ -144,6 +157,7 @@ fn setting_row(cx: &Context, parameter: &Parameter) -> Result<Vec<Value>> {
     let context = match parameter.scope {
         Scope::Fixed => "internal",
         Scope::Server => "postmaster",
+        Scope::Connection if access::needs_superuser(parameter) => "superuser",
         Scope::Connection => "user",
     };
     Ok(vec![

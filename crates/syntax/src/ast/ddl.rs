@@ -7,6 +7,7 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
+    Access(super::Access),
     CreateDatabase {
         name: String,
         options: Vec<NamedOption>,

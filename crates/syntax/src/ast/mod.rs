@@ -3,6 +3,7 @@
 //! Identifiers are already folded to lower case, unquoted and cut to 63 bytes. The tree carries every clause that
 //! [`parse`](crate::parse) accepts: a clause with no place here is refused, never dropped.
 
+mod access;
 mod ddl;
 mod dml;
 mod expr;
@@ -11,6 +12,7 @@ mod routine;
 mod statement;
 mod trigger;
 
+pub use access::*;
 pub use ddl::*;
 pub use dml::*;
 pub use expr::*;

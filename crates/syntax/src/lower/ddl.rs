@@ -13,6 +13,9 @@ use super::{
 use crate::ast::{CreateView, Ddl, EnumChange, NamedOption, Object, ObjectKind, OptionValue, Pos, QualifiedName};
 
 pub(super) fn ddl(node: &Node) -> Result<Ddl> {
+    if let Some(statement) = super::access::access(node)? {
+        return Ok(Ddl::Access(statement));
+    }
     match node {
         Node::AlterFunctionStmt(alter) => routine::alter_function(alter),
         Node::CreateFunctionStmt(create) => routine::create_function(create),
@@ -256,7 +259,6 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
         ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
         ObjectType::OBJECT_POLICY => "POLICY",
-        ObjectType::OBJECT_ROLE => "ROLE",
         ObjectType::OBJECT_RULE => "RULE",
         ObjectType::OBJECT_STATISTIC_EXT => "STATISTICS",
         ObjectType::OBJECT_TABLESPACE => "TABLESPACE",
@@ -269,8 +271,6 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
 fn refused_statement(node: &Node) -> &'static str {
     match node {
         Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
-        Node::AlterDefaultPrivilegesStmt(_) => "ALTER DEFAULT PRIVILEGES",
-        Node::AlterRoleStmt(_) | Node::AlterRoleSetStmt(_) => "ALTER ROLE",
         Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CreateCastStmt(_) => "CREATE CAST",
         Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
@@ -278,7 +278,6 @@ fn refused_statement(node: &Node) -> &'static str {
         Node::CreatePolicyStmt(_) => "CREATE POLICY",
         Node::CreatePublicationStmt(_) => "CREATE PUBLICATION",
         Node::CreateRangeStmt(_) => "CREATE TYPE of a range type",
-        Node::CreateRoleStmt(_) => "CREATE ROLE",
         Node::CreateStatsStmt(_) => "CREATE STATISTICS",
         Node::CreateSubscriptionStmt(_) => "CREATE SUBSCRIPTION",
         Node::CreateTableSpaceStmt(_) => "CREATE TABLESPACE",
@@ -290,8 +289,6 @@ fn refused_statement(node: &Node) -> &'static str {
             ObjectType::OBJECT_TYPE => "CREATE TYPE of a base type",
             _ => "full-text search",
         },
-        Node::DropRoleStmt(_) => "DROP ROLE",
-        Node::GrantStmt(_) | Node::GrantRoleStmt(_) => "GRANT or REVOKE",
         Node::LoadStmt(_) => "LOAD",
         Node::RepackStmt(_) => "CLUSTER",
         Node::RuleStmt(_) => "CREATE RULE",

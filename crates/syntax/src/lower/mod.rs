@@ -2,6 +2,7 @@
 //!
 //! Every field that changes a statement's meaning is either carried over or refused with 0A000.
 
+mod access;
 mod alter;
 mod ddl;
 mod dml;

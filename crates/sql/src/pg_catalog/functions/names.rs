@@ -67,7 +67,6 @@ pub(super) static FUNCTIONS: &[F] = &[
     .stable(),
     F::new("pg_get_userbyid", OID, NAME, |cx, args| match cx.catalog.row(args[0].oid()) {
         Some(Object::Role(role)) => Ok(Value::text(&role.name)),
-        _ if args[0].oid() == catalog::DATABASE_OWNER => Ok(catalog::DATABASE_OWNER_NAME.into()),
         _ => Ok(format!("unknown (OID={})", args[0].oid()).into()),
     })
     .stable(),

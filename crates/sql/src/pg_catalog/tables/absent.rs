@@ -29,9 +29,6 @@ empty_relations! {
     pg_catalog.pg_amproc {
         oid OID, amprocfamily OID, amproclefttype OID, amprocrighttype OID, amprocnum INT2, amproc REGPROC
     }
-    pg_catalog.pg_auth_members {
-        oid OID, roleid OID, member OID, grantor OID, admin_option BOOL, inherit_option BOOL, set_option BOOL
-    }
     pg_catalog.pg_conversion {
         oid OID, conname NAME, connamespace OID, conowner OID, conforencoding INT4, contoencoding INT4, conproc REGPROC,
         condefault BOOL
@@ -47,7 +44,6 @@ empty_relations! {
         oid OID, srvname NAME, srvowner OID, srvfdw OID, srvtype TEXT, srvversion TEXT, srvacl ACLS, srvoptions TEXTS
     }
     pg_catalog.pg_foreign_table { ftrelid OID, ftserver OID, ftoptions TEXTS }
-    pg_catalog.pg_group { groname NAME, grosysid OID, grolist OIDS }
     pg_catalog.pg_inherits { inhrelid OID, inhparent OID, inhseqno INT4, inhdetachpending BOOL }
     pg_catalog.pg_largeobject { loid OID, pageno INT4, data BYTEA }
     pg_catalog.pg_largeobject_metadata { oid OID, lomowner OID, lomacl ACLS }

@@ -35,6 +35,7 @@ mod cluster;
 mod dependencies;
 mod extensions;
 pub(super) mod information_schema;
+mod roles;
 mod summaries;
 mod triggers;
 mod types;
@@ -135,15 +136,15 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
         .into_iter()
         .chain([extensions::VIEWS])
         .chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS])
+        .chain([roles::VIEWS])
         .flatten()
 }
 
 /// Relations that have the rows of another, since there is one role and the system's tables have no files.
-const SYNONYMS: [(&str, &str); 5] = [
+const SYNONYMS: [(&str, &str); 4] = [
     ("pg_stat_all_tables", "pg_stat_user_tables"),
     ("pg_stat_all_indexes", "pg_stat_user_indexes"),
     ("pg_statio_all_tables", "pg_statio_user_tables"),
-    ("pg_shadow", "pg_user"),
     ("role_table_grants", "table_privileges"),
 ];
 
