@@ -34,6 +34,9 @@ pub(super) fn creation_schema(cx: &mut Context, name: &QualifiedName, temporary:
         let message = "cannot create temporary relation in non-temporary schema";
         return Err(name.pos.locate(error!(INVALID_TABLE_DEFINITION, "{message}")));
     }
+    if own_temporary && cx.identity.is_restricted() {
+        bail!(INSUFFICIENT_PRIVILEGE, "cannot create temporary table within security-restricted operation");
+    }
     check_user_schema(cx, schema, &name.name)?;
     catalog::lock(cx, schema, LockMode::AccessShare)?;
     Ok((schema, own_temporary))

@@ -20,6 +20,7 @@ pub(crate) use trigger::{call_trigger, find_trigger_function};
 
 use self::queries::KeptPlan;
 use self::steps::Flow;
+use crate::access::{self, Acting};
 use crate::bind;
 use crate::catalog::{self, FunctionDef, Language};
 use crate::exec::RowStore;
@@ -132,18 +133,21 @@ impl Routine {
         let function = kept.as_ref().map(|kept| kept.function.clone()).or_else(|| catalog::function(cx, site.function));
         let function =
             function.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been dropped", site.function))?;
-        session::within_statement(cx, &function.settings, |cx| {
-            let routine = match kept {
-                Some(routine) => routine,
-                None => {
-                    let routine = Arc::new(Routine::new(cx, function.clone(), site.arg_types, site.result)?);
-                    cx.routines.kept.entry(site.function).or_default().push(routine.clone());
-                    routine
-                }
-            };
-            let frame = Frame::new(cx, &routine, site.result, site.columns);
-            work(cx, frame)
-        })
+        let run = |cx: &mut Context| {
+            session::within_statement(cx, &function.settings, |cx| {
+                let routine = match kept {
+                    Some(routine) => routine,
+                    None => {
+                        let routine = Arc::new(Routine::new(cx, function.clone(), site.arg_types, site.result)?);
+                        cx.routines.kept.entry(site.function).or_default().push(routine.clone());
+                        routine
+                    }
+                };
+                let frame = Frame::new(cx, &routine, site.result, site.columns);
+                work(cx, frame)
+            })
+        };
+        if function.security_definer { access::act_as(cx, function.owner, Acting::Definer, run) } else { run(cx) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! SET, RESET and SHOW, and the same for the functions that stand for them.
 
 use surety_syntax::ast::{Set, SetValue, TransactionMode};
-use surety_types::{Result, Value, bail, codec, error};
+use surety_types::{Oid, Result, Value, bail, codec, error};
 
 use super::transaction::Block;
 use super::{Column, Context, Output, Tag};
@@ -28,6 +28,16 @@ impl Context {
             }
             None => self.settings().show(name).ok_or_else(|| settings::unrecognized(name)),
         }
+    }
+
+    /// Runs a table's own expressions or query for its upkeep. They have their owner's rights, whoever asks. The
+    /// caller's `search_path` cannot lead them astray, and they leave no setting changed.
+    pub(crate) fn on_behalf_of<T>(&mut self, owner: Oid, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+        let before = self.settings.mark();
+        self.settings.set("search_path", Some("pg_catalog, pg_temp"), true)?;
+        let outcome = access::act_as(self, owner, access::Acting::Restricted, work);
+        self.settings.roll_back_to(&before);
+        outcome
     }
 
     /// Sets a value, or with `None` resets it.

@@ -15,6 +15,13 @@ use crate::session::{Context, EngineResult};
 
 /// Makes and fills a new file for the index. The caller holds a lock that keeps writers out.
 pub(crate) fn build_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<FileId> {
+    match index.expressions().next() {
+        Some(_) => cx.on_behalf_of(table.owner, |cx| fill_index(cx, table, index)),
+        None => fill_index(cx, table, index),
+    }
+}
+
+fn fill_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<FileId> {
     let (reader, keys) = (RowReader::new(cx, table)?, KeyMaker::new(cx, table, index)?);
     let tree = cx.engine.create_index().sql()?;
     let (mut values, mut key) = (vec![Value::Null; table.columns.len()], Vec::new());
