@@ -58,6 +58,34 @@ impl Index {
         self.decide(session, key, |session| self.liveness(session, table, key, except))
     }
 
+    /// Adds the entry of a committed row to an index that writers are using, unless it is there. False if the row must
+    /// be unique, and both it and another with its key are live.
+    ///
+    /// The entry goes in before the check, so of this and a writer's [`Index::insert_unique`] one sees the other.
+    pub fn insert_missing(
+        &self,
+        session: &mut Session,
+        table: &Table,
+        key: &[u8],
+        id: RowId,
+        is_unique: bool,
+    ) -> Result<bool> {
+        if self.scan_of(&entry(key, id)?).next()?.is_some() {
+            return Ok(true);
+        }
+        self.insert(session, key, id)?;
+        // A row never comes back to life. So if this one is live after the other was, both were at once.
+        Ok(!is_unique
+            || self.find_live(session, table, key, Some(id))?.is_none()
+            || self.decide(session, key, |session| table.liveness(session, id))?.is_none())
+    }
+
+    fn scan_of(&self, prefix: &[u8]) -> IndexScan {
+        let mut scan = IndexScan::default();
+        scan.start(self, Bound::Included(prefix), Bound::Included(prefix), Direction::Forward);
+        scan
+    }
+
     /// Whether a row with this key, other than the one indexed as `except`, is live or undecided. It never waits.
     pub fn is_contested(&self, session: &Session, table: &Table, key: &[u8], except: RowId) -> Result<bool> {
         Ok(!matches!(self.liveness(session, table, key, Some(except))?, Liveness::Gone))
@@ -83,12 +111,7 @@ impl Index {
     }
 
     fn liveness(&self, session: &Session, table: &Table, key: &[u8], except: Option<RowId>) -> Result<Liveness> {
-        let scan_of = |prefix: &[u8]| {
-            let mut scan = IndexScan::default();
-            scan.start(self, Bound::Included(prefix), Bound::Included(prefix), Direction::Forward);
-            scan
-        };
-        let (mut same_key, mut seen) = (scan_of(key), 0u64);
+        let (mut same_key, mut seen) = (self.scan_of(key), 0u64);
         while let Some((_, id)) = same_key.next()? {
             seen += 1;
             if seen.is_multiple_of(ENTRIES_BETWEEN_PAUSES) {
@@ -96,7 +119,7 @@ impl Index {
             }
             let liveness = if Some(id) == except { Liveness::Gone } else { table.liveness(session, id)? };
             // Since the entry was copied, vacuum may have removed it and given its slot to another row.
-            if !matches!(liveness, Liveness::Gone) && scan_of(&entry(key, id)?).next()?.is_some() {
+            if !matches!(liveness, Liveness::Gone) && self.scan_of(&entry(key, id)?).next()?.is_some() {
                 return Ok(liveness);
             }
         }

@@ -155,6 +155,22 @@ impl Table {
         Ok(self.inspect(id, is_own)?.unwrap_or(false))
     }
 
+    /// The command in which this transaction replaced or deleted the version at `id`. If another one did that, it is
+    /// the last in which this transaction did so to any later version.
+    pub fn own_change(&self, session: &Session, id: RowId) -> Result<Option<u32>> {
+        let (mut next, mut command) = (Some((id, None)), None);
+        while let Some((id, creator)) = next {
+            let look = |version: Version<'_>| {
+                let deleter =
+                    version.deleter().filter(|_| creator.is_none_or(|creator| creator == version.creator()))?;
+                command = session.txn.owns(deleter).then(|| version.deleted_in()).or(command);
+                version.next().filter(|_| creator.is_some() || command.is_none()).map(|next| (next, Some(deleter)))
+            };
+            next = self.inspect(id, look)?.flatten();
+        }
+        Ok(command)
+    }
+
     /// The creator and the deleter of the version at `id`. Zero stands for none.
     pub fn stamps(&self, id: RowId) -> Result<(TxnId, TxnId)> {
         Ok(self.inspect(id, |version| (version.creator(), version.deleter().unwrap_or_default()))?.unwrap_or_default())

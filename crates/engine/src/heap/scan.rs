@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Table;
-use super::page::HeapPage;
+use super::page::{HeapPage, Version};
+use crate::engine::Core;
 use crate::storage::Page;
 use crate::txn::{Status, View};
 use crate::{Index, Result, Row, RowId, Session, Snapshot};
@@ -74,17 +75,39 @@ impl Table {
 
     /// Visits every row that a new `index` needs. The session must keep writers out with a `Share` lock.
     pub fn scan_for_index(&self, index: &Index) -> IndexBuildScan {
+        self.build_scan(Wanted::Needed { index: index.clone(), horizon: self.core.transactions.horizon() })
+    }
+
+    /// Visits the rows that `snapshot` sees, for a new `index` that no older snapshot may then use. Writers may go on,
+    /// if none of them chains a version whose key differs.
+    pub fn scan_for_index_as_of(&self, session: &Session, index: &Index, snapshot: &Snapshot) -> IndexBuildScan {
+        index.tree.hide_from_snapshots_before(session.txn.id(), u64::MAX);
+        self.build_scan(Wanted::SeenBy(snapshot.clone()))
+    }
+
+    /// Visits the rows that [`Table::scan_for_index_as_of`] left out and that have been committed since, be they
+    /// deleted again by now.
+    pub fn scan_for_index_since(&self, snapshot: &Snapshot) -> IndexBuildScan {
+        self.build_scan(Wanted::Since(snapshot.clone()))
+    }
+
+    fn build_scan(&self, wanted: Wanted) -> IndexBuildScan {
         let mut scan = TableScan::default();
         scan.start(self, 0..self.pages());
-        IndexBuildScan { scan, index: index.clone(), horizon: self.core.transactions.horizon() }
+        IndexBuildScan { scan, wanted }
     }
 }
 
 /// See [`Table::scan_for_index`].
 pub struct IndexBuildScan {
     scan: TableScan,
-    index: Index,
-    horizon: Arc<View>,
+    wanted: Wanted,
+}
+
+enum Wanted {
+    Needed { index: Index, horizon: Arc<View> },
+    SeenBy(Snapshot),
+    Since(Snapshot),
 }
 
 pub struct IndexBuildRow<'a> {
@@ -97,21 +120,44 @@ pub struct IndexBuildRow<'a> {
 
 impl IndexBuildScan {
     pub fn next(&mut self, session: &mut Session) -> Result<Option<IndexBuildRow<'_>>> {
-        let found = self.scan.find(session, |table, page, root| {
-            let core = &table.core;
-            let mut needed = page.chain(root).filter(|version| !core.is_dead(&self.horizon, version));
-            let first = needed.next()?;
-            let newest = needed.last();
-            let version = newest.unwrap_or(first);
-            // A chain has one entry, for its newest version, and an older one may have had another key.
-            if newest.is_some() {
-                self.index.tree.hide_from_snapshots_before(session.txn.id(), core.transactions.generation());
-            }
-            let deleter = core.deletion(&version).filter(|(_, status)| *status != Status::Aborted).map(|(txn, _)| txn);
-            let was_never_seen = deleter == Some(version.creator())
-                && (!session.txn.owns(version.creator()) || version.created_in() == version.deleted_in());
-            (!was_never_seen).then_some((version.slot, deleter.is_none()))
-        })?;
+        let found =
+            self.scan.find(session, |table, page, root| self.wanted.choose(session, &table.core, page, root))?;
         Ok(found.map(|(id, row, alive)| IndexBuildRow { id, row, alive }))
+    }
+}
+
+impl Wanted {
+    /// The slot of the version that gives a chain its key, and whether it is live.
+    fn choose(&self, session: &Session, core: &Core, page: HeapPage<'_>, root: u16) -> Option<(u16, bool)> {
+        let deleter_of = |version: &Version<'_>| {
+            core.deletion(version).filter(|(_, status)| *status != Status::Aborted).map(|(txn, _)| txn)
+        };
+        let seen_by = |snapshot| page.chain(root).find(|version| core.sees(session, snapshot, version));
+        match self {
+            Wanted::SeenBy(snapshot) => seen_by(snapshot).map(|version| (version.slot, true)),
+            Wanted::Since(snapshot) if seen_by(snapshot).is_some() => None,
+            Wanted::Since(snapshot) => {
+                let is_new = |version: &Version<'_>| {
+                    !snapshot.view().has_ended(version.creator())
+                        && core.creator_status(version) == Status::Committed
+                        && version.deleter() != Some(version.creator())
+                };
+                page.chain(root).find(is_new).map(|version| (version.slot, deleter_of(&version).is_none()))
+            }
+            Wanted::Needed { index, horizon } => {
+                let mut needed = page.chain(root).filter(|version| !core.is_dead(horizon, version));
+                let first = needed.next()?;
+                let newest = needed.last();
+                let version = newest.unwrap_or(first);
+                // A chain has one entry, for its newest version, and an older one may have had another key.
+                if newest.is_some() {
+                    index.tree.hide_from_snapshots_before(session.txn.id(), core.transactions.generation());
+                }
+                let deleter = deleter_of(&version);
+                let was_never_seen = deleter == Some(version.creator())
+                    && (!session.txn.owns(version.creator()) || version.created_in() == version.deleted_in());
+                (!was_never_seen).then_some((version.slot, deleter.is_none()))
+            }
+        }
     }
 }

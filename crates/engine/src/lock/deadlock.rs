@@ -25,6 +25,10 @@ impl State {
             return transactions.locker_of(txn).map(edge(false)).into_iter().collect();
         }
         let (entry, conflicts) = (&self.entries[&wait.tag], wait.mode.conflicts());
+        if entry.watches.iter().any(|watch| watch.watcher == waiter) {
+            let watches = entry.watches.iter().filter(|watch| watch.watcher == waiter);
+            return watches.map(|watch| watch.holder).map(edge(false)).collect();
+        }
         let holders = entry.granted.iter().filter(|(holder, modes)| *holder != waiter && modes & conflicts != 0);
         let ahead = entry.queue.iter().take_while(|(queued, _)| *queued != waiter);
         let ahead = ahead.filter(|(_, mode)| mode.bit() & conflicts != 0).map(|(queued, _)| *queued);

@@ -35,6 +35,15 @@ pub(super) struct Entry {
     /// With the bits of their modes.
     pub(super) granted: SmallVec<[(LockerId, u8); 2]>,
     pub(super) queue: Vec<(LockerId, LockMode)>,
+    pub(super) watches: Vec<Watch>,
+}
+
+/// Somebody who wants no lock, and waits until one holder has none that conflicts with `mode`.
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub(super) watcher: LockerId,
+    pub(super) holder: LockerId,
+    mode: LockMode,
 }
 
 impl Entry {
@@ -90,6 +99,17 @@ impl State {
             must_wait
         });
         entry.queue = queue;
+        if !entry.watches.is_empty() {
+            let Entry { granted, watches, .. } = entry;
+            let is_over = |watch: &mut Watch| {
+                granted.iter().all(|(holder, modes)| *holder != watch.holder || modes & watch.mode.conflicts() == 0)
+            };
+            for over in watches.extract_if(.., is_over).collect::<Vec<_>>() {
+                if watches.iter().all(|watch| watch.watcher != over.watcher) {
+                    self.waits.remove(&over.watcher).into_iter().for_each(|wait| wait.waker.wake());
+                }
+            }
+        }
         if entry.granted.is_empty() {
             self.entries.remove(&tag);
         }
@@ -189,6 +209,23 @@ impl LockTable {
         waited
     }
 
+    /// Waits for those who now hold a lock that conflicts with `mode`, and stands in nobody's way.
+    pub(crate) fn outlast_holders(&self, waiter: &Waiter<'_>, tag: LockTag, mode: LockMode) -> Result<()> {
+        let (watcher, mut state) = (waiter.locker.id, self.state.lock());
+        state.collect_fast_locks(tag);
+        let Some(entry) = state.entries.get_mut(&tag) else { return Ok(()) };
+        let holders =
+            entry.granted.iter().filter(|(holder, modes)| *holder != watcher && modes & mode.conflicts() != 0);
+        let watches: Vec<Watch> = holders.map(|&(holder, _)| Watch { watcher, holder, mode }).collect();
+        if watches.is_empty() {
+            return Ok(());
+        }
+        entry.watches.extend(watches);
+        state.waits.insert(watcher, Waiting { tag, mode, waker: task::waker() });
+        drop(state);
+        self.wait(waiter, false)
+    }
+
     /// Gives a recovered prepared transaction its locks. At most a standby's readers hold any, and may keep them.
     pub(crate) fn restore(&self, holder: Holder, locks: &[(LockTag, LockMode)]) -> Arc<Locker> {
         let mut state = self.state.lock();
@@ -232,6 +269,11 @@ impl LockTable {
                 let entry = state.entries.get_mut(&tag).expect("the lock is held");
                 entry.revoke(from.id, mode);
                 entry.grant(heir.id, mode);
+                entry
+                    .watches
+                    .iter_mut()
+                    .filter(|watch| watch.holder == from.id)
+                    .for_each(|watch| watch.holder = heir.id);
             }
         }
         drop(inherited);

@@ -95,6 +95,7 @@ impl LockTable {
                 let tag = state.waits.remove(&me).expect("still waiting").tag;
                 if let Some(entry) = state.entries.get_mut(&tag) {
                     entry.queue.retain(|(locker, _)| *locker != me);
+                    entry.watches.retain(|watch| watch.watcher != me);
                 }
                 state.serve(tag);
                 return verdict;

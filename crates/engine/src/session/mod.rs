@@ -121,7 +121,8 @@ impl Session {
         Snapshot { hold: of.hold.clone(), command: self.next_command(), taker: self.txn.id }
     }
 
-    fn next_command(&mut self) -> u32 {
+    /// The number of the command that the next write belongs to, and no earlier one does.
+    pub fn next_command(&mut self) -> u32 {
         self.txn.command += u32::from(std::mem::take(&mut self.txn.has_command_written));
         self.txn.command
     }
@@ -203,6 +204,17 @@ impl Session {
         let Session { locker, limits, interrupt, engine: Engine(core), held, .. } = self;
         let waiter = Waiter { locker, limits, interrupt, transactions: &core.transactions, wal: &core.wal };
         held.add((tag, mode), scope, || core.locks.acquire(&waiter, tag, mode, if_locked))
+    }
+
+    /// Waits until each of those who now hold a lock that conflicts with `mode` has given it up, prepared transactions
+    /// included. It takes no lock, so newcomers neither wait for it nor make it wait longer.
+    pub fn outlast_holders(&mut self, tag: LockTag, mode: LockMode) -> Result<()> {
+        self.engine.0.locks.outlast_holders(&self.waiter(), tag, mode)
+    }
+
+    /// Has a standby replay this transaction's commit as if it held `AccessExclusive` on the object.
+    pub fn shut_out_standby_readers(&mut self, object: u64) {
+        self.txn.lists.locks.push((LockTag::Object(object), LockMode::AccessExclusive));
     }
 
     /// Gives up one [`LockScope::Session`] hold. False if there was none.

@@ -184,9 +184,9 @@ structures! {
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     ExtensionDef { oid, schema, name, owner, functions }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, constraints, referenced_by, triggers, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, invalid_indexes, constraints, referenced_by, triggers, statistics }
     ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
-    IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file }
+    IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file, state, twin_of }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }
     ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
@@ -252,6 +252,7 @@ choices! {
     Firing { 0 Origin, 1 Replica, 2 Always, 3 Never }
     OnCommit { 0 PreserveRows, 1 DeleteRows, 2 Drop }
     ColumnDefault { 0 None, 1 Expr(expr), 2 Identity { always, sequence }, 3 Generated { expr, stored } }
+    IndexState { 0 Valid, 1 Maintained, 2 Declared }
     IndexKey { 0 Column(column), 1 Expr(expr) }
     ConstraintKind { 0 NotNull { column }, 1 Check(expr), 2 PrimaryKey { index }, 3 Unique { index }, 4 ForeignKey(key) }
     Timing { 0 NotDeferrable, 1 InitiallyImmediate, 2 InitiallyDeferred }

@@ -120,6 +120,7 @@ fn samples() -> Vec<Object> {
             file: FileId(7),
             materialized: Some(Materialized { query: expression(), is_populated: true }),
             indexes: vec![],
+            invalid_indexes: vec![],
             constraints: vec![],
             referenced_by: vec![],
             triggers: vec![],
@@ -140,6 +141,8 @@ fn samples() -> Vec<Object> {
             deferrable: false,
             options: options.clone(),
             file: FileId(8),
+            state: IndexState::Maintained,
+            twin_of: Some(Oid(24)),
         }
         .into(),
         constraint(ConstraintKind::NotNull { column: 1 }, Timing::NotDeferrable),

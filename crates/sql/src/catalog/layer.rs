@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use surety_types::Oid;
 
 use super::object::NameKey;
-use super::{Key, NameClass, Object, Reference, TableDef};
+use super::{IndexState, Key, NameClass, Object, Reference, TableDef};
 
 /// What a layer says about a key: nothing, that the row is deleted, or its content.
 pub(super) type Slot = Option<Option<Object>>;
@@ -117,7 +117,10 @@ impl<'a> Layers<'a> {
         let mut table = bare.clone();
         for referrer in self.referrers(table.oid) {
             match self.row(Key::definition(referrer)) {
-                Some(Object::Index(index)) if index.table == table.oid => table.indexes.push(index.clone()),
+                Some(Object::Index(index)) if index.table == table.oid => match index.state {
+                    IndexState::Valid => table.indexes.push(index.clone()),
+                    _ => table.invalid_indexes.push(index.clone()),
+                },
                 Some(Object::Trigger(trigger)) if trigger.table == table.oid => table.triggers.push(trigger.clone()),
                 Some(Object::Constraint(constraint)) => {
                     if constraint.table == table.oid {

@@ -390,6 +390,7 @@ impl From<TableDef> for Object {
     fn from(table: TableDef) -> Object {
         let bare = TableDef {
             indexes: vec![],
+            invalid_indexes: vec![],
             constraints: vec![],
             referenced_by: vec![],
             triggers: vec![],

@@ -55,6 +55,7 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
             }
         }
         index.predicate.iter_mut().for_each(|expr| self.expr(expr));
+        index.twin_of = index.twin_of.map(&self.0);
     }
 
     fn constraint(&self, constraint: &mut ConstraintDef) {

@@ -29,8 +29,10 @@ pub struct TableDef {
     pub file: FileId,
     /// Present if it is a materialized view.
     pub materialized: Option<Materialized>,
-    /// In order of creation.
+    /// The valid ones, in order of creation.
     pub indexes: Vec<Arc<IndexDef>>,
+    /// Those that a concurrent command is building or dropping, or has left behind. No query may rely on one.
+    pub invalid_indexes: Vec<Arc<IndexDef>>,
     /// In order of creation.
     pub constraints: Vec<Arc<ConstraintDef>>,
     /// The foreign keys that point at this table, its own included.
@@ -112,6 +114,19 @@ pub struct IndexDef {
     pub options: TableOptions,
     /// The engine's tree. TRUNCATE, REINDEX and rewrites replace it.
     pub file: FileId,
+    pub state: IndexState,
+    /// The index that REINDEX CONCURRENTLY made this copy of.
+    pub twin_of: Option<Oid>,
+}
+
+/// The steps of a concurrent build. A concurrent drop takes them backwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum IndexState {
+    /// Writers count its columns as indexed, and leave its file alone.
+    Declared,
+    /// Writers add their entries and are held to its uniqueness, but older rows may be missing.
+    Maintained,
+    Valid,
 }
 
 #[derive(Clone, Debug)]
@@ -226,6 +241,7 @@ impl TableDef {
             file,
             materialized,
             indexes,
+            invalid_indexes: Vec::new(),
             constraints,
             referenced_by,
             triggers,
@@ -271,8 +287,18 @@ impl TableDef {
         !self.referenced_by.is_empty() || self.constraints.iter().any(|rule| rule.foreign_key().is_some())
     }
 
+    /// The valid ones come first.
+    pub fn all_indexes(&self) -> impl Iterator<Item = &Arc<IndexDef>> {
+        self.indexes.iter().chain(&self.invalid_indexes)
+    }
+
+    /// Those that a write adds entries to. The valid ones come first.
+    pub fn maintained_indexes(&self) -> impl Iterator<Item = &Arc<IndexDef>> {
+        self.all_indexes().filter(|index| index.state >= IndexState::Maintained)
+    }
+
     pub fn index(&self, oid: Oid) -> Option<&Arc<IndexDef>> {
-        self.indexes.iter().find(|index| index.oid == oid)
+        self.all_indexes().find(|index| index.oid == oid)
     }
 
     pub fn primary_key(&self) -> Option<&Arc<IndexDef>> {

@@ -261,6 +261,8 @@ fn adopt_index(
             OBJECT_NOT_IN_PREREQUISITE_STATE,
             "index \"{name}\" is already associated with a constraint"
         ));
+    } else if old.state != catalog::IndexState::Valid {
+        return fail(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{name}\" is not valid"));
     } else if !old.unique {
         return unfit(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a unique index"));
     } else if old.plain_columns().is_none() {

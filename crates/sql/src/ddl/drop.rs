@@ -4,12 +4,11 @@ use surety_syntax::ast::{ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::removal::{self, Target};
-use super::{names, schema, types};
+use super::{concurrent, names, schema, types};
 use crate::catalog::{self, LockMode, Object};
 use crate::session::Context;
 
-fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Option<Oid>> {
-    const MODE: LockMode = LockMode::AccessExclusive;
+fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName, mode: LockMode) -> Result<Option<Oid>> {
     match kind {
         ObjectKind::Database => Err(Error::internal("DROP DATABASE is a statement of its own")),
         ObjectKind::Extension => Ok(super::extension::find(cx, &name.name, MODE)?.map(|extension| extension.oid)),
@@ -20,9 +19,9 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
                     "cannot drop schema {name} because it is required by the database system"
                 )
             }
-            _ => Ok(schema::find(cx, &name.name, MODE)?.map(|schema| schema.oid)),
+            _ => Ok(schema::find(cx, &name.name, mode)?.map(|schema| schema.oid)),
         },
-        ObjectKind::Type | ObjectKind::Domain => match types::find_type(cx, name, MODE)? {
+        ObjectKind::Type | ObjectKind::Domain => match types::find_type(cx, name, mode)? {
             None => Ok(None),
             Some(Object::Domain(domain)) => Ok(Some(domain.oid)),
             Some(_) if kind == ObjectKind::Domain => bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not a domain"),
@@ -32,7 +31,7 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName) -> Result<Opti
                 Err(removal::required_by(&ty, &removal::describe(cx, Target::Object(other.oid()))))
             }
         },
-        _ => match names::find_relation(cx, name, MODE)? {
+        _ => match names::find_relation(cx, name, mode)? {
             Some(relation) if names::kind_of(&relation) != kind => {
                 let actual = names::kind_of(&relation);
                 let command = names::kind_name(actual).to_ascii_uppercase();
@@ -72,9 +71,11 @@ pub(super) fn run(
     if concurrently && cascade {
         bail!(FEATURE_NOT_SUPPORTED, "DROP INDEX CONCURRENTLY does not support CASCADE");
     }
+    let mode = if concurrently { LockMode::ShareUpdateExclusive } else { LockMode::AccessExclusive };
     let mut targets = Vec::new();
     for name in names {
-        match find(cx, kind, name)? {
+        match find(cx, kind, name, mode)? {
+            Some(oid) if concurrently => return concurrent::remove(cx, oid),
             Some(oid) => targets.push(Target::Object(oid)),
             None if if_exists => cx.notice(error!(SUCCESSFUL_COMPLETION, "{}, skipping", missing(cx, kind, name))),
             None => return Err(missing(cx, kind, name)),

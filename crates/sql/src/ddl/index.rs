@@ -4,8 +4,10 @@ use surety_syntax::ast::{self, ObjectKind};
 use surety_types::{Cast, CastContext, Error, Kind, Oid, Result, Type, bail, error};
 
 use super::names::{self, Avoid};
-use super::{column, expressions, options};
-use crate::catalog::{self, IndexColumn, IndexDef, IndexKey, LockMode, MAX_INDEX_COLUMNS, Object, Relation};
+use super::{column, concurrent, expressions, options};
+use crate::catalog::{
+    self, IndexColumn, IndexDef, IndexKey, IndexState, LockMode, MAX_INDEX_COLUMNS, Object, Relation,
+};
 use crate::catalog::{TableDef, TableOptions};
 use crate::session::Context;
 use crate::{exec, store};
@@ -26,6 +28,8 @@ pub(super) fn blank(table: &TableDef) -> IndexDef {
         deferrable: false,
         options: TableOptions::default(),
         file: table.file,
+        state: IndexState::Valid,
+        twin_of: None,
     }
 }
 
@@ -153,7 +157,7 @@ pub fn index_column_names(table: &TableDef, index: &IndexDef) -> Vec<String> {
     names
 }
 
-/// Names the index if it has no name, builds it, and records it.
+/// Names the index if it has no name, builds it if it is to be valid, and records it.
 pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -> Result<IndexDef> {
     let table = catalog::table(cx, index.table)?;
     if index.columns.len() + index.include.len() > MAX_INDEX_COLUMNS {
@@ -181,13 +185,17 @@ pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -
     names::claim_relation_name(cx, table.schema, &index.name, false)?;
     index.schema = table.schema;
     index.oid = catalog::new_oid(cx)?;
-    index.file = exec::build_index(cx, &table, &index)?;
+    match index.state {
+        IndexState::Valid => index.file = exec::build_index(cx, &table, &index)?,
+        _ => index = store::files::emptied(cx, &index)?,
+    }
     catalog::put(cx, index.clone())?;
     Ok(index)
 }
 
 pub(super) fn create(cx: &mut Context, statement: &ast::CreateIndex) -> Result<()> {
-    let table = match names::relation(cx, &statement.table, LockMode::Share)? {
+    let mode = if statement.concurrently { LockMode::ShareUpdateExclusive } else { LockMode::Share };
+    let table = match names::relation(cx, &statement.table, mode)? {
         Relation::Table(table) => table,
         other => {
             let error = error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{}\"", other.name());
@@ -209,10 +217,25 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateIndex) -> Result<(
         options: options::set(ObjectKind::Index, &TableOptions::default(), &statement.options)?,
         ..blank(&table)
     };
-    if names::claim_relation_name(cx, table.schema, &index.name, statement.if_not_exists)? {
-        add(cx, index, false)?;
+    // A predicate that is a constant has its faults shown even by an empty table.
+    if let Some(stored) = index.predicate.as_ref().filter(|stored| stored.columns_of(table.oid).next().is_none()) {
+        let bound = catalog::bind_condition(cx, &table, stored)?;
+        exec::RowExpr::compile(cx, bound)?.eval(cx, &[])?;
     }
-    Ok(())
+    if !names::claim_relation_name(cx, table.schema, &index.name, statement.if_not_exists)? {
+        return Ok(());
+    }
+    match statement.concurrently && !table.is_temporary() {
+        true => concurrent::create(cx, index),
+        false => add(cx, index, false).map(drop),
+    }
+}
+
+pub(super) fn is_concurrent(options: &[ast::NamedOption]) -> bool {
+    options
+        .iter()
+        .rfind(|option| option.name == "concurrently")
+        .is_some_and(|option| option.value.as_bool() == Some(true))
 }
 
 pub(super) fn reindex(
@@ -229,7 +252,8 @@ pub(super) fn reindex(
         }
     }
     // Plans of other connections name the old files, and lock only the table.
-    let mode = LockMode::AccessExclusive;
+    let concurrently = is_concurrent(options);
+    let mode = if concurrently { LockMode::ShareUpdateExclusive } else { LockMode::AccessExclusive };
     let mut only = None;
     let tables = match (kind, name) {
         (ObjectKind::Index, Some(name)) => match names::relation(cx, name, mode)? {
@@ -240,10 +264,6 @@ pub(super) fn reindex(
             other => return Err(names::wrong_kind(&other, kind)),
         },
         (ObjectKind::Table, Some(name)) => match names::relation(cx, name, mode)? {
-            Relation::Table(table) if table.indexes.is_empty() => {
-                cx.notice(error!(SUCCESSFUL_COMPLETION, "table \"{}\" has no indexes to reindex", table.name));
-                vec![]
-            }
             Relation::Table(table) => vec![table.oid],
             _ => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table or materialized view", name.name),
         },
@@ -259,8 +279,21 @@ pub(super) fn reindex(
     for oid in tables {
         let Some(Relation::Table(table)) = catalog::open(cx, oid, mode)? else { continue };
         super::check_not_in_use(cx, oid, "REINDEX")?;
-        for index in table.indexes.iter().filter(|index| only.is_none_or(|only| only == index.oid)) {
-            store::files::rebuild_index(cx, &table, index)?;
+        let mut chosen: Vec<_> =
+            table.all_indexes().filter(|index| only.is_none_or(|only| only == index.oid)).collect();
+        let is_shared = concurrently && !table.is_temporary();
+        for index in chosen.extract_if(.., |index| is_shared && only.is_none() && index.state != IndexState::Valid) {
+            let name = format!("{}.{}", cx.catalog.name(index.schema), index.name);
+            let warning = error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "skipping reindex of invalid index \"{name}\"");
+            cx.warning(warning.with_hint("Use DROP INDEX or REINDEX INDEX."));
+        }
+        if chosen.is_empty() && kind == ObjectKind::Table {
+            let which = if is_shared { "that can be reindexed concurrently" } else { "to reindex" };
+            cx.notice(error!(SUCCESSFUL_COMPLETION, "table \"{}\" has no indexes {which}", table.name));
+        }
+        match is_shared {
+            true => concurrent::rebuild(cx, &table, &chosen)?,
+            false => chosen.iter().try_for_each(|index| store::files::rebuild_index(cx, &table, index))?,
         }
     }
     Ok(())

@@ -7,6 +7,7 @@ mod access;
 mod alter_column;
 mod alter_table;
 mod column;
+mod concurrent;
 mod constraint;
 mod create_table;
 mod database;
@@ -51,6 +52,10 @@ pub fn run(cx: &mut Context, statement: &Ddl, arguments: Arguments) -> Result<St
     catalog::refresh(cx)?;
     if cx.catalog.shared().take_vacuum_turn() {
         crate::store::clean_catalog(cx)?;
+    }
+    // These commit along the way, so they write each row of the catalog at once.
+    if transaction_rule(statement).is_some_and(|name| name.ends_with("CONCURRENTLY")) {
+        return dispatch(cx, statement, arguments, tag);
     }
     catalog::batched(cx, |cx| dispatch(cx, statement, arguments, tag))
 }
@@ -150,9 +155,7 @@ pub fn transaction_rule(statement: &Ddl) -> Option<&'static str> {
         Ddl::DropDatabase { .. } => "DROP DATABASE",
         Ddl::CreateIndex(create) if create.concurrently => "CREATE INDEX CONCURRENTLY",
         Ddl::Drop { concurrently: true, .. } => "DROP INDEX CONCURRENTLY",
-        Ddl::Reindex { options, .. } if options.iter().any(|option| option.name == "concurrently") => {
-            "REINDEX CONCURRENTLY"
-        }
+        Ddl::Reindex { options, .. } if index::is_concurrent(options) => "REINDEX CONCURRENTLY",
         Ddl::Reindex { kind: ObjectKind::Schema, .. } => "REINDEX SCHEMA",
         Ddl::Reindex { kind: ObjectKind::Database, .. } => "REINDEX DATABASE",
         _ => return None,

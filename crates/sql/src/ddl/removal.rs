@@ -331,6 +331,15 @@ pub(super) fn remove(cx: &mut Context, targets: &[Target], cascade: bool) -> Res
     destroy_all(cx, &all)
 }
 
+/// Fails as [`remove`] would if anything needs the object, and takes no lock.
+pub(super) fn check_unneeded(cx: &mut Context, oid: Oid) -> Result<()> {
+    let target = Target::Object(oid);
+    check_standalone(cx, target)?;
+    let dependents = dependents_of_object(cx, oid).into_iter();
+    let all: Vec<_> = dependents.map(|(user, _)| (user, Reason { depends_on: Some(target) })).collect();
+    report(cx, &[target], &all, false)
+}
+
 /// Drops with CASCADE and without a notice.
 pub(super) fn remove_quietly(cx: &mut Context, targets: &[Target]) -> Result<()> {
     let all = gather(cx, targets)?;

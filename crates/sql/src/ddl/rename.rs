@@ -193,7 +193,7 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
                     .with_detail(sequence::linked_to(cx, &owned)));
             }
             Some(Relation::Table(table)) => {
-                let indexes = table.indexes.iter().cloned().map(Object::Index);
+                let indexes = table.all_indexes().cloned().map(Object::Index);
                 [Object::Table(table.clone())].into_iter().chain(indexes).chain(owned_sequences(cx, &table)?).collect()
             }
             Some(other) => vec![other.to_object()],

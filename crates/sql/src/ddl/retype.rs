@@ -160,7 +160,7 @@ fn converted_default(cx: &mut Context, old: &TableDef, new: &TableDef, position:
 }
 
 fn convert_indexes(cx: &mut Context, table: &mut TableDef, changed: &[usize]) -> Result<()> {
-    let mut indexes = table.indexes.clone();
+    let mut indexes: Vec<_> = table.all_indexes().cloned().collect();
     for index in indexes.iter_mut().filter(|index| index.columns_read().any(|used| changed.contains(&used))) {
         let index = Arc::make_mut(index);
         for key in &mut index.columns {
@@ -182,6 +182,7 @@ fn convert_indexes(cx: &mut Context, table: &mut TableDef, changed: &[usize]) ->
             *stored = again;
         }
     }
+    table.invalid_indexes = indexes.split_off(table.indexes.len());
     table.indexes = indexes;
     Ok(())
 }
@@ -222,7 +223,7 @@ pub(super) fn run(cx: &mut Context, oid: Oid, actions: &[AlterAction]) -> Result
         }
     }
     if conversions.is_empty() {
-        new.indexes.iter().try_for_each(|index| catalog::put(cx, Object::Index(index.clone())))?;
+        new.all_indexes().try_for_each(|index| catalog::put(cx, Object::Index(index.clone())))?;
         catalog::put(cx, new)?;
         return changed.iter().try_for_each(|&column| crate::store::domain::check_column(cx, oid, column));
     }

@@ -80,6 +80,11 @@ pub(super) fn copy(cx: &mut Context, template: Oid, database: Oid) -> Result<()>
         }
     }
     for index in indexes {
+        if index.state != catalog::IndexState::Valid {
+            let index = files::emptied(cx, &index)?;
+            catalog::put(cx, index)?;
+            continue;
+        }
         let file = exec::build_index(cx, &*catalog::table(cx, index.table)?, &index)?;
         catalog::put(cx, IndexDef { file, ..Arc::unwrap_or_clone(index) })?;
     }

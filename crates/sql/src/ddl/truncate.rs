@@ -47,7 +47,7 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
 }
 
 pub(super) fn empty(cx: &mut Context, table: &TableDef) -> Result<()> {
-    cx.note_write(table.oid, &crate::serializable::Touch::Whole)?;
+    cx.note_write(table.oid, &crate::serializable::Touch::Whole, None)?;
     let emptied = TableDef { file: store::files::create_heap(cx)?, ..table.clone() };
     catalog::write(cx, Key::statistics(table.oid), None)?;
     replace_file(cx, table, emptied)

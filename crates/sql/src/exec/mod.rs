@@ -30,7 +30,10 @@ pub(crate) use self::hold::RowStore;
 use self::ops::{Builder, Measures, Producer};
 pub(crate) use self::ops::{current_version, like_range};
 use self::run::{Run, Shared};
-pub(crate) use self::table::{RowReader, TableWriter, TriggerCall, around_truncate, build_index, fill_of, rewrite};
+pub(crate) use self::table::{
+    RowReader, TableWriter, TriggerCall, around_truncate, build_index, build_index_as_of, complete_index, fill_of,
+    rewrite,
+};
 use crate::plan::Plan;
 use crate::session::{Context, EngineResult};
 

@@ -64,7 +64,7 @@ pub struct Assignments {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OnConflict {
-    /// The unique indexes whose conflicts are handled, as positions in the table's list of indexes.
+    /// The unique indexes whose conflicts are handled, as positions among the table's maintained indexes.
     pub arbiters: Vec<usize>,
     /// `None` for DO NOTHING.
     pub update: Option<ConflictUpdate>,

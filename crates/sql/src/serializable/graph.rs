@@ -9,6 +9,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use surety_engine::TxnId;
 use surety_types::Oid;
 
 use super::footprint::{Footprint, Touch};
@@ -30,6 +31,8 @@ pub struct Member {
     pub reads: Footprint,
     pub writes: Footprint,
     pub pid: i32,
+    /// Known once it has written.
+    pub txn: Option<TxnId>,
     read_only: bool,
     /// It must roll back, so its edges no longer matter.
     doomed: bool,
@@ -74,6 +77,7 @@ impl Graph {
             reads: Footprint::default(),
             writes: Footprint::default(),
             pid,
+            txn: None,
             read_only,
             doomed: false,
             recovered: false,
@@ -153,13 +157,25 @@ impl Graph {
         Ok(())
     }
 
-    pub fn write(&mut self, id: Tick, table: Oid, touch: &Touch) -> Result<(), Doom> {
+    /// Whether a reader conflicts already with this transaction, and surely does not see what it wrote.
+    fn precedes(&self, reader: &Member, txn: TxnId) -> bool {
+        let mut writers = reader.writers.iter().map(|writer| &self.members[writer]);
+        writers.any(|writer| writer.txn == Some(txn) && writer.prepared > reader.snapshot_taken)
+    }
+
+    /// `follows` made the version that the write ends, if the write brings no new key. A reader that comes before that
+    /// transaction comes before this one too, and needs no edge to say so.
+    pub fn write(&mut self, id: Tick, table: Oid, touch: &Touch, follows: Option<TxnId>) -> Result<(), Doom> {
         let me = self.member(id);
         if me.doomed {
             return Err(Doom("Canceled on identification as a pivot, during conflict in checking."));
         }
         me.writes.add(table, touch);
-        let readers = self.concurrent(id).filter(|(_, other)| other.reads.is_changed_by(table, touch));
+        // PostgreSQL draws that edge all the same after a read of the whole table.
+        let is_implied =
+            |other: &Member| !other.reads.has_whole(table) && follows.is_some_and(|txn| self.precedes(other, txn));
+        let readers =
+            self.concurrent(id).filter(|(_, other)| other.reads.is_changed_by(table, touch) && !is_implied(other));
         for reader in readers.map(|(reader, _)| reader).collect::<Vec<_>>() {
             if self.link_is_dangerous(reader, id) {
                 self.member(id).doomed = true;
@@ -294,16 +310,16 @@ mod tests {
         let mut graph = Graph::default();
         let (slow, quick) = (start(&mut graph), start(&mut graph));
         graph.read(quick, Oid(1), &Touch::Whole).unwrap();
-        graph.write(quick, Oid(2), &Touch::Whole).unwrap();
+        graph.write(quick, Oid(2), &Touch::Whole, None).unwrap();
         assert!(commit(&mut graph, quick));
         for _ in 0..2 * COMMITTED_MAX {
             let other = start(&mut graph);
-            graph.write(other, Oid(3), &Touch::Whole).unwrap();
+            graph.write(other, Oid(3), &Touch::Whole, None).unwrap();
             assert!(commit(&mut graph, other));
         }
         assert_eq!(graph.members.len(), COMMITTED_MAX + 1);
         graph.read(slow, Oid(2), &Touch::Whole).unwrap();
-        assert!(graph.write(slow, Oid(1), &Touch::Whole).is_err());
+        assert!(graph.write(slow, Oid(1), &Touch::Whole, None).is_err());
         assert!(!commit(&mut graph, slow));
         assert!(graph.members.is_empty());
     }
@@ -314,10 +330,10 @@ mod tests {
         let mut graph = Graph::default();
         let (wide, narrow) = (start(&mut graph), start(&mut graph));
         graph.read(narrow, Oid(2), &Touch::Whole).unwrap();
-        graph.write(narrow, Oid(1), &key(20_000)).unwrap();
+        graph.write(narrow, Oid(1), &key(20_000), None).unwrap();
         assert!(commit(&mut graph, narrow));
         (0..=10_000).for_each(|half| graph.read(wide, Oid(1), &key(2 * half)).unwrap());
-        assert!(graph.write(wide, Oid(2), &Touch::Whole).is_err());
+        assert!(graph.write(wide, Oid(2), &Touch::Whole, None).is_err());
     }
 
     /// Whether the committed transactions' dependencies have a cycle. Times are steps of the test.
@@ -373,7 +389,7 @@ mod tests {
                     _ if run.prepared => Ok(()),
                     0..3 => graph.read(run.id, Oid(table), &Touch::Whole).map(|()| run.reads |= 1 << table),
                     3..5 if is_free => {
-                        graph.write(run.id, Oid(table), &Touch::Whole).map(|()| run.writes |= 1 << table)
+                        graph.write(run.id, Oid(table), &Touch::Whole, None).map(|()| run.writes |= 1 << table)
                     }
                     _ => graph.prepare(run.id).map(|()| run.prepared = true),
                 };

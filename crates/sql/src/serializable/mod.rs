@@ -202,8 +202,11 @@ impl Context {
         self.server.serializable.state.lock().graph.read(id, table, &touch).map_err(failure)
     }
 
-    pub fn note_write(&self, table: Oid, touch: &Touch) -> Result<()> {
+    /// `follows` made the version that the write ends, if the write brings no new key.
+    pub fn note_write(&self, table: Oid, touch: &Touch, follows: Option<TxnId>) -> Result<()> {
         let Some(id) = self.serializable else { return Ok(()) };
-        self.server.serializable.state.lock().graph.write(id, table, touch).map_err(failure)
+        let graph = &mut self.server.serializable.state.lock().graph;
+        graph.member(id).txn = self.engine.txn_id();
+        graph.write(id, table, touch, follows).map_err(failure)
     }
 }

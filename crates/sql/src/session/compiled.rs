@@ -130,6 +130,7 @@ impl Compiled {
         mut receive: impl FnMut(&mut Context, &[Value]) -> Result<()>,
     ) -> Result<u64> {
         self.start(cx, values)?;
+        let first_command = cx.pending.is_inner().then(|| cx.engine.next_command());
         let mut pull = || {
             while let Some(row) = self.execution.next(cx)? {
                 receive(cx, row)?;
@@ -141,6 +142,9 @@ impl Compiled {
         let rows = outcome?;
         if self.plan.writes() {
             crate::exec::end_statement(cx)?;
+            if let Some(first) = first_command {
+                cx.pending.note_inner_commands(first..cx.engine.next_command());
+            }
         }
         Ok(rows)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use surety_engine::{LockTag, Session, Snapshot};
+use surety_engine::{IfLocked, LockMode, LockScope, LockTag, Session, Snapshot};
 use surety_os::Disk;
 use surety_syntax::ast::IsolationLevel;
 use surety_types::{EnumLabel, Error, Formats, Kind, Oid, Random, Result, RowShape, Type, bail, datetime};
@@ -13,11 +13,14 @@ use super::pool::{PlanPool, Pools};
 use super::portal::Portals;
 use super::prepared::Statements;
 use super::transaction::{self, Block, Transaction};
-use super::{Backend, Client, Server, Severity, TransactionModes};
+use super::{Backend, Client, EngineResult, Server, Severity, TransactionModes};
 use crate::catalog::{self, Catalog};
 use crate::replication::HeldSlot;
 use crate::settings::{SettingStack, Settings};
 use crate::{exec, serializable, store};
+
+/// The high half of the number of [`Context::kept_snapshots`]. The low half is the database.
+pub(crate) const KEPT_SNAPSHOTS: u64 = 0x100;
 
 /// The state of one connection, as the binder, planner, executor and catalog see it.
 pub(crate) struct Context {
@@ -148,10 +151,22 @@ impl Context {
             None => self.engine.snapshot(),
         };
         if self.transaction.snapshot.is_none() && self.is_repeatable_read() {
-            self.transaction.snapshot = Some(snapshot.clone());
+            self.keep_snapshot(snapshot.clone())?;
         }
         self.snapshot = Some(snapshot);
         Ok(())
+    }
+
+    /// Makes it the snapshot of the whole transaction.
+    pub(super) fn keep_snapshot(&mut self, snapshot: Snapshot) -> Result<()> {
+        self.engine.lock(self.kept_snapshots(), LockMode::AccessShare, LockScope::Session, IfLocked::Wait).sql()?;
+        self.transaction.snapshot = Some(snapshot);
+        Ok(())
+    }
+
+    /// What each transaction of this database holds a weak lock on while it keeps a snapshot. Nobody takes a strong one.
+    pub fn kept_snapshots(&self) -> LockTag {
+        LockTag::Object(KEPT_SNAPSHOTS << 32 | u64::from(self.catalog.database().0))
     }
 
     /// For a function that reads data, and may be called while a statement is planned or a cursor is fetched.
@@ -172,7 +187,10 @@ impl Context {
     /// Lets go of the transaction's snapshot too, so that its end holds back no pruning while it waits for the log.
     #[inline]
     pub(super) fn drop_snapshots(&mut self) {
-        (self.snapshot, self.transaction.snapshot) = (None, None);
+        self.snapshot = None;
+        if self.transaction.snapshot.take().is_some() {
+            self.engine.unlock(self.kept_snapshots(), LockMode::AccessShare);
+        }
     }
 
     /// Frees the advisory locks that are not tied to a transaction.

@@ -49,7 +49,8 @@ impl Context {
         if self.transaction.modes.isolation == IsolationLevel::Serializable {
             return Err(Error::unsupported("importing a snapshot into a SERIALIZABLE transaction"));
         }
-        (self.transaction.snapshot, self.transaction.has_read) = (Some(snapshot), true);
+        self.keep_snapshot(snapshot)?;
+        self.transaction.has_read = true;
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use surety_engine::{FileId, Index, PAGE_BYTES, Table};
 use surety_types::Result;
 
-use crate::catalog::{self, IndexDef, TableDef};
+use crate::catalog::{self, IndexDef, IndexState, TableDef};
 use crate::exec;
 use crate::session::{Context, EngineResult};
 
@@ -35,12 +35,22 @@ pub fn bytes(pages: u32) -> i64 {
 pub fn rebuild_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<()> {
     let file = exec::build_index(cx, table, index)?;
     remove(cx, index.file)?;
-    catalog::put(cx, IndexDef { file, ..index.clone() })
+    catalog::put(cx, IndexDef { file, state: IndexState::Valid, twin_of: None, ..index.clone() })
+}
+
+/// An invalid index with a new, empty file. It is not built, since the rows may well be what kept it from being valid.
+pub fn emptied(cx: &mut Context, index: &IndexDef) -> Result<IndexDef> {
+    Ok(IndexDef { file: cx.engine.create_index().sql()?.id(), state: IndexState::Declared, ..index.clone() })
 }
 
 /// Records a table's new definition, which has a new file, and rebuilds its indexes.
 pub fn replace_heap(cx: &mut Context, old: &TableDef, new: &TableDef) -> Result<()> {
     remove(cx, old.file)?;
     catalog::put(cx, new.clone())?;
+    for index in &new.invalid_indexes {
+        remove(cx, index.file)?;
+        let index = emptied(cx, index)?;
+        catalog::put(cx, index)?;
+    }
     new.indexes.iter().try_for_each(|index| rebuild_index(cx, new, index))
 }

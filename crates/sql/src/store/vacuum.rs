@@ -52,14 +52,20 @@ pub fn vacuum(cx: &mut Context, command: &ast::Vacuum) -> Result<()> {
     if options.nothing {
         return Ok(());
     }
-    for (oid, columns) in targets(cx, command)? {
+    let (work, targets) = (if command.is_vacuum { "vacuum" } else { "analyze" }, targets(cx, command)?);
+    let names: Vec<String> = targets.iter().map(|&(oid, _)| cx.catalog.name(oid)).collect();
+    for ((oid, columns), name) in targets.into_iter().zip(names) {
         let mode = if options.full { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive };
         if options.skip_locked && !catalog::try_lock(cx, oid, mode)? {
-            let (work, name) = (if command.is_vacuum { "vacuum" } else { "analyze" }, cx.catalog.name(oid));
             cx.warning(error!(LOCK_NOT_AVAILABLE, "skipping {work} of \"{name}\" --- lock not available"));
             continue;
         }
-        let Some(Relation::Table(table)) = catalog::open(cx, oid, mode)? else { continue };
+        let Some(Relation::Table(table)) = catalog::open(cx, oid, mode)? else {
+            if !command.tables.is_empty() {
+                cx.warning(error!(UNDEFINED_TABLE, "skipping {work} of \"{name}\" --- relation no longer exists"));
+            }
+            continue;
+        };
         if command.is_vacuum {
             clean(cx, &table, &options)?;
         }
@@ -121,7 +127,7 @@ fn clean(cx: &mut Context, table: &TableDef, options: &Options) -> Result<()> {
 }
 
 pub(super) fn remove_dead_rows(cx: &mut Context, table: &TableDef) -> Result<VacuumReport> {
-    let indexes = table.indexes.iter().map(|index| files::tree(cx, index)).collect::<Result<Vec<_>>>()?;
+    let indexes = table.maintained_indexes().map(|index| files::tree(cx, index)).collect::<Result<Vec<_>>>()?;
     files::heap(cx, table)?.vacuum(&mut cx.engine, &indexes).sql()
 }
 

@@ -10,7 +10,7 @@ use surety_types::{Oid, Result, Type, Value, error};
 use super::{Rows, SCHEMA, count, void, xid};
 use crate::ir::{SystemFunction as Function, SystemView as View};
 use crate::serializable;
-use crate::session::{Context, EngineResult, mode_name};
+use crate::session::{Context, EngineResult, KEPT_SNAPSHOTS, mode_name};
 
 /// Declares each advisory function for both forms of key, and then the other functions.
 macro_rules! with_advisory {
@@ -88,9 +88,14 @@ fn blockers(cx: &Context, pid: i64) -> BTreeSet<i64> {
     waits.map(|wait| if let Holder::Connection(id) = wait.blocker { id.0.into() } else { 0 }).collect()
 }
 
+fn is_kept_snapshot(tag: LockTag) -> bool {
+    matches!(tag, LockTag::Object(id) if id >> 32 == KEPT_SNAPSHOTS)
+}
+
 /// `pg_locks.locktype`, which is also the name of a wait for such a lock.
 pub(super) fn lock_type(cx: &Context, tag: LockTag) -> &'static str {
     match tag {
+        _ if is_kept_snapshot(tag) => "virtualxid",
         LockTag::Object(id) if id > u32::MAX.into() => "object",
         // One that is not in sight is being created, or is dropped: nearly always a relation.
         LockTag::Object(id) if cx.catalog.row(Oid(id as u32)).is_none_or(|object| object.into_relation().is_some()) => {
@@ -134,6 +139,7 @@ fn locks(cx: &mut Context) -> Result<Rows> {
         .locks()
         .iter()
         .filter(|lock| serializable::marked_table(lock.tag).is_none())
+        .filter(|lock| !lock.granted || !is_kept_snapshot(lock.tag))
         .map(|lock| lock_row(cx, lock))
         .collect())
 }

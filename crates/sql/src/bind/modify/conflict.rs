@@ -80,7 +80,7 @@ impl Binder<'_> {
                 Some((self.level().register(item), ids))
             }
         };
-        let arbiters = match &written.arbiter {
+        let mut arbiters = match &written.arbiter {
             None if excluded.is_some() => {
                 let error =
                     error!(SYNTAX_ERROR, "ON CONFLICT DO UPDATE requires inference specification or constraint name");
@@ -119,6 +119,14 @@ impl Binder<'_> {
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters"
             );
+        }
+        // A duplicate may show first in an index's twin, or without a target in any other that is not valid yet.
+        for (position, index) in table.maintained_indexes().enumerate().skip(table.indexes.len()) {
+            let is_original =
+                |&arbiter: &usize| table.indexes.get(arbiter).is_some_and(|own| Some(own.oid) == index.twin_of);
+            if index.unique && (written.arbiter.is_none() || arbiters.iter().any(is_original)) {
+                arbiters.push(position);
+            }
         }
         Ok(OnConflict { arbiters, update })
     }

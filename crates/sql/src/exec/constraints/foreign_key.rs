@@ -57,6 +57,10 @@ fn lock_found(
 /// Whether a row has the key. If so, it keeps it until the transaction ends.
 fn hold_any(cx: &mut Context, rows: &mut Lookup, snapshot: &Snapshot, key: &[Value]) -> Result<bool> {
     rows.start(cx, snapshot, key)?;
+    hold_next(cx, rows, snapshot, key)
+}
+
+fn hold_next(cx: &mut Context, rows: &mut Lookup, snapshot: &Snapshot, key: &[Value]) -> Result<bool> {
     while let Some(id) = rows.next(cx, snapshot, key)? {
         if lock_found(cx, rows, id, RowLock::KeyShare, key)?.is_some() {
             return Ok(true);
@@ -164,10 +168,12 @@ impl Link {
         }
         let restricts = action == ReferentialAction::Restrict;
         let (own, latest) = (self.snapshot(cx), cx.engine.snapshot());
-        if (!restricts && hold_any(cx, &mut self.parents, &own, &key)?)
-            || !hold_any(cx, &mut self.children, &latest, &key)?
-        {
+        if !restricts && hold_any(cx, &mut self.parents, &own, &key)? {
             return Ok(());
+        }
+        self.children.start_unnoted(&latest, &key);
+        if !hold_next(cx, &mut self.children, &latest, &key)? {
+            return self.children.note_read(cx);
         }
         let (parent, name, child) = (&self.parent.name, &self.name, &self.child.name);
         let (subject, key) = (
@@ -213,7 +219,7 @@ impl Link {
 
         let occasion = if deletes { Occasion::DELETE } else { Occasion::update(&assigned) };
         writer.begin(cx, occasion)?;
-        self.children.start(cx, &latest, key)?;
+        self.children.start_unnoted(&latest, key);
         while let Some(mut id) = self.children.next(cx, &latest, key)? {
             if self.view.is_some()
                 && !writer.reader().heap().fetch_version(&cx.engine, Some(&own), id, &mut scratch).sql()?
@@ -245,6 +251,7 @@ impl Link {
                 id = newest;
             }
         }
+        self.children.note_read(cx)?;
         writer.end(cx, occasion)
     }
 }

@@ -123,17 +123,29 @@ impl Lookup {
     }
 
     pub fn start(&mut self, cx: &Context, snapshot: &Snapshot, key: &[Value]) -> Result<()> {
+        self.start_unnoted(snapshot, key);
+        self.note_read(cx)
+    }
+
+    /// For a search past the transaction's snapshot, in which a newer row is an error of its own kind. If there is none,
+    /// [`Lookup::note_read`] must follow.
+    pub fn start_unnoted(&mut self, snapshot: &Snapshot, key: &[Value]) {
         let index = self.index.as_ref().filter(|(index, ..)| index.is_usable_by(snapshot));
         self.uses_index = index.is_some();
-        let Some((index, oid, parts)) = index else {
-            self.table_scan.start(self.reader.heap(), 0..self.reader.heap().pages());
-            return cx.note_read(self.table, || Touch::Whole);
+        let Some((index, _, parts)) = index else {
+            return self.table_scan.start(self.reader.heap(), 0..self.reader.heap().pages());
         };
         self.bytes.clear();
         parts.iter().for_each(|&(place, order)| codec::write_key(&key[place], order, &mut self.bytes));
         let bound = Bound::Included(&self.bytes[..]);
         self.index_scan.start(index, bound, bound, Direction::Forward);
-        cx.note_read(self.table, || Touch::range(*oid, bound, bound))
+    }
+
+    /// Tells the other serializable transactions of the last search.
+    pub fn note_read(&self, cx: &Context) -> Result<()> {
+        let bound = Bound::Included(&self.bytes[..]);
+        let index = self.index.as_ref().filter(|_| self.uses_index);
+        cx.note_read(self.table, || index.map_or(Touch::Whole, |(_, oid, _)| Touch::range(*oid, bound, bound)))
     }
 
     /// The next row with the key that the search was started with.

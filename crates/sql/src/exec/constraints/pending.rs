@@ -1,6 +1,7 @@
 //! A transaction's waiting checks, and what SET CONSTRAINTS has said. Both go back with a savepoint.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use surety_engine::RowId;
 use surety_types::{Oid, Result};
@@ -54,6 +55,8 @@ pub(crate) struct Pending {
     /// The statements around the current one, outermost first.
     outer: Vec<Statement>,
     pub trigger_depth: usize,
+    /// The engine's commands that finished statements inside the running ones have written in, ascending.
+    inner_commands: Vec<Range<u32>>,
     /// The tables of running statements, as often as they are used.
     pub(in crate::exec) in_use: Vec<Oid>,
     /// Each with the length that `modes` had when it was checked, if it has been.
@@ -99,6 +102,7 @@ impl Pending {
     #[inline]
     pub fn clear(&mut self) {
         self.deferred = Vec::new();
+        self.inner_commands.clear();
         self.modes.clear();
         self.end_statement();
     }
@@ -109,9 +113,30 @@ impl Pending {
         self.statement.tried = 0;
         self.statement.begun.clear();
         self.statement.endings.clear();
-        if self.deferred.is_empty() && self.outer.is_empty() {
-            self.awaited.clear();
+        if self.outer.is_empty() {
+            self.inner_commands.clear();
+            if self.deferred.is_empty() {
+                self.awaited.clear();
+            }
         }
+    }
+
+    /// Whether the current statement runs inside another.
+    #[inline]
+    pub fn is_inner(&self) -> bool {
+        !self.outer.is_empty()
+    }
+
+    pub fn note_inner_commands(&mut self, mut commands: Range<u32>) {
+        while let Some(last) = self.inner_commands.pop_if(|last| last.end >= commands.start) {
+            commands.start = commands.start.min(last.start);
+        }
+        self.inner_commands.push(commands);
+    }
+
+    pub(in crate::exec) fn is_inner_command(&self, command: u32) -> bool {
+        let at = self.inner_commands.partition_point(|commands| commands.end <= command);
+        self.inner_commands.get(at).is_some_and(|commands| commands.contains(&command))
     }
 
     pub(in crate::exec) fn push(&mut self, event: Event) {

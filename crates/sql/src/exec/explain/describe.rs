@@ -222,8 +222,9 @@ impl<'a> Describer<'a> {
                         "Conflict Resolution",
                         Some(if conflict.update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned()),
                     );
-                    let name = |&position: &usize| modify.target.table.indexes[position].name.clone();
-                    entry.list("Conflict Arbiter Indexes", conflict.arbiters.iter().map(name).collect());
+                    let name =
+                        |&position: &usize| Some(modify.target.table.maintained_indexes().nth(position)?.name.clone());
+                    entry.list("Conflict Arbiter Indexes", conflict.arbiters.iter().filter_map(name).collect());
                     entry.text(
                         "Conflict Filter",
                         names.conjunction(conflict.update.iter().flat_map(|update| &update.filter)),

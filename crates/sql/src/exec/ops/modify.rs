@@ -66,6 +66,14 @@ impl Target {
         }
     }
 
+    /// The transaction has changed the row since the statement began. That is an error unless this very statement did.
+    fn pass_over(&self, run: &Run, id: RowId, deletes: bool) -> Result<bool> {
+        match self.writer.reader().heap().own_change(&run.cx.engine, id).sql()? {
+            Some(command) if run.cx.pending.is_inner_command(command) => Err(already_modified(deletes)),
+            _ => Ok(false),
+        }
+    }
+
     /// Replaces the version in `old`.
     #[inline]
     fn update(&mut self, run: &mut Run, id: RowId, set: &Set) -> Result<Attempt<Option<RowId>>> {
@@ -126,7 +134,6 @@ pub(super) fn build(builder: &mut Builder, node: &Node, modify: &plan::Modify) -
                 row_id: *row_id,
                 set: set.as_ref().map(|set| Set::new(builder, set, &target)).transpose()?,
                 recheck: Recheck::new(builder, recheck, newer.registers().collect())?,
-                meets_rows_once: builder.plan.writes.len() == 1 && matches!(node.inputs[0].op, plan::Op::Scan(_)),
                 newer,
                 target,
             }))
@@ -140,8 +147,6 @@ struct Change {
     target: Target,
     row_id: ColumnId,
     set: Option<Set>,
-    /// Neither a join nor another write of the statement can bring it to a row a second time.
-    meets_rows_once: bool,
     newer: Loader,
     recheck: Recheck,
 }
@@ -166,8 +171,8 @@ impl Change {
             };
             match attempt {
                 Attempt::Done(Some(new)) => return target.give(run, Some(id), self.set.is_some().then_some(new)),
-                Attempt::ChangedBySelf if self.meets_rows_once => return Err(already_modified(self.set.is_none())),
-                Attempt::Done(None) | Attempt::ChangedBySelf => return Ok(false),
+                Attempt::ChangedBySelf => return target.pass_over(run, id, self.set.is_none()),
+                Attempt::Done(None) => return Ok(false),
                 Attempt::Deleted => return check_read_committed(run.cx, "delete").map(|()| false),
                 Attempt::Updated => check_read_committed(run.cx, "update")?,
             }
@@ -175,6 +180,7 @@ impl Change {
                 (target.writer.reader(), self.set.as_ref().map_or(RowLock::Update, |set| set.strength));
             match reader.heap().lock_latest(&mut run.cx.engine, id, strength, IfLocked::Wait, &mut target.old).sql()? {
                 Attempt::Done(newest) => id = newest,
+                Attempt::ChangedBySelf => return target.pass_over(run, id, self.set.is_none()),
                 _ => return Ok(false),
             }
             self.recheck.begin(run);

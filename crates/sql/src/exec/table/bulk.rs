@@ -1,6 +1,6 @@
 //! Work on a whole table: building an index, and copying the rows to a new file.
 
-use surety_engine::{FileId, RowBuf, RowId};
+use surety_engine::{FileId, RowBuf, RowId, Snapshot};
 use surety_types::{Error, Result, Value, error};
 
 use super::keys::{KeyMaker, Keyed, check_key_size};
@@ -15,13 +15,33 @@ use crate::session::{Context, EngineResult};
 
 /// Makes and fills a new file for the index. The caller holds a lock that keeps writers out.
 pub(crate) fn build_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<FileId> {
+    build_index_as_of(cx, table, index, None)
+}
+
+/// With a snapshot, it takes only the rows that this sees, and writers may go on.
+pub(crate) fn build_index_as_of(
+    cx: &mut Context,
+    table: &TableDef,
+    index: &IndexDef,
+    snapshot: Option<&Snapshot>,
+) -> Result<FileId> {
+    as_owner(cx, table, index, |cx| fill_index(cx, table, index, snapshot))
+}
+
+/// An index's expressions run with the rights of the table's owner.
+fn as_owner<T>(
+    cx: &mut Context,
+    table: &TableDef,
+    index: &IndexDef,
+    work: impl FnOnce(&mut Context) -> Result<T>,
+) -> Result<T> {
     match index.expressions().next() {
-        Some(_) => cx.on_behalf_of(table.owner, |cx| fill_index(cx, table, index)),
-        None => fill_index(cx, table, index),
+        Some(_) => cx.on_behalf_of(table.owner, work),
+        None => work(cx),
     }
 }
 
-fn fill_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<FileId> {
+fn fill_index(cx: &mut Context, table: &TableDef, index: &IndexDef, snapshot: Option<&Snapshot>) -> Result<FileId> {
     let (reader, keys) = (RowReader::new(cx, table)?, KeyMaker::new(cx, table, index)?);
     let tree = cx.engine.create_index().sql()?;
     let (mut values, mut key) = (vec![Value::Null; table.columns.len()], Vec::new());
@@ -29,7 +49,10 @@ fn fill_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<Fi
     sorter.start(cx.settings().maintenance_work_mem_bytes, None);
 
     // The scan goes in the order of the ids but for versions that are indexed under an older one's, hence both in the key.
-    let mut scan = reader.heap().scan_for_index(&tree);
+    let mut scan = match snapshot {
+        Some(snapshot) => reader.heap().scan_for_index_as_of(&cx.engine, &tree, snapshot),
+        None => reader.heap().scan_for_index(&tree),
+    };
     while let Some(found) = scan.next(&mut cx.engine).sql()? {
         cx.check_cancel()?;
         reader.read_columns(found.row, &keys.columns, &mut values)?;
@@ -59,6 +82,33 @@ fn fill_index(cx: &mut Context, table: &TableDef, index: &IndexDef) -> Result<Fi
     }
     builder.finish().sql()?;
     Ok(tree.id())
+}
+
+/// Adds to an index that was built as of `snapshot`, and that all writers maintain by now, the rows of the meantime.
+pub(crate) fn complete_index(cx: &mut Context, table: &TableDef, index: &IndexDef, snapshot: &Snapshot) -> Result<()> {
+    as_owner(cx, table, index, |cx| add_missing(cx, table, index, snapshot))
+}
+
+fn add_missing(cx: &mut Context, table: &TableDef, index: &IndexDef, snapshot: &Snapshot) -> Result<()> {
+    let (reader, keys) = (RowReader::new(cx, table)?, KeyMaker::new(cx, table, index)?);
+    let tree = cx.engine.engine().index(index.file).sql()?;
+    let (mut values, mut key) = (vec![Value::Null; table.columns.len()], Vec::new());
+    let mut scan = reader.heap().scan_for_index_since(snapshot);
+    while let Some(found) = scan.next(&mut cx.engine).sql()? {
+        cx.check_cancel()?;
+        reader.read_columns(found.row, &keys.columns, &mut values)?;
+        let keyed = keys.write(cx, &values, &mut key)?;
+        if keyed == Keyed::Excluded {
+            continue;
+        }
+        check_key_size(index, &key)?;
+        // A deferrable index here is the twin of a valid one, which has seen to uniqueness.
+        let is_unique = keyed == Keyed::Unique && !index.deferrable;
+        if !tree.insert_missing(&mut cx.engine, reader.heap(), &key, found.id, is_unique).sql()? {
+            return Err(keys.duplicate(cx, table, index, &values)?);
+        }
+    }
+    Ok(())
 }
 
 fn duplicated(

@@ -11,7 +11,7 @@ mod writer;
 use surety_engine::{Attempt, IfLocked, RowBuf, RowId, RowLock, Table};
 use surety_types::{Error, Result, error};
 
-pub(crate) use self::bulk::{build_index, rewrite};
+pub(crate) use self::bulk::{build_index, build_index_as_of, complete_index, rewrite};
 pub(super) use self::keys::{KeyMaker, Keyed};
 pub(crate) use self::reader::RowReader;
 pub(super) use self::reader::ascending;

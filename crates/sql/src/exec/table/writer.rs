@@ -14,7 +14,7 @@ use super::keys::{KeyMaker, Keyed, check_key_size};
 use super::reader::{RowReader, ascending};
 use super::rules::{Broken, Checks, Generated, violation};
 use super::triggers::{Occasion, Triggers};
-use crate::catalog::{IndexDef, Reference, TableDef, TriggerOperation};
+use crate::catalog::{IndexDef, IndexState, Reference, TableDef, TriggerOperation};
 use crate::exec::constraints::{self, Event, Happening};
 use crate::serializable::{Stretch, Touch};
 use crate::session::{Context, EngineResult};
@@ -41,6 +41,20 @@ struct OpenIndex {
     definition: Arc<IndexDef>,
     tree: Index,
     keys: KeyMaker,
+}
+
+/// REINDEX CONCURRENTLY makes an index and its twin trade files. Writers from before and after must still go through
+/// the two in the same order, or two with one key would each take it in one file and wait for the other.
+fn put_older_files_first(indexes: &mut [OpenIndex]) {
+    for at in 0..indexes.len() {
+        let (earlier, rest) = indexes.split_at_mut(at);
+        let twin = &mut rest[0];
+        if let Some(original) = earlier.iter_mut().find(|index| Some(index.definition.oid) == twin.definition.twin_of)
+            && original.tree.id() > twin.tree.id()
+        {
+            std::mem::swap(&mut original.tree, &mut twin.tree);
+        }
+    }
 }
 
 pub(in crate::exec) enum Insertion {
@@ -71,15 +85,18 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     pub fn new(cx: &mut Context, table: Arc<TableDef>) -> Result<TableWriter> {
         let (mut indexes, mut importance) = (Vec::new(), vec![Changes::Unindexed; table.columns.len()]);
-        for definition in &table.indexes {
+        for definition in table.all_indexes() {
             let keys = KeyMaker::new(cx, &table, definition)?;
             let is_key = definition.unique && definition.expressions().next().is_none();
             for &position in &keys.columns {
                 importance[position] = importance[position].max(if is_key { Changes::Key } else { Changes::Indexed });
             }
-            let tree = cx.engine.engine().index(definition.file).sql()?;
-            indexes.push(OpenIndex { definition: definition.clone(), tree, keys });
+            if definition.state >= IndexState::Maintained {
+                let tree = cx.engine.engine().index(definition.file).sql()?;
+                indexes.push(OpenIndex { definition: definition.clone(), tree, keys });
+            }
         }
+        put_older_files_first(&mut indexes);
         Ok(TableWriter {
             reader: RowReader::new(cx, &table)?,
             fill: fill_of(&table),
@@ -194,14 +211,20 @@ impl TableWriter {
                     && let Some(other) =
                         index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
                 {
-                    let key = Bound::Included(&self.key[..]);
-                    cx.note_read(self.table.oid, || Touch::range(index.definition.oid, key, key))?;
+                    // A row that the snapshot does not see is the statement's own, or fails it for another reason.
+                    let heap = self.reader.heap();
+                    if cx.is_tracked()
+                        && heap.fetch_version(&cx.engine, Some(cx.snapshot()), other, &mut RowBuf::default()).sql()?
+                    {
+                        let key = Bound::Included(&self.key[..]);
+                        cx.note_read(self.table.oid, || Touch::range(index.definition.oid, key, key))?;
+                    }
                     return Ok(Insertion::Conflict(other));
                 }
             }
             let id = self.reader.heap().insert(&mut cx.engine, self.row.row(), self.fill).sql()?;
             if self.add_entries(cx, id, values, arbiters)? {
-                self.note_write(cx, &[self.written()])?;
+                self.note_write(cx, &[self.written()], None)?;
                 if self.has_foreign_keys {
                     self.queue_references(cx, id, |_, _| true);
                     constraints::thin_out(cx)?;
@@ -244,7 +267,8 @@ impl TableWriter {
                 tree.insert(&mut cx.engine, &self.key, id).sql()?;
                 if keyed == Keyed::Unique
                     && tree.is_contested(&cx.engine, self.reader.heap(), &self.key, id).sql()?
-                    && let Some(constraint) = self.table.constraint_of_index(definition.oid)
+                    && let Some(constraint) =
+                        self.table.constraint_of_index(definition.twin_of.unwrap_or(definition.oid))
                 {
                     cx.pending.push(Event {
                         table: self.table.oid,
@@ -257,16 +281,18 @@ impl TableWriter {
                     return Ok(false);
                 }
                 // A transaction that looked for the key first, and missed it, is told to retry instead.
-                self.note_write(cx, &[self.written()])?;
-                return Err(keys.duplicate(cx, &self.table, definition, values)?);
+                self.note_write(cx, &[self.written()], None)?;
+                let original = definition.twin_of.and_then(|oid| self.table.index(oid));
+                return Err(keys.duplicate(cx, &self.table, original.unwrap_or(definition), values)?);
             }
         }
         Ok(true)
     }
 
     /// Tells the other serializable transactions of a write, by the keys of the versions that it made or ended.
+    /// `ended` is the old version, if the write brings no key that this had not.
     #[inline]
-    fn note_write(&self, cx: &mut Context, versions: &[Row]) -> Result<()> {
+    fn note_write(&self, cx: &mut Context, versions: &[Row], ended: Option<RowId>) -> Result<()> {
         if !cx.is_tracked() {
             return Ok(());
         }
@@ -278,7 +304,8 @@ impl TableWriter {
                 keys.push((index.definition.oid, has_entry.then(|| Stretch::key(&key))));
             }
         }
-        cx.note_write(self.table.oid, &Touch::Keys(keys))
+        let follows = ended.map(|id| self.reader.heap().stamps(id)).transpose().sql()?.map(|(creator, _)| creator);
+        cx.note_write(self.table.oid, &Touch::Keys(keys), follows)
     }
 
     fn queue_references(
@@ -402,7 +429,7 @@ impl TableWriter {
             unassigned(&self.indexed, values)?;
             self.add_entries(cx, new.id, values, &[])?;
         }
-        self.note_write(cx, &[old, self.written()])?;
+        self.note_write(cx, &[old, self.written()], (changes == Changes::Unindexed).then_some(id))?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| self.changed[position]);
         for reference in self.references(cx).iter().filter(|reference| any_changed(&reference.columns)) {
             let what = Happening::Rekeyed { old: id, new: new.id };
@@ -423,7 +450,7 @@ impl TableWriter {
             Attempt::Done(()) => {}
             failed => return Ok(without_value(failed)),
         }
-        self.note_write(cx, &[old])?;
+        self.note_write(cx, &[old], Some(id))?;
         for reference in self.references(cx) {
             cx.pending.push(Event {
                 table: reference.child,

@@ -49,10 +49,11 @@ impl Size {
             Relation::Table(table) => {
                 let heap = files::heap(cx, table)?;
                 (size.main, size.out_of_line) = (files::bytes(heap.pages()), files::bytes(heap.overflow_pages()));
-                for index in &table.indexes {
+                for index in table.maintained_indexes() {
                     size.indexes += files::bytes(files::tree(cx, index)?.pages());
                 }
             }
+            Relation::Index(index) if index.state == crate::catalog::IndexState::Declared => {}
             Relation::Index(index) => size.main = files::bytes(files::tree(cx, index)?.pages()),
             Relation::Sequence(_) => size.main = files::bytes(1),
             Relation::View(_) => {}

@@ -88,7 +88,7 @@ impl Graph<'_> {
                 self.expression(default, expr);
             }
         }
-        for index in &table.indexes {
+        for index in table.all_indexes() {
             match table.constraint_of_index(index.oid) {
                 Some(owner) => self.add(class(index.oid), [Address(PG_CONSTRAINT, owner.oid, 0)], INTERNAL),
                 None => self.on_columns(class(index.oid), table.oid, index.columns_read(), AUTOMATIC),

@@ -254,7 +254,7 @@ fn with_parts<T: Clone, I: IntoIterator>(items: Vec<T>, parts: impl Fn(&T) -> I)
 }
 
 fn indexes(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<IndexDef>)> + use<> {
-    with_parts(tables(cx, focus), |table| table.indexes.clone())
+    with_parts(tables(cx, focus), |table| table.all_indexes().cloned().collect::<Vec<_>>())
 }
 
 fn constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {

@@ -41,7 +41,7 @@ relations! { "pg_catalog";
         tablename: NAME = class.name(),
         tableowner: NAME = cx.catalog.name(class.owner(cx)),
         tablespace: NAME,
-        hasindexes: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
+        hasindexes: BOOL = class.table().is_some_and(|table| table.all_indexes().next().is_some()),
         hasrules: BOOL = false,
         hastriggers: BOOL = class.table().is_some_and(|table| table.has_foreign_keys() || !table.triggers.is_empty()),
         rowsecurity: BOOL = false,
@@ -59,7 +59,7 @@ relations! { "pg_catalog";
         matviewname: NAME = class.name(),
         matviewowner: NAME = cx.catalog.name(class.owner(cx)),
         tablespace: NAME,
-        hasindexes: BOOL = class.table().is_some_and(|table| !table.indexes.is_empty()),
+        hasindexes: BOOL = class.table().is_some_and(|table| table.all_indexes().next().is_some()),
         ispopulated: BOOL = class.table().is_some_and(|table| table.check_readable().is_ok()),
         definition: TEXT = deparse::view(cx, class.oid(), false)?,
     }
