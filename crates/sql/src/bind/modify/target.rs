@@ -179,6 +179,8 @@ impl Binder<'_> {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot {} system catalog \"{}\"", command.verb(), view.name)
             }
         };
+        // A stored text knows the table as it was, without the columns added since. The write must keep and fill those.
+        target.source.table = crate::catalog::table(self.cx, target.source.table.oid)?;
         if target.source.table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", target.source.table.name);
         }
