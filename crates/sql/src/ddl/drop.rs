@@ -11,7 +11,7 @@ use crate::session::Context;
 fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName, mode: LockMode) -> Result<Option<Oid>> {
     match kind {
         ObjectKind::Database => Err(Error::internal("DROP DATABASE is a statement of its own")),
-        ObjectKind::Extension => Ok(super::extension::find(cx, &name.name, MODE)?.map(|extension| extension.oid)),
+        ObjectKind::Extension => Ok(super::extension::find(cx, &name.name, mode)?.map(|extension| extension.oid)),
         ObjectKind::Schema => match catalog::find_schema(cx, &name.name) {
             Some(catalog::PG_CATALOG | catalog::INFORMATION_SCHEMA) => {
                 bail!(
