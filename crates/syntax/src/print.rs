@@ -124,6 +124,7 @@ impl Display for Expr {
                 write!(f, " := {value}")
             }
             ExprKind::Default => f.write_str("DEFAULT"),
+            ExprKind::MergeAction => f.write_str("MERGE_ACTION()"),
             ExprKind::Operator { name, left, right } => {
                 f.write_char('(')?;
                 optional(f, "", left.as_deref())?;

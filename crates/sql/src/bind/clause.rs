@@ -63,6 +63,7 @@ pub(super) enum Clause {
     /// The only row of an INSERT's VALUES.
     SingleRow,
     Set,
+    MergeWhen,
     Returning,
     Standalone(ExprUse),
 }
@@ -87,6 +88,7 @@ impl Clause {
             Clause::Offset => "OFFSET",
             Clause::Values | Clause::SingleRow => "VALUES",
             Clause::Set => "UPDATE",
+            Clause::MergeWhen => "MERGE WHEN conditions",
             Clause::Returning => "RETURNING",
             Clause::Standalone(usage) => return format!("{}s", usage.noun()),
         };

@@ -80,6 +80,9 @@ impl Binder<'_> {
             return Ok(Some(ItemColumn::new(name, Expr::constant(oid.into(), Type::OID))));
         }
         match (system.and_then(|index| item.system_columns.get(index)), self.clause()) {
+            (Some(_), Clause::MergeWhen) if name != "tableoid" => {
+                fail!(pos, INVALID_COLUMN_REFERENCE, "cannot use system column \"{name}\" in MERGE WHEN condition")
+            }
             (Some(&(_, id)), _) => Ok(Some(ItemColumn::new(name, self.ids.expr(id)))),
             (None, Clause::Standalone(ExprUse::Check)) if name != "tableoid" => {
                 fail!(

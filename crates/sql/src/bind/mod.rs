@@ -62,7 +62,7 @@ pub struct Output {
     pub origin: Option<(Oid, usize)>,
 }
 
-/// Binds a query, INSERT, UPDATE or DELETE.
+/// Binds a query, INSERT, UPDATE, DELETE or MERGE.
 pub fn statement(cx: &mut Context, statement: &ast::Statement, parameters: &mut Parameters) -> Result<Bound> {
     let mut binder = Binder::new(cx, parameters);
     let (mut body, headings) = binder.body(statement)?;
@@ -238,6 +238,7 @@ impl<'a> Binder<'a> {
             ast::Statement::Insert(insert) => self.insert(insert)?,
             ast::Statement::Update(update) => self.update(update)?,
             ast::Statement::Delete(delete) => self.delete(delete)?,
+            ast::Statement::Merge(merge) => self.merge_into(merge)?,
             ast::Statement::Refused(error) => return Err((**error).clone()),
             _ => return Err(Error::internal("this kind of statement has no plan")),
         };

@@ -113,6 +113,8 @@ pub(super) struct Level {
     pub windows: Vec<ir::WindowCall>,
     pub set_calls: Vec<(ColumnId, ir::Call)>,
     pub locals: Vec<(Expr, ColumnId)>,
+    /// In the RETURNING of a MERGE: the id that tells what was done.
+    pub merge_action: Option<ColumnId>,
     /// Subqueries by their text, kept where GROUP BY or DISTINCT must recognise one that is written twice.
     pub subqueries: Option<Vec<(String, Expr)>>,
 }
@@ -136,6 +138,7 @@ impl Level {
             windows: Vec::new(),
             set_calls: Vec::new(),
             locals: Vec::new(),
+            merge_action: None,
             subqueries: None,
         }
     }

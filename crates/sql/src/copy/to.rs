@@ -30,7 +30,11 @@ pub(super) fn query(
     client: &mut dyn Client,
 ) -> Result<u64> {
     match statement {
-        Statement::Query(_) | Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) => {}
+        Statement::Query(_)
+        | Statement::Insert(_)
+        | Statement::Update(_)
+        | Statement::Delete(_)
+        | Statement::Merge(_) => {}
         Statement::Refused(error) => return Err((**error).clone()),
         _ => bail!(FEATURE_NOT_SUPPORTED, "COPY (SELECT INTO) is not supported"),
     }

@@ -1,4 +1,6 @@
-//! INSERT, UPDATE and DELETE.
+//! INSERT, UPDATE, DELETE and MERGE.
+
+pub use surety_syntax::ast::MergeCase;
 
 use super::{ColumnId, Cte, Expr, FromItem, Query, SystemColumn, TableSource};
 
@@ -52,6 +54,45 @@ pub enum Action {
         using: Option<FromItem>,
         filter: Option<Expr>,
     },
+    Merge(Box<Merge>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub source: FromItem,
+    pub on: Expr,
+    /// What a row of the table must meet to be one of the view that is named.
+    pub filter: Option<Expr>,
+    pub clauses: Vec<MergeClause>,
+    /// Receives `INSERT`, `UPDATE` or `DELETE` for each row that is written.
+    pub done: ColumnId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MergeClause {
+    pub case: MergeCase,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeAction {
+    Nothing,
+    /// Laid out like the outputs of an INSERT's source.
+    Insert(Vec<Expr>),
+    Update(Assignments),
+    Delete,
+}
+
+impl MergeClause {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let (values, set) = match &self.action {
+            MergeAction::Insert(values) => (&values[..], None),
+            MergeAction::Update(set) => (&[][..], Some(set)),
+            MergeAction::Nothing | MergeAction::Delete => (&[][..], None),
+        };
+        self.condition.iter().chain(values).chain(set.into_iter().flat_map(Assignments::exprs))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

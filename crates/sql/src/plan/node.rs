@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::ColumnSet;
 use crate::catalog::{IndexDef, TableDef};
 use crate::ir::{
-    AggregateCall, Assignments, Call, ColumnId, Expr, FromFunction, JoinKind, OnConflict, RowLock, SortKey,
-    SubqueryKind, SystemColumn, SystemView, WindowCall,
+    AggregateCall, Assignments, Call, ColumnId, Expr, FromFunction, JoinKind, MergeAction, MergeClause, OnConflict,
+    RowLock, SortKey, SubqueryKind, SystemColumn, SystemView, WindowCall,
 };
 
 /// A tree, and the expressions that make an output row of its registers.
@@ -256,6 +256,22 @@ pub(crate) enum Write {
         set: Option<Assignments>,
         recheck: Vec<Recheck>,
     },
+    Merge(Merge),
+}
+
+/// Its input joins the source to the target.
+#[derive(Clone, Debug)]
+pub(crate) struct Merge {
+    /// NULL in a row without a target.
+    pub row_id: ColumnId,
+    /// NULL in a row without a source, if there can be such rows.
+    pub has_source: Option<ColumnId>,
+    pub clauses: Vec<MergeClause>,
+    pub done: ColumnId,
+    /// Whether a newer version of the target's row still takes part.
+    pub recheck: Vec<Recheck>,
+    /// Whether it still matches.
+    pub on: Vec<Expr>,
 }
 
 #[derive(Clone, Debug)]
@@ -373,6 +389,15 @@ impl Op {
                 set.extend(modify.target.ids().chain(modify.old.ids()).chain(modify.new.ids()));
                 let assignments = match &modify.write {
                     Write::Change { set, .. } => set.as_ref(),
+                    Write::Merge(merge) => {
+                        set.insert(merge.done);
+                        for clause in &merge.clauses {
+                            if let MergeAction::Update(assignments) = &clause.action {
+                                set.extend(assignments.shared.iter().map(|&(id, _)| id));
+                            }
+                        }
+                        None
+                    }
                     Write::Insert { on_conflict, .. } => {
                         let update = on_conflict.as_ref().and_then(|conflict| conflict.update.as_ref());
                         set.extend(update.iter().flat_map(|update| update.excluded.iter().copied()));
@@ -391,8 +416,9 @@ impl Op {
             Op::CteScan { depends, .. } => depends.clone(),
             Op::WorkTable { round, .. } => vec![*round],
             Op::Lock { tables, .. } => tables.iter().map(|table| table.row_id).collect(),
-            Op::Modify(modify) => match modify.write {
-                Write::Change { row_id, .. } => vec![row_id],
+            Op::Modify(modify) => match &modify.write {
+                Write::Change { row_id, .. } => vec![*row_id],
+                Write::Merge(merge) => merge.has_source.into_iter().chain([merge.row_id]).collect(),
                 Write::Insert { .. } => Vec::new(),
             },
             _ => Vec::new(),
@@ -434,6 +460,10 @@ impl Op {
                 Write::Insert { values, on_conflict } => {
                     let update = on_conflict.iter().flat_map(|conflict| &conflict.update);
                     values.iter().chain(update.flat_map(|update| update.set.exprs().chain(&update.filter))).for_each(f);
+                }
+                Write::Merge(Merge { clauses, recheck, on, .. }) => {
+                    let rechecked = recheck.iter().flat_map(Recheck::exprs).chain(on);
+                    clauses.iter().flat_map(MergeClause::exprs).chain(rechecked).for_each(f);
                 }
                 Write::Change { set, recheck, .. } => {
                     set.iter().flat_map(Assignments::exprs).chain(recheck.iter().flat_map(Recheck::exprs)).for_each(f);

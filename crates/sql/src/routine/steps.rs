@@ -296,7 +296,10 @@ impl<'a> Frame<'a> {
         } else {
             None
         };
-        let is_write = matches!(statement, Some(Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_)));
+        let is_write = matches!(
+            statement,
+            Some(Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_))
+        );
         let mut first: Option<Vec<Value>> = None;
         let outcome = self.rows(cx, source, &mut |_, _, _, row| match first.replace(row.to_vec()) {
             Some(_) if !into.is_empty() => bail!(TOO_MANY_ROWS, "query returned more than one row"),

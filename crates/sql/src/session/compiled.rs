@@ -33,6 +33,7 @@ pub(crate) fn planned_command(statement: &Statement) -> Option<&'static str> {
         Statement::Insert(_) => Some("INSERT 0"),
         Statement::Update(_) => Some("UPDATE"),
         Statement::Delete(_) => Some("DELETE"),
+        Statement::Merge(_) => Some("MERGE"),
         Statement::Call(_) => Some("CALL"),
         _ => None,
     }

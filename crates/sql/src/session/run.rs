@@ -26,6 +26,7 @@ pub(super) fn statement(
         | Statement::Insert(_)
         | Statement::Update(_)
         | Statement::Delete(_)
+        | Statement::Merge(_)
         | Statement::Call(_) => Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output),
         Statement::Do { language, body } => crate::routine::run_block(cx, language, body).map(|()| Tag::plain("DO")),
         Statement::Transaction(command) => transaction::run(cx, command),

@@ -61,6 +61,21 @@ fn read_committed_tests_the_newer_version_again() {
 }
 
 #[test]
+fn merge_judges_the_newer_version_from_its_first_clause() {
+    let mut pair = Pair::new();
+    let merge = "with m as (merge into parent p using (select 1 id) s on p.id = s.id
+        when matched and n < 50 then update set n = n + 1 when matched then delete
+        when not matched by source and p.id > 2 then update set n = -n when not matched then insert values (s.id, 0)
+        returning merge_action(), p.*) select * from m order by 1";
+    assert_eq!(pair.race("update parent set n = 11 where id = 1", merge), "UPDATE|1|12");
+    assert_eq!(pair.race("update parent set n = 99 where id = 1", merge), "DELETE|1|99");
+    assert_eq!(pair.race("delete from parent where id = 1", merge), "INSERT|1|0");
+    let rekey = "delete from child; update parent set id = 5 where id = 1";
+    assert_eq!(pair.race(rekey, merge), "INSERT|1|0\nUPDATE|5|-10");
+    assert_eq!(pair.race(rekey, &format!("begin isolation level repeatable read; {merge}")), "40001");
+}
+
+#[test]
 fn repeatable_read_refuses_a_row_that_has_changed() {
     let mut pair = Pair::new();
     for (first, second) in [

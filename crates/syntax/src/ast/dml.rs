@@ -92,6 +92,46 @@ pub struct Delete {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub with: Option<With>,
+    pub target: Target,
+    pub source: FromItem,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+    pub returning: Option<Returning>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MergeClause {
+    pub case: MergeCase,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+/// Which sides of MERGE's join a row has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeCase {
+    Matched,
+    /// `NOT MATCHED [BY TARGET]`
+    SourceOnly,
+    /// `NOT MATCHED BY SOURCE`
+    TargetOnly,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeAction {
+    Nothing,
+    /// Without values it is `DEFAULT VALUES`.
+    Insert {
+        columns: Vec<TargetColumn>,
+        overriding: Option<Overriding>,
+        values: Vec<Expr>,
+    },
+    Update(Vec<Assignment>),
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Copy {
     pub subject: CopySubject,
     /// `COPY ... FROM`, as opposed to `TO`.

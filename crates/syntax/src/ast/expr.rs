@@ -122,6 +122,8 @@ pub enum ExprKind {
     },
     /// `GROUPING(a, b)`
     Grouping(Vec<Expr>),
+    /// `MERGE_ACTION()`
+    MergeAction,
     /// `JSON_VALUE`, `IS JSON` and the standard's other JSON constructs.
     Json(Box<JsonCall>),
 }

@@ -1,8 +1,8 @@
 //! Statements, and those of them that steer a connection.
 
 use super::{
-    Call, Copy, Ddl, Delete, Expr, ExprKind, FromItem, Insert, NamedOption, QualifiedName, Query, QueryBody, TypeName,
-    Update,
+    Call, Copy, Ddl, Delete, Expr, ExprKind, FromItem, Insert, Merge, NamedOption, QualifiedName, Query, QueryBody,
+    TypeName, Update,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,7 @@ pub enum Statement {
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),
+    Merge(Box<Merge>),
     /// `CALL`, as a query that selects all that the procedure returns.
     Call(Box<Query>),
     Do {

@@ -1,18 +1,18 @@
-//! `INSERT`, `UPDATE`, `DELETE` and `COPY`.
+//! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `COPY`.
 
 use rupg_sql::nodes::{self as raw, List, Node};
 use surety_types::Result;
 
 use super::expr::{expr, optional_expr, path};
-use super::query::{from_items, into_clause, query, select_items, subquery, with};
+use super::query::{from_item, from_items, into_clause, query, select_items, subquery, with};
 use super::table::index_elements;
 use super::{
     each, malformed, node_as, optional_text, options, pos, refuse_if, relation, required, strings, syntax_error, text,
     unsupported,
 };
 use crate::ast::{
-    Arbiter, Assignment, ConflictAction, Copy, CopySubject, Delete, Insert, OnConflict, Overriding, Returning,
-    Statement, Target, TargetColumn, Update,
+    Arbiter, Assignment, ConflictAction, Copy, CopySubject, Delete, Insert, Merge, MergeAction, MergeCase, MergeClause,
+    OnConflict, Overriding, Returning, Statement, Target, TargetColumn, Update,
 };
 
 /// A statement that may stand in `WITH`, `PREPARE` or `COPY`.
@@ -22,7 +22,7 @@ pub(super) fn row_statement(node: &Node) -> Result<Statement> {
         Node::InsertStmt(statement) => insert(statement),
         Node::UpdateStmt(statement) => update(statement),
         Node::DeleteStmt(statement) => delete(statement),
-        Node::MergeStmt(_) => Err(unsupported("MERGE", -1)),
+        Node::MergeStmt(statement) => merge(statement),
         _ => Err(malformed()),
     }
 }
@@ -36,17 +36,20 @@ fn target_column(column: &raw::ResTarget) -> Result<TargetColumn> {
     Ok(TargetColumn { name: text(&column.name)?, path: path(&column.indirection)?, pos: pos(column.location) })
 }
 
-fn insert(statement: &raw::InsertStmt) -> Result<Statement> {
-    let overriding = match statement.r#override {
+fn overriding(kind: raw::OverridingKind) -> Option<Overriding> {
+    match kind {
         raw::OverridingKind::OVERRIDING_SYSTEM_VALUE => Some(Overriding::SystemValue),
         raw::OverridingKind::OVERRIDING_USER_VALUE => Some(Overriding::UserValue),
         _ => None,
-    };
+    }
+}
+
+fn insert(statement: &raw::InsertStmt) -> Result<Statement> {
     Ok(Statement::Insert(Box::new(Insert {
         with: with(&statement.withClause)?,
         target: target(&statement.relation)?,
         columns: each(&statement.cols, |node| target_column(node_as(node)?))?,
-        overriding,
+        overriding: overriding(statement.r#override),
         source: statement.selectStmt.as_ref().map(subquery).transpose()?.map(|query| *query),
         on_conflict: statement.onConflictClause.as_deref().map(on_conflict).transpose()?,
         returning: returning(&statement.returningClause)?,
@@ -128,6 +131,36 @@ fn delete(statement: &raw::DeleteStmt) -> Result<Statement> {
         filter: optional_expr(&statement.whereClause)?,
         returning: returning(&statement.returningClause)?,
     })))
+}
+
+fn merge(statement: &raw::MergeStmt) -> Result<Statement> {
+    Ok(Statement::Merge(Box::new(Merge {
+        with: with(&statement.withClause)?,
+        target: target(&statement.relation)?,
+        source: from_item(required(&statement.sourceRelation)?)?,
+        on: expr(required(&statement.joinCondition)?)?,
+        clauses: each(&statement.mergeWhenClauses, |node| merge_clause(node_as(node)?))?,
+        returning: returning(&statement.returningClause)?,
+    })))
+}
+
+fn merge_clause(clause: &raw::MergeWhenClause) -> Result<MergeClause> {
+    let case = match clause.matchKind {
+        raw::MergeMatchKind::MERGE_WHEN_MATCHED => MergeCase::Matched,
+        raw::MergeMatchKind::MERGE_WHEN_NOT_MATCHED_BY_SOURCE => MergeCase::TargetOnly,
+        _ => MergeCase::SourceOnly,
+    };
+    let action = match clause.commandType {
+        raw::CmdType::CMD_INSERT => MergeAction::Insert {
+            columns: each(&clause.targetList, |node| target_column(node_as(node)?))?,
+            overriding: overriding(clause.r#override),
+            values: each(&clause.values, expr)?,
+        },
+        raw::CmdType::CMD_UPDATE => MergeAction::Update(assignments(&clause.targetList)?),
+        raw::CmdType::CMD_DELETE => MergeAction::Delete,
+        _ => MergeAction::Nothing,
+    };
+    Ok(MergeClause { case, condition: optional_expr(&clause.condition)?, action })
 }
 
 pub(super) fn copy(statement: &raw::CopyStmt) -> Result<Statement> {

@@ -89,7 +89,7 @@ fn rarer(node: &Node) -> Result<Expr> {
         Node::CurrentOfExpr(current) => at(ExprKind::CurrentOf(super::text(&current.cursor_name)?), -1),
         Node::XmlExpr(xml) => Err(unsupported("XML", xml.location)),
         Node::XmlSerialize(xml) => Err(unsupported("XML", xml.location)),
-        Node::MergeSupportFunc(call) => Err(unsupported("MERGE_ACTION", call.location)),
+        Node::MergeSupportFunc(call) => at(ExprKind::MergeAction, call.location),
         other => super::json::construct(other),
     }
 }

@@ -189,7 +189,7 @@ pub(super) fn from_items(items: &List) -> Result<Vec<FromItem>> {
     each(items, from_item)
 }
 
-fn from_item(node: &Node) -> Result<FromItem> {
+pub(super) fn from_item(node: &Node) -> Result<FromItem> {
     let _level = descend()?;
     match node {
         Node::RangeVar(table) => Ok(FromItem::Relation { name: relation_name(table)?, alias: alias(&table.alias)? }),

@@ -157,6 +157,7 @@ impl Binder<'_> {
                 let to = arg.ty.with_explicit_collation(check_collation(self.cx, collation, arg.ty)?);
                 Expr::new(ExprKind::Cast { cast: Cast { from: arg.ty, to, context: CastContext::Implicit }, arg }, to)
             }
+            Written::MergeAction => self.merge_action(pos)?,
             Written::Default => fail!(pos, SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
             _ => fail!(pos, FEATURE_NOT_SUPPORTED, "row expansion via \"*\" is not supported here"),
         })

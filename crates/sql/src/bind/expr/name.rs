@@ -22,6 +22,7 @@ pub(in crate::bind) fn output_name(expr: &Expr, bound: &ir::Expr, columns: &ir::
             ExprKind::Greatest(_) => break Some("greatest"),
             ExprKind::Least(_) => break Some("least"),
             ExprKind::Grouping(_) => break Some("grouping"),
+            ExprKind::MergeAction => break Some("merge_action"),
             ExprKind::Exists(_) => break Some("exists"),
             ExprKind::Array(_) | ExprKind::ArraySubquery(_) => break Some("array"),
             ExprKind::Row(_) => break Some("row"),

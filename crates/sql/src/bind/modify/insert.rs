@@ -12,7 +12,7 @@ use crate::bind::ids::Role;
 use crate::bind::query::{Unknowns, check_row_length, projection, relation};
 use crate::bind::scope::Level;
 use crate::bind::{Binder, Typed};
-use crate::catalog::ColumnDefault;
+use crate::catalog::{ColumnDef, ColumnDefault};
 use crate::ir::{self, Action, Expr, Source};
 
 /// Values by their position in the table's definition.
@@ -21,7 +21,9 @@ type Row = BTreeMap<usize, Expr>;
 /// Where the values of each row go.
 struct Layout<'a> {
     target: &'a Target,
-    written: &'a ast::Insert,
+    /// The column list, if there is one.
+    written: &'a [TargetColumn],
+    overriding: Option<Overriding>,
     /// As written, or else all of the target's.
     columns: Vec<TargetColumn>,
     /// Of the first `columns`, as far as they have been needed.
@@ -30,7 +32,18 @@ struct Layout<'a> {
     defaults: Row,
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    fn new(target: &'a Target, written: &'a [TargetColumn], overriding: Option<Overriding>) -> Result<Layout<'a>> {
+        let implied = |name: &String| TargetColumn { name: name.clone(), path: Vec::new(), pos: Pos::NONE };
+        let columns = match written {
+            [] => target.item.columns.iter().map(|column| implied(&column.name)).collect(),
+            columns => columns.to_vec(),
+        };
+        let mut layout = Layout { target, written, overriding, columns, positions: Vec::new(), defaults: Row::new() };
+        layout.resolve(written.len())?;
+        Ok(layout)
+    }
+
     /// Finds the first `count` columns, which must all differ unless only parts of them are written.
     fn resolve(&mut self, count: usize) -> Result<()> {
         for column in &self.columns[self.positions.len().min(count)..count] {
@@ -62,16 +75,10 @@ impl Binder<'_> {
     pub(in crate::bind) fn insert(&mut self, written: &ast::Insert) -> Result<BoundWrite> {
         let target = self.begin_write(written.with.as_ref(), &written.target, Command::Insert)?;
         let visible = self.level().register(target.item.clone());
-        let implied = |name: &String| TargetColumn { name: name.clone(), path: Vec::new(), pos: Pos::NONE };
-        let columns = match written.columns.as_slice() {
-            [] => target.item.columns.iter().map(|column| implied(&column.name)).collect(),
-            columns => columns.to_vec(),
-        };
-        let mut layout = Layout { target: &target, written, columns, positions: Vec::new(), defaults: Row::new() };
-        layout.resolve(written.columns.len())?;
+        let mut layout = Layout::new(&target, &written.columns, written.overriding)?;
 
         self.levels.push(Level::new(Clause::SingleRow));
-        let (mut source, mut row) = match written.source.as_ref().map(|query| (query, plain_values(query))) {
+        let (mut source, row) = match written.source.as_ref().map(|query| (query, plain_values(query))) {
             None => (projection(None, Vec::new()), Row::new()),
             Some((_, Some([only]))) => {
                 let values = self.values_or_defaults(only)?;
@@ -80,19 +87,37 @@ impl Binder<'_> {
             Some((_, Some(rows))) => self.inserted_rows(&mut layout, rows)?,
             Some((query, None)) => self.inserted_query(&mut layout, query)?,
         };
-        for (position, column) in target.source.table.columns.iter().enumerate() {
-            source.targets.push(match row.remove(&position) {
-                Some(value) => value,
-                None if column.dropped => Expr::constant(Value::Null, column.ty),
-                None => self.default_value(&target, position)?,
-            });
-        }
+        source.targets = self.with_defaults(&target, row)?;
         source.width = source.targets.len();
         source.set_calls = self.pop_level().set_calls;
 
         self.level().visible.push(visible);
         let on_conflict = written.on_conflict.as_ref().map(|clause| self.on_conflict(&target, clause)).transpose()?;
         self.finish_write(target, Action::Insert { source, on_conflict }, written.returning.as_ref())
+    }
+
+    /// A value for each column of the table, from the one row of an INSERT in MERGE.
+    pub(super) fn merged_row(
+        &mut self,
+        target: &Target,
+        columns: &[TargetColumn],
+        overriding: Option<Overriding>,
+        written: &[ast::Expr],
+    ) -> Result<Vec<Expr>> {
+        let mut layout = Layout::new(target, columns, overriding)?;
+        self.level().clause = Clause::Values;
+        let values = self.values_or_defaults(written)?;
+        let row = self.stored_row(&mut layout, values)?;
+        self.with_defaults(target, row)
+    }
+
+    fn with_defaults(&mut self, target: &Target, mut row: Row) -> Result<Vec<Expr>> {
+        let value = |(position, column): (usize, &ColumnDef)| match row.remove(&position) {
+            Some(value) => Ok(value),
+            None if column.dropped => Ok(Expr::constant(Value::Null, column.ty)),
+            None => self.default_value(target, position),
+        };
+        target.source.table.columns.iter().enumerate().map(value).collect()
     }
 
     /// A query without outputs yet, and the values that it can supply.
@@ -126,7 +151,7 @@ impl Binder<'_> {
             let pos = extra.as_ref().map_or(Pos::NONE, |value| value.pos);
             fail!(pos, SYNTAX_ERROR, "INSERT has more expressions than target columns");
         }
-        if let Some(extra) = layout.written.columns.get(values.len()) {
+        if let Some(extra) = layout.written.get(values.len()) {
             fail!(extra.pos, SYNTAX_ERROR, "INSERT has more target columns than expressions");
         }
         layout.resolve(values.len())?;
@@ -140,7 +165,7 @@ impl Binder<'_> {
                 None => return Err(default_in_part(column)),
             };
             let is_identity = matches!(definition.default, ColumnDefault::Identity { .. });
-            let overriding = layout.written.overriding.filter(|_| is_identity);
+            let overriding = layout.overriding.filter(|_| is_identity);
             let value = match (given.filter(|_| overriding != Some(Overriding::UserValue)), default_only(definition)) {
                 (Some(_), Some(reason)) if overriding.is_none() => {
                     let error = error!(

@@ -1,7 +1,8 @@
-//! INSERT, UPDATE and DELETE. This file has UPDATE, DELETE, and the clauses that the three share.
+//! INSERT, UPDATE, DELETE and MERGE. This file has UPDATE, DELETE, and the clauses that all share.
 
 mod conflict;
 mod insert;
+mod merge;
 mod target;
 
 pub use target::is_updatable;
@@ -207,7 +208,11 @@ impl Binder<'_> {
         if let Action::Update { from: others, .. } | Action::Delete { using: others, .. } = &mut action {
             *others = others.take().map(|tree| self.prune(tree)).transpose()?;
         }
-        let checks = if matches!(action, Action::Delete { .. }) { Vec::new() } else { target.checks() };
+        let checks = match &mut action {
+            Action::Delete { .. } => Vec::new(),
+            Action::Merge(merge) => self.finish_merge(merge, target.checks())?,
+            _ => target.checks(),
+        };
         let Target { mut source, ids, item, .. } = target;
         self.drop_unused_system_columns(&mut source);
         let [old, new] =

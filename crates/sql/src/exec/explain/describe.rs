@@ -213,6 +213,7 @@ impl<'a> Describer<'a> {
                     Write::Insert { .. } => "Insert",
                     Write::Change { set: Some(_), .. } => "Update",
                     Write::Change { set: None, .. } => "Delete",
+                    Write::Merge(_) => "Merge",
                 };
                 entry.name("ModifyTable", operation);
                 entry.facts.push(("Operation", operation.to_owned()));

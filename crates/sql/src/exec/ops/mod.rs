@@ -12,6 +12,7 @@ mod cte;
 mod hash_join;
 mod index_ranges;
 mod lock;
+mod merge;
 mod modify;
 mod nested_loop;
 mod scan;

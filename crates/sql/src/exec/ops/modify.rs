@@ -14,14 +14,14 @@ use crate::plan::{self, Node, TableColumns, Write};
 use crate::session::EngineResult;
 
 /// The table being written, and what RETURNING reads of it.
-struct Target {
-    writer: TableWriter,
+pub(super) struct Target {
+    pub writer: TableWriter,
     returning: Loader,
     returning_old: Loader,
     returning_new: Loader,
     /// The version being replaced or deleted.
-    old: RowBuf,
-    values: Vec<Value>,
+    pub old: RowBuf,
+    pub values: Vec<Value>,
 }
 
 impl Target {
@@ -45,7 +45,7 @@ impl Target {
 
     /// Fills RETURNING's registers, given the ids of the versions before and after the write.
     #[inline]
-    fn give(&self, run: &mut Run, old: Option<RowId>, new: Option<RowId>) -> Result<bool> {
+    pub fn give(&self, run: &mut Run, old: Option<RowId>, new: Option<RowId>) -> Result<bool> {
         let (old, new) = (old.map(|id| (id, self.old.row())), new.map(|id| (id, self.writer.written())));
         let mut load = |loader: &Loader, version: Option<(RowId, Row)>| match version {
             Some((id, row)) => loader.load(run, self.writer.reader(), id, row),
@@ -59,7 +59,7 @@ impl Target {
         load(&self.returning_new, new).map(|()| true)
     }
 
-    fn fetch_old(&mut self, run: &Run, id: RowId) -> Result<()> {
+    pub fn fetch_old(&mut self, run: &Run, id: RowId) -> Result<()> {
         match self.writer.reader().heap().fetch_version(&run.cx.engine, None, id, &mut self.old).sql()? {
             true => Ok(()),
             false => Err(Error::internal("the row to be changed has vanished")),
@@ -76,7 +76,7 @@ impl Target {
 
     /// Replaces the version in `old`.
     #[inline]
-    fn update(&mut self, run: &mut Run, id: RowId, set: &Set) -> Result<Attempt<Option<RowId>>> {
+    pub fn update(&mut self, run: &mut Run, id: RowId, set: &Set) -> Result<Attempt<Option<RowId>>> {
         for (id, code) in &set.shared {
             run.registers[id.index()] = code.eval(run)?;
         }
@@ -86,23 +86,23 @@ impl Target {
         self.writer.update(run.cx, id, self.old.row(), &set.assigned, &mut self.values)
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         self.values.fill(Value::Null);
         self.writer.release_buffers();
     }
 }
 
-struct Set {
+pub(super) struct Set {
     shared: Vec<(ColumnId, Code)>,
     values: Vec<(usize, Code)>,
     /// By position in the table.
-    assigned: Vec<bool>,
+    pub assigned: Vec<bool>,
     /// What a row is locked with before it is read for this update.
-    strength: RowLock,
+    pub strength: RowLock,
 }
 
 impl Set {
-    fn new(builder: &mut Builder, set: &Assignments, target: &Target) -> Result<Set> {
+    pub fn new(builder: &mut Builder, set: &Assignments, target: &Target) -> Result<Set> {
         let mut assigned = vec![false; target.values.len()];
         set.columns.iter().for_each(|&(position, _)| assigned[position] = true);
         let shared = set.shared.iter().map(|(id, expr)| Ok((*id, builder.compiler.compile(expr)?)));
@@ -127,6 +127,7 @@ pub(super) fn build(builder: &mut Builder, node: &Node, modify: &plan::Modify) -
                 target,
             }))
         }
+        Write::Merge(merge) => super::merge::build(builder, node, (modify, merge), input, target),
         Write::Change { row_id, set, recheck } => {
             let newer = Loader::new(&modify.target, |id| id != *row_id && node.inputs[0].output.contains(&id));
             Ok(Box::new(Change {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use surety_types::{Error, Result, Type};
 
-use crate::ir::{Action, Body, ColumnId, Cte, CteId, Expr, ExprKind, FromItem, Modify, Query, Source};
+use crate::ir::{Action, Body, ColumnId, Cte, CteId, Expr, ExprKind, FromItem, MergeClause, Modify, Query, Source};
 use crate::plan::{CtePlan, Node, Op, Planner, Rows};
 
 /// Where the rows of a common table expression come from.
@@ -146,6 +146,10 @@ impl UseCounts {
             Action::Update { from, filter, set } => {
                 from.iter().for_each(|item| self.item(item));
                 exprs.extend(set.exprs().chain(filter));
+            }
+            Action::Merge(merge) => {
+                self.item(&merge.source);
+                exprs.extend(merge.clauses.iter().flat_map(MergeClause::exprs).chain([&merge.on]).chain(&merge.filter));
             }
             Action::Delete { using, filter } => {
                 using.iter().for_each(|item| self.item(item));

@@ -1,11 +1,12 @@
-//! Lowers INSERT, UPDATE and DELETE.
+//! Lowers INSERT, UPDATE, DELETE and MERGE.
 
 use std::mem;
 
-use surety_types::Result;
+use surety_types::{Result, Type};
 
-use crate::ir::{self, Action, Assignments, Expr, FromItem, JoinKind};
-use crate::plan::{Modify, Node, Op, Planner, Rows, TableColumns, Write};
+use crate::ir::{self, Action, Assignments, Expr, FromItem, JoinKind, MergeAction, MergeCase};
+use crate::plan::expr::boolean;
+use crate::plan::{Merge, Modify, Node, Op, Planner, Rows, TableColumns, Write};
 
 impl Planner<'_> {
     pub(super) fn lower_modify(&mut self, mut modify: ir::Modify) -> Result<Rows> {
@@ -27,6 +28,7 @@ impl Planner<'_> {
                 ("UPDATE", self.lower_change(&mut target, from, filter, Some(set))?)
             }
             Action::Delete { using, filter } => ("DELETE", self.lower_change(&mut target, using, filter, None)?),
+            Action::Merge(merge) => ("MERGE", self.lower_merge(&mut target, *merge)?),
         };
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
@@ -56,6 +58,42 @@ impl Planner<'_> {
         }
         let recheck = self.recheck(&node, &[row_id].into_iter().collect());
         Ok((node, Write::Change { row_id, set, recheck }))
+    }
+
+    /// The join keeps a side's unmatched rows only if a clause may write for them.
+    fn lower_merge(&mut self, target: &mut TableColumns, merge: ir::Merge) -> Result<(Node, Write)> {
+        let ir::Merge { source, on, filter, mut clauses, done } = merge;
+        let writes = |case| clauses.iter().any(|clause| clause.case == case && clause.action != MergeAction::Nothing);
+        let (keeps_source, keeps_target) = (writes(MergeCase::SourceOnly), writes(MergeCase::TargetOnly));
+
+        let row_id = self.add_row_id(target);
+        let table = self.scan_of(target.clone(), false)?;
+        let table = self.lower_filter(table, filter)?;
+        let recheck = self.recheck(&table, &[row_id].into_iter().collect());
+
+        let mut locks = Vec::new();
+        let source = self.lower_from(source, keeps_target, &mut locks)?;
+        let has_source = keeps_target.then(|| self.new_column("", Type::BOOL));
+        let source = self.locking(source, locks);
+        let source = super::computing(source, has_source.iter().map(|&id| (id, boolean(true))).collect());
+
+        let on = self.predicates(Some(on))?;
+        for clause in &mut clauses {
+            self.simplify_all(&mut clause.condition)?;
+            match &mut clause.action {
+                MergeAction::Insert(values) => self.simplify_all(values)?,
+                MergeAction::Update(set) => self.simplify_assignments(set)?,
+                MergeAction::Nothing | MergeAction::Delete => {}
+            }
+        }
+        let (kind, inputs) = match (keeps_source, keeps_target) {
+            (false, false) => (JoinKind::Inner, vec![source, table]),
+            (true, false) => (JoinKind::Left, vec![source, table]),
+            (false, true) => (JoinKind::Left, vec![table, source]),
+            (true, true) => (JoinKind::Full, vec![source, table]),
+        };
+        let join = Node::new(Op::Join { kind, on: on.clone() }, inputs);
+        Ok((join, Write::Merge(Merge { row_id, has_source, clauses, done, recheck, on })))
     }
 
     fn simplify_assignments(&mut self, set: &mut Assignments) -> Result<()> {
