@@ -190,6 +190,10 @@ impl Client for Wire<'_> {
         self.replies.report(severity, notice);
     }
 
+    fn deliver(&mut self) -> Result<()> {
+        self.flush()
+    }
+
     fn start_copy_in(&mut self, binary: bool, columns: usize) -> Result<()> {
         self.replies.copy_response(true, binary, columns);
         self.flush()

@@ -39,7 +39,13 @@ pub fn parse(text: &str) -> Result<Script> {
             let start = usize::try_from(raw.stmt_location).unwrap_or(0);
             let end = usize::try_from(raw.stmt_len).ok().filter(|&len| len > 0).map_or(text.len(), |len| start + len);
             // PostgreSQL finds these faults only when it analyses the statement, after running the ones before it.
-            let statement = lower::statement(node).unwrap_or_else(|error| ast::Statement::Refused(Box::new(error)));
+            let mut statement = lower::statement(node).unwrap_or_else(|error| ast::Statement::Refused(Box::new(error)));
+            if let ast::Statement::Ddl(definition) = &mut statement
+                && let ast::Ddl::CreateFunction(ast::CreateFunction { inline: Some(body), .. }) = &mut **definition
+                && body.text.is_empty()
+            {
+                body.text = program::atomic_block(&text[start..end]).to_owned();
+            }
             statements.push(Parsed { statement, span: start..end });
         }
         let notices = notices.iter().map(|notice| Error::new(grammar::state(notice.code.as_str()), &notice.message));

@@ -64,6 +64,9 @@ pub struct Output {
 
 /// Binds a query, INSERT, UPDATE, DELETE or MERGE.
 pub fn statement(cx: &mut Context, statement: &ast::Statement, parameters: &mut Parameters) -> Result<Bound> {
+    if let Some(meanings) = parameters.variables.as_mut().and_then(|variables| variables.meanings.take()) {
+        return crate::catalog::replaying(cx, &meanings, |cx| self::statement(cx, statement, parameters));
+    }
     let mut binder = Binder::new(cx, parameters);
     let (mut body, headings) = binder.body(statement)?;
     if let (ir::Body::Query(query), Some(_)) = (&mut body, &binder.parameters.cursor_tables) {
@@ -73,7 +76,21 @@ pub fn statement(cx: &mut Context, statement: &ast::Statement, parameters: &mut 
     if matches!((statement, &bound.outputs[..]), (ast::Statement::Call(_), [Output { ty: Type::VOID, .. }])) {
         (bound.outputs, bound.returns_rows) = (Vec::new(), false);
     }
+    if let (ast::Statement::Call(_), ir::Body::Query(query)) = (statement, &mut bound.statement.body) {
+        parameters.procedure = Some(take_procedure(query).ok_or_else(|| Error::internal("CALL has no procedure"))?);
+    }
     Ok(bound)
+}
+
+/// Leaves a query of the arguments. A procedure may commit, so it must not be called from within a plan.
+fn take_procedure(query: &mut ir::Query) -> Option<crate::routine::Procedure> {
+    let ir::FromItem::Relation(relation) = query.from.take()? else { return None };
+    let ir::Source::Functions { mut functions, .. } = relation.source else { return None };
+    let expr = functions.pop()?.expr;
+    let ir::ExprKind::Call(ir::Call { callee: ir::Callee::User(function), args }) = expr.kind else { return None };
+    let arg_types = args.iter().map(|arg| arg.ty).collect();
+    (query.width, query.targets) = (args.len(), args);
+    Some(crate::routine::Procedure { oid: function.oid, arg_types, result: expr.ty })
 }
 
 pub fn query(cx: &mut Context, query: &ast::Query, parameters: &mut Parameters) -> Result<Bound> {

@@ -24,6 +24,8 @@ pub struct Parameters {
     pub cursor_tables: Option<Vec<Oid>>,
     /// For a statement of a function.
     pub variables: Option<super::Variables>,
+    /// After binding CALL: what to call with the one row of the plan.
+    pub procedure: Option<crate::routine::Procedure>,
     infer: bool,
     /// The byte offsets of the stripped literals, rising.
     starts: Vec<u32>,
@@ -86,6 +88,7 @@ impl Parameters {
             reusable: true,
             cursor_tables: None,
             variables: None,
+            procedure: None,
             infer: false,
             starts,
             constant_uses,

@@ -37,6 +37,7 @@ pub fn type_name(cx: &mut Context, written: &TypeName) -> Result<Type> {
     let Some(mut ty) = find_type(cx, name).map_err(locate)? else {
         fail!(name.pos, UNDEFINED_OBJECT, "type \"{name}{brackets}\" does not exist");
     };
+    catalog::type_owner(ty).into_iter().for_each(|owner| catalog::note_place(cx, name.pos, owner));
     if !modifiers.is_empty() {
         let mut arguments = Vec::new();
         for modifier in modifiers {

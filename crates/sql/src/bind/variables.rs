@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surety_syntax::ast::Pos;
 use surety_syntax::program::{Conflict, Program, Slot};
-use surety_types::{Oid, Result, RowShape, SqlState, Type, error};
+use surety_types::{Result, RowShape, SqlState, Type, error};
 
 use super::Binder;
 use super::scope::ItemColumn;
@@ -20,8 +20,8 @@ pub struct Variables {
     pub numbered: usize,
     /// After binding: the slot of each parameter.
     pub used: Vec<Slot>,
-    /// After binding CALL: the procedure.
-    pub called: Option<Oid>,
+    /// What the statement's other names mean, if that was fixed when the function was made.
+    pub meanings: Option<crate::catalog::StoredExpr>,
 }
 
 impl Variables {
@@ -62,10 +62,10 @@ impl Binder<'_> {
         let is_missing = |state| [SqlState::UNDEFINED_COLUMN, SqlState::UNDEFINED_TABLE].contains(&state);
         let is_column = !column.as_ref().is_err_and(|error| is_missing(error.state));
         match self.variable(names, pos) {
-            Ok(Some(expr)) if !is_column || conflict == Conflict::UseVariable => {
+            Ok(Some(expr)) if !is_column || conflict == Some(Conflict::UseVariable) => {
                 Ok(ItemColumn::new(&names[names.len() - 1], expr))
             }
-            Ok(Some(_)) if conflict == Conflict::Error => {
+            Ok(Some(_)) if conflict == Some(Conflict::Error) => {
                 let error = error!(AMBIGUOUS_COLUMN, "column reference \"{}\" is ambiguous", names.join("."));
                 Err(pos.locate(error.with_detail("It could refer to either a PL/pgSQL variable or a table column.")))
             }

@@ -184,7 +184,7 @@ structures! {
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     ExtensionDef { oid, schema, name, owner, functions }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized; indexes, invalid_indexes, constraints, referenced_by, triggers, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized, unenforced; indexes, invalid_indexes, constraints, referenced_by, triggers, statistics }
     ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file, state, twin_of }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
@@ -196,7 +196,8 @@ structures! {
     EnumDef { oid, schema, name, owner, labels }
     CompositeDef { oid, schema, name, owner, columns }
     DomainDef { oid, schema, name, owner, value }
-    FunctionDef { oid, schema, name, owner, is_procedure, parameters, result, returns_set, language, body, volatility, strict, security_definer, settings }
+    FunctionDef { oid, schema, name, owner, is_procedure, parameters, result, returns_set, language, body, volatility, strict, security_definer, settings, hints, meanings }
+    Hints { cost, rows, parallel, leakproof }
     Parameter { name, mode, ty, default }
     Materialized { query, is_populated }
     EnumLabel { rank, name }
@@ -244,6 +245,7 @@ choices! {
         11 Composite(composite), 12 Domain(domain), 13 Extension(extension), 14 Trigger(trigger), 20 Function(function)
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 8 Extension, 10 Function }
+    Parallel { 0 Unsafe, 1 Restricted, 2 Safe }
     Language { 0 Sql, 1 PlPgSql }
     ParameterMode { 0 In, 1 Out, 2 InOut, 3 Variadic, 4 Table }
     Volatility { 0 Immutable, 1 Stable, 2 Volatile }

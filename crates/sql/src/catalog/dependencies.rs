@@ -71,6 +71,12 @@ impl Dependencies {
         Ok(holds)
     }
 
+    /// Whether the plan uses no relation and no user's function.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.locks.is_empty() && self.objects.iter().all(|object| !matches!(object, Object::Function(_)))
+    }
+
     /// The relations that the plan locks.
     pub fn relations(&self) -> impl Iterator<Item = Oid> {
         self.locks.iter().map(|&(oid, _)| oid)

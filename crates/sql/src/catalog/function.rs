@@ -20,13 +20,33 @@ pub struct FunctionDef {
     pub result: Type,
     pub returns_set: bool,
     pub language: Language,
-    /// Its names are looked up when it runs.
     pub body: String,
+    /// For `RETURN value` and `BEGIN ATOMIC`: what the names in the body meant when it was made. Its own text is empty.
+    /// The names in any other body are looked up when it runs.
+    pub meanings: Option<StoredExpr>,
     pub volatility: Volatility,
     pub strict: bool,
     pub security_definer: bool,
     /// In force while it runs.
     pub settings: Vec<(String, String)>,
+    pub hints: Hints,
+}
+
+/// What PostgreSQL's planner would be told. They are kept for the catalogs and for dumps.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints {
+    pub cost: Option<f32>,
+    pub rows: Option<f32>,
+    pub parallel: Parallel,
+    pub leakproof: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Parallel {
+    #[default]
+    Unsafe,
+    Restricted,
+    Safe,
 }
 
 #[derive(Clone, Debug)]
@@ -89,15 +109,30 @@ impl FunctionDef {
         }
     }
 
-    /// Its output parameters, unless it has none or a single one without a name.
-    pub fn outputs(&self) -> Option<Arc<RowShape>> {
+    /// What a parameter's type stands for in a call with arguments of these types.
+    pub fn real_type(&self, declared: Type, arg_types: &[Type]) -> Type {
+        let is_array = |ty| [Type::ANYARRAY, Type::ANYCOMPATIBLEARRAY].contains(&ty);
+        let family = |ty| [Type::ANYCOMPATIBLE, Type::ANYCOMPATIBLEARRAY, Type::ANYCOMPATIBLENONARRAY].contains(&ty);
+        let is_kin = |ty: Type| declared.is_polymorphic() && ty.is_polymorphic() && family(ty) == family(declared);
+        match self.passed().zip(arg_types).find(|(parameter, _)| is_kin(parameter.ty)) {
+            Some((parameter, &given)) if is_array(parameter.ty) == is_array(declared) => given,
+            Some((_, given)) if is_array(declared) => given.array_type().unwrap_or(declared),
+            Some((_, given)) => given.element().unwrap_or(declared),
+            None => declared,
+        }
+    }
+
+    /// Its output parameters in a call with such arguments, unless it has none or a single one without a name.
+    pub fn outputs(&self, arg_types: &[Type]) -> Option<Arc<RowShape>> {
         let outputs: Vec<&Parameter> = self.parameters.iter().filter(|parameter| parameter.mode.is_output()).collect();
         let field = |(number, parameter): (usize, &&Parameter)| match parameter.name.as_str() {
-            "" => Field { name: format!("column{number}"), ty: parameter.ty },
-            name => Field { name: name.to_owned(), ty: parameter.ty },
+            "" => Field { name: format!("column{number}"), ty: self.real_type(parameter.ty, arg_types) },
+            name => Field { name: name.to_owned(), ty: self.real_type(parameter.ty, arg_types) },
         };
         let is_spread = self.is_procedure || outputs.len() > 1;
-        let has_fields = outputs.first().is_some_and(|first| is_spread || !first.name.is_empty() && !first.ty.is_row());
+        let has_fields = outputs
+            .first()
+            .is_some_and(|first| is_spread || !first.name.is_empty() && !self.real_type(first.ty, arg_types).is_row());
         has_fields.then(|| Arc::new(RowShape { ty: Type::RECORD, fields: (1..).zip(&outputs).map(field).collect() }))
     }
 

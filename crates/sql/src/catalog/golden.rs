@@ -121,6 +121,7 @@ fn samples() -> Vec<Object> {
             materialized: Some(Materialized { query: expression(), is_populated: true }),
             indexes: vec![],
             invalid_indexes: vec![],
+            unenforced: vec![Oid(28)],
             constraints: vec![],
             referenced_by: vec![],
             triggers: vec![],
@@ -209,6 +210,8 @@ fn routines() -> Vec<Object> {
         volatility,
         strict: true,
         security_definer: false,
+        hints: Hints { cost: Some(2.0), rows: None, parallel: Parallel::Safe, leakproof: true },
+        meanings: None,
         settings: vec![("k".into(), "v".into())],
     };
     let trigger = |firing| TriggerDef {

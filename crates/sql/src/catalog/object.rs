@@ -284,6 +284,11 @@ impl Object {
         }
     }
 
+    /// The same, or the body of a function whose names are fixed.
+    pub fn bound_text(&self) -> Option<&StoredExpr> {
+        if let Object::Function(function) = self { function.meanings.as_ref() } else { self.query() }
+    }
+
     pub(super) fn name_key(&self) -> Option<NameKey> {
         let (oid, class, namespace, name) = self.identity()?;
         Some(NameKey {
@@ -299,6 +304,7 @@ impl Object {
         found.extend(self.live_columns().flat_map(|(_, column)| column.references()));
         match self {
             Object::Function(function) => {
+                found.extend(function.meanings.iter().flat_map(StoredExpr::references));
                 found.extend(
                     function.parameters.iter().map(|each| each.ty).chain([function.result]).filter_map(type_owner),
                 );

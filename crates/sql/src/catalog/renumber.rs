@@ -81,7 +81,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 functions.iter_mut().for_each(|function| self.oids([function]));
             }
             Object::Table(table) => {
-                let TableDef { oid, schema, columns, materialized, .. } = Arc::make_mut(table);
+                let TableDef { oid, schema, columns, materialized, unenforced, .. } = Arc::make_mut(table);
+                unenforced.iter_mut().for_each(|key| self.oids([key]));
                 materialized.iter_mut().for_each(|view| self.expr(&mut view.query));
                 self.oids([oid, schema]);
                 self.columns(columns);
@@ -112,7 +113,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 self.oids([oid, schema]);
             }
             Object::Function(function) => {
-                let FunctionDef { oid, schema, parameters, result, .. } = Arc::make_mut(function);
+                let FunctionDef { oid, schema, parameters, result, meanings, .. } = Arc::make_mut(function);
+                meanings.iter_mut().for_each(|body| self.expr(body));
                 self.oids([oid, schema]);
                 self.ty(result);
                 for parameter in parameters {

@@ -4,6 +4,7 @@
 //! new column, or another `search_path`, `DateStyle` or time zone cannot change what the text means. The record also
 //! says what the text depends on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use surety_syntax::ast;
@@ -62,6 +63,7 @@ pub(super) struct Literal {
 pub(super) struct Scope {
     replay: Option<StoredExpr>,
     record: Option<Meanings>,
+    places: Option<BTreeMap<usize, Oid>>,
 }
 
 impl Name {
@@ -112,6 +114,11 @@ impl StoredExpr {
         let Meanings { names, literals, .. } = &self.0.meanings;
         let constants = literals.iter().filter_map(|literal| literal.relation().or_else(|| type_owner(literal.ty)));
         names.iter().map(|name| name.oid).chain(constants).filter(|oid| oid.0 >= FIRST_USER_OID).collect()
+    }
+
+    /// The text of each `regclass` constant, with the relation that it meant.
+    pub fn relation_constants(&self) -> impl Iterator<Item = (&str, Oid)> {
+        self.0.meanings.literals.iter().filter_map(|literal| Some((literal.text.as_str(), literal.relation()?)))
     }
 
     /// The columns of one relation that it uses.
@@ -207,6 +214,23 @@ pub fn note_column(cx: &mut Context, relation: Oid, column: usize) {
     }
 }
 
+/// Tells the catalog where the text being bound names an object.
+pub fn note_place(cx: &mut Context, pos: ast::Pos, oid: Oid) {
+    if let Some(places) = cx.catalog.scopes.last_mut().and_then(|scope| scope.places.as_mut()) {
+        places.extend(pos.offset().map(|offset| (offset, oid)));
+    }
+}
+
+/// Binds a stored text again, and gives the offsets at which it names objects, in order.
+pub fn places(
+    cx: &mut Context,
+    stored: &StoredExpr,
+    bind: impl FnOnce(&mut Context) -> Result<()>,
+) -> Result<Vec<(usize, Oid)>> {
+    let scope = Scope { replay: Some(stored.clone()), record: None, places: Some(BTreeMap::new()) };
+    Ok(in_scope(cx, scope, bind)?.1.places.into_iter().flatten().collect())
+}
+
 /// Reads a quoted constant as a value of a type. In a stored text it gives the value that it had at first.
 pub fn read_literal(cx: &mut Context, text: &str, ty: Type) -> Result<Value> {
     let scalar = ty.element().unwrap_or(ty);
@@ -239,8 +263,9 @@ fn in_scope<T>(cx: &mut Context, scope: Scope, bind: impl FnOnce(&mut Context) -
     Ok((bound?, scope))
 }
 
-fn replaying<T>(cx: &mut Context, stored: &StoredExpr, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
-    Ok(in_scope(cx, Scope { replay: Some(stored.clone()), record: None }, bind)?.0)
+/// Runs `bind` with names that mean what they did when the text was stored.
+pub fn replaying<T>(cx: &mut Context, stored: &StoredExpr, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    Ok(in_scope(cx, Scope { replay: Some(stored.clone()), record: None, places: None }, bind)?.0)
 }
 
 /// Runs `bind` over `text`, and returns the text in storable form. `table` is the one whose row it is over.
@@ -250,7 +275,7 @@ pub fn capture<T>(
     table: Option<&TableDef>,
     bind: impl FnOnce(&mut Context) -> Result<T>,
 ) -> Result<(StoredExpr, T)> {
-    let (bound, scope) = in_scope(cx, Scope { replay: None, record: Some(Meanings::default()) }, bind)?;
+    let (bound, scope) = in_scope(cx, Scope { replay: None, record: Some(Meanings::default()), places: None }, bind)?;
     let mut meanings = scope.record.unwrap_or_default();
     if let Some(table) = table {
         let mut shape = Shape::of(table.oid, &table.name, &table.columns);
@@ -310,9 +335,10 @@ pub fn recapture(
 ) -> Result<(StoredExpr, ir::TableExpr)> {
     let expr = surety_syntax::parse_expr(stored.text())?;
     let record = Meanings { shapes: stored.0.meanings.shapes.clone(), ..Meanings::default() };
-    let (bound, scope) = in_scope(cx, Scope { replay: Some(stored.clone()), record: Some(record) }, |cx| {
-        bind_table_expr(cx, &expr, &stored.known_table(table), usage, column.map(|i| &table.columns[i]))
-    })?;
+    let (bound, scope) =
+        in_scope(cx, Scope { replay: Some(stored.clone()), record: Some(record), places: None }, |cx| {
+            bind_table_expr(cx, &expr, &stored.known_table(table), usage, column.map(|i| &table.columns[i]))
+        })?;
     let meanings = scope.record.unwrap_or_default();
     Ok((StoredExpr(Arc::new(Source { text: stored.0.text.clone(), meanings })), bound))
 }

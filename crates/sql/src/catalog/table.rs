@@ -29,6 +29,8 @@ pub struct TableDef {
     pub file: FileId,
     /// Present if it is a materialized view.
     pub materialized: Option<Materialized>,
+    /// The foreign keys, from it or to it, that DISABLE TRIGGER ALL has turned off for writes to this table.
+    pub unenforced: Vec<Oid>,
     /// The valid ones, in order of creation.
     pub indexes: Vec<Arc<IndexDef>>,
     /// Those that a concurrent command is building or dropping, or has left behind. No query may rely on one.
@@ -241,6 +243,7 @@ impl TableDef {
             file,
             materialized,
             indexes,
+            unenforced: Vec::new(),
             invalid_indexes: Vec::new(),
             constraints,
             referenced_by,

@@ -2,20 +2,36 @@
 
 use std::sync::Arc;
 
-use surety_syntax::ast::{self, FunctionAttributes, FunctionName, Set};
+use surety_syntax::ast::{self, FunctionAttributes, FunctionName, Set, SignatureType};
 use surety_types::{Error, Oid, Result, SqlState, Type, Volatility, bail, error};
 
 use super::names;
 use super::removal::{self, Target};
 use crate::bind::{self, ExprUse};
-use crate::catalog::{self, FunctionDef, Language, LockMode, NameClass, Object, Parameter, ParameterMode};
+use crate::catalog::{self, FunctionDef, Language, LockMode, NameClass, Object, Parallel, Parameter, ParameterMode};
 use crate::routine;
 use crate::session::{self, Context};
 
 const MAX_PARAMETERS: usize = 100;
 
-/// Hints to a planner that has no use for them. They are accepted and change nothing.
-const HINTS: [&str; 4] = ["cost", "rows", "parallel", "leakproof"];
+fn signature_type(cx: &mut Context, written: &SignatureType) -> Result<Type> {
+    let (table, column) = match written {
+        SignatureType::Named(name) => return bind::type_name(cx, name),
+        SignatureType::OfColumn(table, column) => (table, column),
+    };
+    let relation = catalog::relation(cx, names::qualifier(cx, table)?, &table.name, LockMode::AccessShare)?;
+    let position = relation.column(column).ok_or_else(|| names::undefined_column(&table.name, column))?;
+    let ty = relation.columns()[position].ty;
+    cx.notice(error!(SUCCESSFUL_COMPLETION, "type reference {table}.{column}%TYPE converted to {}", ty.name(cx)));
+    Ok(ty)
+}
+
+fn estimate(name: &str, text: &str) -> Result<Option<f32>> {
+    match text.parse() {
+        Ok(number) if number > 0.0 => Ok(Some(number)),
+        _ => bail!(INVALID_PARAMETER_VALUE, "{name} must be positive"),
+    }
+}
 
 fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Vec<Parameter>> {
     if written.len() > MAX_PARAMETERS {
@@ -23,7 +39,7 @@ fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Ve
     }
     let mut parameters: Vec<Parameter> = Vec::new();
     for ast::FunctionParameter { name, mode, ty, default } in written {
-        let ty = bind::type_name(cx, ty)?.declared();
+        let ty = signature_type(cx, ty)?.declared();
         let mut inputs = parameters.iter().filter(|earlier| earlier.mode.is_input() && mode.is_input());
         let shares_name = |earlier: &Parameter| {
             let overlap = earlier.mode.is_input() && mode.is_input() || earlier.mode.is_output() && mode.is_output();
@@ -44,12 +60,13 @@ fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Ve
         if !fault.is_empty() {
             bail!(INVALID_FUNCTION_DEFINITION, "{fault}");
         }
-        if ty.is_pseudo() && !ty.is(Type::RECORD) && (!ty.is_polymorphic() || default.is_some()) {
+        if ty.is_pseudo() && !ty.is(Type::RECORD) && !ty.is_polymorphic() {
             return Err(Error::unsupported(format_args!("this parameter of type {ty}")));
         }
         let capture = |expr: &ast::Expr| {
-            catalog::capture(cx, expr.to_string(), None, |cx| {
-                bind::column_expr(cx, expr, None, ExprUse::Default, name, ty)
+            catalog::capture(cx, expr.to_string(), None, |cx| match ty.is_polymorphic() {
+                true => bind::table_expr(cx, expr, None, ExprUse::Default),
+                false => bind::column_expr(cx, expr, None, ExprUse::Default, name, ty),
             })
         };
         let default = default.as_ref().map(capture).transpose()?.map(|(stored, _)| stored);
@@ -63,12 +80,10 @@ fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[
     let implied = match outputs.as_slice() {
         [] => statement.is_procedure.then_some(Type::VOID),
         [only] if !statement.is_procedure => Some(*only),
-        _ if outputs.iter().any(|ty| ty.is_polymorphic()) => {
-            return Err(Error::unsupported("a polymorphic type among several outputs"));
-        }
+
         _ => Some(Type::RECORD),
     };
-    let written = statement.returns.as_ref().map(|name| bind::type_name(cx, name).map(Type::declared)).transpose()?;
+    let written = statement.returns.as_ref().map(|name| signature_type(cx, name).map(Type::declared)).transpose()?;
     let result = match (written, implied) {
         (Some(written), Some(implied)) if written != implied => {
             bail!(
@@ -80,7 +95,9 @@ fn result_type(cx: &mut Context, statement: &ast::CreateFunction, parameters: &[
         (Some(ty), _) | (_, Some(ty)) => ty,
         _ => bail!(INVALID_FUNCTION_DEFINITION, "function result type must be specified"),
     };
-    if result.is_polymorphic() && !parameters.iter().any(|each| each.mode.is_input() && each.ty.is_polymorphic()) {
+    if outputs.iter().chain([&result]).any(|ty| ty.is_polymorphic())
+        && !parameters.iter().any(|each| each.mode.is_input() && each.ty.is_polymorphic())
+    {
         bail!(INVALID_FUNCTION_DEFINITION, "cannot determine result data type");
     }
     if [Type::ANY, Type::CSTRING, Type::UNKNOWN].contains(&result) {
@@ -119,13 +136,23 @@ fn set_attributes(cx: &Context, function: &mut FunctionDef, attributes: &Functio
             return Err(option.pos.locate(error!(SYNTAX_ERROR, "conflicting or redundant options")));
         }
         match (option.name.as_str(), option.value.as_text().unwrap_or_default().as_str()) {
+            ("volatility" | "strict" | "cost" | "rows" | "parallel" | "leakproof", _) if function.is_procedure => {
+                bail!(INVALID_FUNCTION_DEFINITION, "invalid attribute in procedure definition")
+            }
             ("volatility", "immutable") => function.volatility = Volatility::Immutable,
             ("volatility", "stable") => function.volatility = Volatility::Stable,
             ("volatility", _) => function.volatility = Volatility::Volatile,
             ("strict", value) => function.strict = value == "true",
             ("security", value) => function.security_definer = value == "true",
             ("as" | "language", _) => {}
-            (name, _) if HINTS.contains(&name) => {}
+            ("cost", value) => function.hints.cost = estimate("COST", value)?,
+            ("rows", value) if function.returns_set => function.hints.rows = estimate("ROWS", value)?,
+            ("rows", _) => bail!(INVALID_PARAMETER_VALUE, "ROWS is not applicable when function does not return a set"),
+            ("parallel", "unsafe") => function.hints.parallel = Parallel::Unsafe,
+            ("parallel", "restricted") => function.hints.parallel = Parallel::Restricted,
+            ("parallel", "safe") => function.hints.parallel = Parallel::Safe,
+            ("parallel", _) => bail!(SYNTAX_ERROR, "parameter \"parallel\" must be SAFE, RESTRICTED, or UNSAFE"),
+            ("leakproof", value) => function.hints.leakproof = value == "true",
             (name, _) => {
                 return Err(Error::unsupported(format_args!("the function attribute {}", name.to_uppercase())));
             }
@@ -146,7 +173,16 @@ fn definition(cx: &mut Context, statement: &ast::CreateFunction, schema: Oid) ->
     let options = &statement.attributes.options;
     let text = |name: &str| options.iter().find(|option| option.name == name).and_then(|option| option.value.as_text());
     let missing = |what| error!(INVALID_FUNCTION_DEFINITION, "no {what} specified");
-    let language = routine::language(&text("language").ok_or_else(|| missing("language"))?)?;
+    let implied = statement.inline.as_ref().map(|_| "sql".to_owned());
+    let language = routine::language(&text("language").or(implied).ok_or_else(|| missing("language"))?)?;
+    let body = match (text("as"), &statement.inline) {
+        (Some(_), Some(_)) => bail!(INVALID_FUNCTION_DEFINITION, "duplicate function body specified"),
+        (None, Some(_)) if language != Language::Sql => {
+            bail!(INVALID_FUNCTION_DEFINITION, "inline SQL function body only valid for language SQL")
+        }
+        (None, Some(inline)) => inline.text.clone(),
+        (quoted, None) => quoted.ok_or_else(|| missing("function body"))?,
+    };
     let parameters = parameters(cx, &statement.parameters)?;
     let result = result_type(cx, statement, &parameters)?;
     if result == Type::TRIGGER && language == Language::Sql {
@@ -165,7 +201,9 @@ fn definition(cx: &mut Context, statement: &ast::CreateFunction, schema: Oid) ->
         result,
         returns_set: statement.returns_set,
         language,
-        body: text("as").ok_or_else(|| missing("function body"))?,
+        body,
+        meanings: None,
+        hints: Default::default(),
         volatility: Volatility::Volatile,
         strict: false,
         security_definer: false,
@@ -199,7 +237,7 @@ fn check_replacement(cx: &Context, old: &FunctionDef, new: &FunctionDef) -> Resu
     let fault = match renamed {
         _ if old.is_procedure != new.is_procedure => bail!(WRONG_OBJECT_TYPE, "cannot change routine kind"),
         _ if (old.result, old.returns_set) != (new.result, new.returns_set)
-            || old.result == Type::RECORD && old.outputs() != new.outputs() =>
+            || old.result == Type::RECORD && old.outputs(&[]) != new.outputs(&[]) =>
         {
             "cannot change return type of existing function".to_owned()
         }
@@ -228,6 +266,9 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
         Some(old) => bail!(DUPLICATE_FUNCTION, "function \"{}\" already exists with same argument types", old.name),
         None => function.oid = catalog::new_oid(cx)?,
     }
+    if statement.inline.is_some() {
+        function.meanings = Some(routine::bind_body(cx, &function)?);
+    }
     let function = Arc::new(function);
     catalog::put(cx, Object::Function(function.clone()))?;
     routine::validate(cx, &function).map(|()| function.oid)
@@ -236,7 +277,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {
     let FunctionName { noun, name, arguments } = written;
     let types =
-        arguments.iter().flatten().map(|ty| bind::type_name(cx, ty).map(Type::declared)).collect::<Result<Vec<_>>>()?;
+        arguments.iter().flatten().map(|ty| signature_type(cx, ty).map(Type::declared)).collect::<Result<Vec<_>>>()?;
     let mut found = catalog::overloads(cx, names::qualifier(cx, name)?, &name.name);
     found.retain(|function| match arguments {
         Some(_) => {

@@ -103,7 +103,7 @@ fn dependents_of_column(cx: &Context, table: &TableDef, column: usize) -> Vec<(T
     let mut found: Vec<_> = generated.map(|(i, _)| (Target::Column(table.oid, i), Bond::Use)).collect();
     for referrer in cx.catalog.referrers(table.oid) {
         let bond = match &referrer {
-            view if view.query().is_some_and(|query| query.columns_of(table.oid).any(|used| used == column)) => {
+            user if user.bound_text().is_some_and(|query| query.columns_of(table.oid).any(|used| used == column)) => {
                 Bond::Use
             }
             Object::Trigger(trigger)

@@ -60,8 +60,15 @@ fn check_unused(cx: &Context, table: &TableDef, position: usize) -> Result<()> {
             .with_detail(format!("{trigger} depends on column \"{name}\"")));
     }
     for referrer in cx.catalog.referrers(table.oid) {
-        if referrer.query().is_some_and(|query| uses(query, table.oid, &[position])) {
+        if referrer.bound_text().is_some_and(|query| uses(query, table.oid, &[position])) {
             let view = removal::describe(cx, Target::Object(referrer.oid()));
+            if referrer.query().is_none() {
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot alter type of a column used by a function or procedure"
+                )
+                .with_detail(format!("{view} depends on column \"{name}\"")));
+            }
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by a view or rule")
                 .with_detail(format!("rule _RETURN on {view} depends on column \"{name}\"")));
         }

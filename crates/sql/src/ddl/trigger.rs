@@ -127,9 +127,12 @@ pub(super) fn set_firing(cx: &mut Context, table: Oid, which: &Triggers, firing:
     let table = catalog::table(cx, table)?;
     let chosen = match which {
         Triggers::Named(name) => vec![find(&Relation::Table(table), name)?],
-        Triggers::All if firing == Firing::Never && table.has_foreign_keys() => {
-            return Err(Error::unsupported("DISABLE TRIGGER ALL on a table with foreign keys")
-                .with_hint("Use DISABLE TRIGGER USER, or set session_replication_role to replica."));
+        Triggers::All if table.has_foreign_keys() => {
+            let own = table.constraints.iter().filter(|rule| rule.foreign_key().is_some()).map(|rule| rule.oid);
+            let keys = own.chain(table.referenced_by.iter().map(|key| key.constraint));
+            let unenforced = keys.filter(|_| firing == Firing::Never).collect();
+            catalog::put(cx, TableDef { unenforced, ..TableDef::clone(&table) })?;
+            table.triggers.clone()
         }
         Triggers::All | Triggers::User => table.triggers.clone(),
     };

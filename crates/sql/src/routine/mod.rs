@@ -4,6 +4,9 @@
 //! are in a [`Frame`]. Each statement of a volatile function takes a new snapshot; any other function reads under its
 //! caller's, and cannot write.
 
+mod cursors;
+mod inline;
+mod place;
 mod queries;
 mod raise;
 mod steps;
@@ -13,11 +16,13 @@ mod values;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use inline::{bind_body, body_text};
 use parking_lot::Mutex;
-use surety_syntax::program::{Action, Program, ReturnKind, Slot, VariableType};
-use surety_types::{Error, Oid, Result, RowShape, Rows, Type, Value, Volatility, bail, error};
+use surety_syntax::program::{Action, Conflict, Program, ReturnKind, Slot, VariableType};
+use surety_types::{Error, Oid, Result, RowShape, Rows, SqlState, Type, Value, Volatility, bail, error};
 pub(crate) use trigger::{call_trigger, find_trigger_function};
 
+use self::place::Place;
 use self::queries::KeptPlan;
 use self::steps::Flow;
 use crate::access::{self, Acting};
@@ -34,6 +39,10 @@ const MAX_KEPT: usize = 256;
 pub(crate) struct Routines {
     kept: HashMap<Oid, Vec<Arc<Routine>>>,
     catalog_version: (u64, u64),
+    /// Where each running call is, outermost first.
+    places: Vec<Place>,
+    /// How many cursors have been given a name.
+    cursors_named: u64,
 }
 
 /// A body, made ready for arguments of certain types.
@@ -62,9 +71,27 @@ pub(crate) struct CallSite<'a> {
     pub columns: Option<&'a Arc<RowShape>>,
 }
 
+/// What CALL calls.
+#[derive(Clone, Debug)]
+pub struct Procedure {
+    pub oid: Oid,
+    pub arg_types: Vec<Type>,
+    pub result: Type,
+}
+
+type SendNotices<'a> = &'a dyn Fn(&mut Context) -> Result<()>;
+
+/// What a body may do if only CALL and DO stand between it and the client.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Caller<'a> {
+    pub may_commit: bool,
+    pub send_notices: Option<SendNotices<'a>>,
+}
+
 /// One call in progress.
 struct Frame<'a> {
     routine: &'a Routine,
+    caller: Caller<'a>,
     /// By slot.
     values: Vec<Value>,
     result: Type,
@@ -96,18 +123,29 @@ impl Routine {
             inputs.extend(given.map(|_| parameter.mode.is_input().then_some(declared.len())));
             if !is_sql || parameter.mode.is_input() {
                 outputs.extend((!is_sql && parameter.mode.is_output()).then_some(declared.len()));
-                let ty = if parameter.ty.is_polymorphic() { given.unwrap_or(result) } else { parameter.ty };
+                let ty = given
+                    .filter(|_| parameter.ty.is_polymorphic())
+                    .unwrap_or(function.real_type(parameter.ty, arg_types));
                 declared.push((parameter.name.as_str(), ty.declared().collated_as(arg_types)));
             }
         }
         let parameters = declared.len();
         declared.push((if is_sql { "" } else { "found" }, Type::BOOL));
+        declared.extend((!is_sql && function.result.is_polymorphic()).then_some(("$0", result.base())));
         if function.result == Type::TRIGGER {
             declared.extend(trigger::variables(arg_types.first().copied().unwrap_or(Type::RECORD)));
         }
         let (names, mut types): (Vec<&str>, Vec<Type>) = declared.into_iter().unzip();
-        let parse = if is_sql { Program::sql } else { Program::plpgsql };
-        let program = Arc::new(parse(&function.body, &function.name, &names).map_err(without_position)?);
+        let parse = match function.language {
+            Language::Sql if function.meanings.is_some() => Program::inline,
+            Language::Sql => Program::sql,
+            Language::PlPgSql => Program::plpgsql,
+        };
+        let mut program = parse(&function.body, &function.name, &names).map_err(without_position)?;
+        program.conflict.get_or_insert_with(|| {
+            Conflict::named(&cx.settings().show("plpgsql.variable_conflict").unwrap_or_default())
+        });
+        let program = Arc::new(program);
         for variable in &program.variables[types.len()..] {
             types.push(variable_type(cx, &variable.ty, &types).map_err(without_position)?);
         }
@@ -144,7 +182,7 @@ impl Routine {
                     }
                 };
                 let frame = Frame::new(cx, &routine, site.result, site.columns);
-                work(cx, frame)
+                place::within(cx, &routine, |cx| work(cx, frame))
             })
         };
         if function.security_definer { access::act_as(cx, function.owner, Acting::Definer, run) } else { run(cx) }
@@ -190,6 +228,16 @@ fn variable_type(cx: &mut Context, declared: &VariableType, earlier: &[Type]) ->
             }
             ty => Ok(ty),
         },
+        VariableType::Row(table) => bind::type_name(cx, table).map_err(|error| match error.state {
+            SqlState::UNDEFINED_OBJECT => catalog::undefined_relation(table.name.schema.as_deref(), &table.name.name),
+            _ => error,
+        }),
+        VariableType::Array(element) => match variable_type(cx, element, earlier)? {
+            ty if ty.is_array() || ty.is_polymorphic() => Ok(ty),
+            ty => ty
+                .array_type()
+                .ok_or_else(|| error!(UNDEFINED_OBJECT, "could not find array type for data type {}", ty.name(cx))),
+        },
         VariableType::Column(table, column) => {
             let name = &table.name;
             let relation = catalog::relation(cx, name.schema.as_deref(), &name.name, catalog::LockMode::AccessShare)?;
@@ -203,13 +251,13 @@ fn variable_type(cx: &mut Context, declared: &VariableType, earlier: &[Type]) ->
 impl<'a> Frame<'a> {
     fn new(cx: &Context, routine: &'a Routine, result: Type, columns: Option<&Arc<RowShape>>) -> Frame<'a> {
         let shape = match result {
-            Type::RECORD => routine.function.outputs().or_else(|| columns.cloned()),
+            Type::RECORD => routine.function.outputs(&routine.arg_types).or_else(|| columns.cloned()),
             _ => result.is_row().then(|| catalog::row_shape(cx, result.oid())).flatten(),
         };
         let mut values = vec![Value::Null; routine.types.len()];
         values[routine.parameters] = Value::Bool(false);
         let set = RowStore::new(cx.settings().work_mem_bytes);
-        Frame { routine, values, result, shape, set, row_count: 0, handled: None }
+        Frame { routine, caller: Caller::default(), values, result, shape, set, row_count: 0, handled: None }
     }
 
     fn run(&mut self, cx: &mut Context, args: &[Value]) -> Result<Value> {
@@ -224,7 +272,9 @@ impl<'a> Frame<'a> {
             _ if !routine.outputs.is_empty() => Ok(self.outputs()),
             _ => {
                 let what = if routine.function.result == Type::TRIGGER { "trigger procedure" } else { "function" };
-                bail!(FUNCTION_EXECUTED_NO_RETURN_STATEMENT, "control reached end of {what} without RETURN")
+                let error =
+                    error!(FUNCTION_EXECUTED_NO_RETURN_STATEMENT, "control reached end of {what} without RETURN");
+                Err(error.with_context(place::title(cx, &routine.function)))
             }
         }
     }
@@ -243,6 +293,32 @@ pub(crate) fn call(cx: &mut Context, site: CallSite, args: &[Value]) -> Result<V
     Routine::enter(cx, site, |cx, mut frame| frame.run(cx, args))
 }
 
+/// Gives the values of the output parameters.
+pub(crate) fn call_procedure(
+    cx: &mut Context,
+    procedure: &Procedure,
+    args: &[Value],
+    caller: Caller,
+) -> Result<Vec<Value>> {
+    if caller.may_commit {
+        cx.release_snapshot();
+    }
+    let site =
+        CallSite { function: procedure.oid, arg_types: &procedure.arg_types, result: procedure.result, columns: None };
+    let result = Routine::enter(cx, site, |cx, frame| {
+        // The settings and the role that it runs under would not outlive the transaction.
+        let FunctionDef { language, settings, security_definer, .. } = &*frame.routine.function;
+        let may_commit =
+            caller.may_commit && *language == Language::PlPgSql && settings.is_empty() && !security_definer;
+        Frame { caller: Caller { may_commit, ..caller }, ..frame }.run(cx, args)
+    })?;
+    match result {
+        Value::Record(record) => Ok(record.values.clone()),
+        Value::Null if procedure.result == Type::RECORD => Err(Error::internal("procedure returned null record")),
+        _ => Ok(Vec::new()),
+    }
+}
+
 /// Runs a set-returning function to its end. Its rows go to disk beyond `work_mem`.
 pub(crate) fn call_for_set(cx: &mut Context, site: CallSite, args: &[Value]) -> Result<Rows> {
     let mut set = Routine::enter(cx, site, |cx, mut frame| frame.run(cx, args).map(|_| frame.set))?;
@@ -250,7 +326,7 @@ pub(crate) fn call_for_set(cx: &mut Context, site: CallSite, args: &[Value]) -> 
 }
 
 /// DO.
-pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str) -> Result<()> {
+pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str, caller: Caller) -> Result<()> {
     if language(language_name)? == Language::Sql {
         bail!(FEATURE_NOT_SUPPORTED, "language \"sql\" does not support inline code execution");
     }
@@ -269,16 +345,22 @@ pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str) -> Re
         strict: false,
         security_definer: false,
         settings: Vec::new(),
+        hints: Default::default(),
+        meanings: None,
     };
-    let routine = Routine::new(cx, Arc::new(function), &[], Type::VOID)?;
-    session::within_statement(cx, &[], |cx| Frame::new(cx, &routine, Type::VOID, None).run(cx, &[]).map(drop))
+    let routine = Arc::new(Routine::new(cx, Arc::new(function), &[], Type::VOID)?);
+    if caller.may_commit {
+        cx.release_snapshot();
+    }
+    let mut frame = Frame { caller, ..Frame::new(cx, &routine, Type::VOID, None) };
+    session::within_statement(cx, &[], |cx| place::within(cx, &routine, |cx| frame.run(cx, &[]).map(drop)))
 }
 
 /// Finds the faults of a new function that show without running it.
 pub(crate) fn validate(cx: &mut Context, function: &Arc<FunctionDef>) -> Result<()> {
     let checks_body = cx.show_setting("check_function_bodies")? == "on";
     session::within_statement(cx, &function.settings, |cx| {
-        if !checks_body {
+        if !checks_body || function.meanings.is_some() {
             return Ok(());
         }
         let arg_types: Vec<Type> = function.passed().map(|parameter| parameter.ty).collect();
@@ -286,12 +368,17 @@ pub(crate) fn validate(cx: &mut Context, function: &Arc<FunctionDef>) -> Result<
         if function.language != Language::Sql || arg_types.iter().any(|ty| ty.is_polymorphic()) {
             return Ok(());
         }
-        let (frame, mut last) = (Frame::new(cx, &routine, function.result, None), None);
-        for step in &routine.program.body {
-            if let Action::Perform(query) | Action::Result(query) = step.action {
-                last = frame.describe(cx, query).map_err(without_position)?;
-            }
-        }
-        frame.check_result(cx, last.as_deref())
+        check_statements(cx, &routine)
     })
+}
+
+/// Binds each statement of an SQL function.
+fn check_statements(cx: &mut Context, routine: &Routine) -> Result<()> {
+    let (frame, mut last) = (Frame::new(cx, routine, routine.function.result, None), None);
+    for step in &routine.program.body {
+        if let Action::Perform(query) | Action::Result(query) = step.action {
+            last = frame.describe(cx, query).map_err(without_position)?;
+        }
+    }
+    frame.check_result(cx, last.as_deref())
 }

@@ -68,6 +68,7 @@ impl Frame<'_> {
             _ => SqlState::SUCCESSFUL_COMPLETION,
         };
         let (state, name) = condition.unwrap_or_else(|| (usual, usual.to_string()));
+        let state = if state == SqlState::SUCCESSFUL_COMPLETION { usual } else { state };
         (error.state, error.message) = (state, message.unwrap_or(name));
         match level {
             "exception" => return Err(error),
@@ -81,8 +82,14 @@ impl Frame<'_> {
     }
 
     pub(super) fn diagnose(&mut self, cx: &mut Context, target: &Target, item: &str) -> Result<()> {
-        if item == "row_count" {
-            return self.assign(cx, target, Value::Int(self.row_count as i64), Type::INT8);
+        let current = match item {
+            "row_count" => Some((Value::Int(self.row_count as i64), Type::INT8)),
+            "pg_context" => Some((Value::text(&super::place::stack(cx)), Type::TEXT)),
+            "pg_routine_oid" => Some((self.routine.function.oid.into(), Type::OID)),
+            _ => None,
+        };
+        if let Some((value, ty)) = current {
+            return self.assign(cx, target, value, ty);
         }
         let mut error = self.handled("GET STACKED DIAGNOSTICS")?;
         let text = match item {

@@ -2,10 +2,11 @@
 
 use surety_syntax::ast::Statement;
 use surety_syntax::program::{Action, Block, Loop, QueryId, Source, Step, Target};
-use surety_types::{Error, Result, SqlState, Type, Value, bail, error};
+use surety_types::{Array, Error, Result, SqlState, Type, Value, bail, error};
 
-use super::{Frame, without_position};
-use crate::catalog::{self, Language};
+use super::{Frame, place};
+use crate::catalog;
+use crate::exec::RowStore;
 use crate::session::{self, Context};
 
 /// Where a step sends control.
@@ -17,6 +18,13 @@ pub(super) enum Flow<'a> {
         label: Option<&'a str>,
     },
     Return(Option<Value>),
+}
+
+/// Runs a loop's body once, and gives the loop's outcome if that ends it.
+pub(super) type Round<'r, 'a> = &'r mut dyn FnMut(&mut Frame<'a>, &mut Context) -> Result<Option<Flow<'a>>>;
+
+pub(super) fn no_rows() -> Error {
+    error!(INVALID_CURSOR_DEFINITION, "cannot open a statement without rows as cursor")
 }
 
 /// Whether a handler for `condition` takes an error. A code that ends in 000 stands for its whole class.
@@ -38,16 +46,17 @@ impl<'a> Frame<'a> {
         }
         cx.check_cancel()?;
         for step in steps {
+            place::reach(cx, step);
             let flow = match &step.action {
-                Action::Block(block) => self.block(cx, block, step.line)?,
+                Action::Block(block) => self.block(cx, block, step)?,
                 Action::Choose { branches, otherwise } => {
                     let chosen = self.choose(cx, branches, otherwise.as_deref());
-                    let chosen = self.located(cx, step.line, chosen)?;
+                    let chosen = self.located(cx, step, chosen)?;
                     self.steps(cx, chosen)?
                 }
-                Action::Loop { label, kind, body } => {
+                Action::Loop { label, kind, body, may_commit } => {
                     let mut in_body = false;
-                    let flow = self.repeat(cx, kind, &mut |frame, cx| {
+                    let flow = self.repeat(cx, kind, *may_commit && self.caller.may_commit, &mut |frame, cx| {
                         let flow = frame.steps(cx, body).inspect_err(|_| in_body = true)?;
                         Ok(match flow {
                             Flow::Leave { continues, label: wanted }
@@ -59,13 +68,16 @@ impl<'a> Frame<'a> {
                             outward => Some(outward),
                         })
                     });
-                    if in_body { flow } else { self.located(cx, step.line, flow) }?
+                    if in_body { flow } else { self.located(cx, step, flow) }?
                 }
                 action => {
                     let flow = self.simple(cx, action);
-                    self.located(cx, step.line, flow)?
+                    self.located(cx, step, flow)?
                 }
             };
+            if let Some(send_notices) = self.caller.send_notices.filter(|_| cx.has_notices()) {
+                send_notices(cx)?;
+            }
             if !matches!(flow, Flow::Next) {
                 return Ok(flow);
             }
@@ -74,22 +86,16 @@ impl<'a> Frame<'a> {
     }
 
     /// Adds to an error where in the body it arose.
-    fn located<T>(&self, cx: &Context, line: usize, outcome: Result<T>) -> Result<T> {
-        let function = &self.routine.function;
-        outcome.map_err(|error| {
-            without_position(error).with_context(match function.language {
-                Language::Sql => format!("SQL function \"{}\" statement {line}", function.name),
-                Language::PlPgSql if function.oid.0 == 0 => format!("PL/pgSQL function {} line {line}", function.name),
-                Language::PlPgSql => format!("PL/pgSQL function {} line {line}", function.describe(cx)),
-            })
-        })
+    #[inline]
+    fn located<T>(&self, cx: &Context, step: &Step, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| place::locate(cx, &self.routine.function, step, error))
     }
 
     fn holds(&mut self, cx: &mut Context, condition: QueryId) -> Result<bool> {
         Ok(self.value_as(cx, condition, Type::BOOL)?.is_true())
     }
 
-    fn set_found(&mut self, found: bool) {
+    pub(super) fn set_found(&mut self, found: bool) {
         self.values[self.routine.parameters] = Value::Bool(found);
     }
 
@@ -108,12 +114,12 @@ impl<'a> Frame<'a> {
             .ok_or_else(|| error!(CASE_NOT_FOUND, "case not found").with_hint("CASE statement is missing ELSE part."))
     }
 
-    fn block(&mut self, cx: &mut Context, block: &'a Block, line: usize) -> Result<Flow<'a>> {
+    fn block(&mut self, cx: &mut Context, block: &'a Block, step: &Step) -> Result<Flow<'a>> {
         for &(slot, initial) in &block.declared {
             self.values[slot] = Value::Null;
             let assigned =
                 initial.map_or(Ok(()), |initial| self.evaluate_into(cx, &Target { slot, field: None }, initial));
-            self.located(cx, line, assigned)?;
+            self.located(cx, step, assigned)?;
         }
         let outcome = match block.handlers.is_empty() {
             true => self.steps(cx, &block.body),
@@ -141,15 +147,10 @@ impl<'a> Frame<'a> {
         flow
     }
 
-    /// `round` runs the body once, and gives the loop's outcome if that ends it.
-    fn repeat(
-        &mut self,
-        cx: &mut Context,
-        kind: &'a Loop,
-        round: &mut dyn FnMut(&mut Self, &mut Context) -> Result<Option<Flow<'a>>>,
-    ) -> Result<Flow<'a>> {
+    fn repeat(&mut self, cx: &mut Context, kind: &'a Loop, may_commit: bool, round: Round<'_, 'a>) -> Result<Flow<'a>> {
         let (mut ended, mut found) = (None, false);
         match kind {
+            Loop::Cursor(record, opening) => return self.each_of_cursor(cx, *record, opening, round),
             Loop::While(condition) => {
                 while ended.is_none() && condition.map_or(Ok(true), |condition| self.holds(cx, condition))? {
                     ended = round(self, cx)?;
@@ -173,29 +174,43 @@ impl<'a> Frame<'a> {
                 }
             }
             Loop::Rows(targets, source) => {
-                let outcome = self.rows(cx, source, &mut |frame, cx, shape, row| {
+                let visit: super::queries::Receiver<'_, 'a> = &mut |frame, cx, shape, row| {
                     frame.assign_row(cx, targets, shape, row)?;
                     (ended, found) = (round(frame, cx)?, true);
                     Ok(ended.is_none())
-                })?;
+                };
+                let outcome = if may_commit {
+                    // A running plan cannot outlive its transaction.
+                    let mut rows = RowStore::new(cx.settings().work_mem_bytes);
+                    let outcome = self.rows(cx, source, &mut |_, cx, _, row| rows.push(cx, row).map(|()| true))?;
+                    self.replay(cx, outcome.shape.as_ref(), &mut rows, visit).map(|()| outcome)?
+                } else {
+                    self.rows(cx, source, visit)?
+                };
                 match outcome.shape {
-                    None => bail!(INVALID_CURSOR_DEFINITION, "cannot open a statement without rows as cursor"),
+                    None => return Err(no_rows()),
                     Some(shape) if !found => self.assign_row(cx, targets, &shape, &[])?,
                     Some(_) => {}
                 }
             }
-            Loop::Items(target, array) => {
+            Loop::Items(targets, slice, array) => {
                 let (array, ty) = self.value(cx, *array)?;
-                let element = match ty.element() {
-                    _ if array.is_null() => bail!(NULL_VALUE_NOT_ALLOWED, "FOREACH expression must not be null"),
-                    None => {
-                        bail!(DATATYPE_MISMATCH, "FOREACH expression must yield an array, not type {}", ty.name(cx))
+                let element = self.check_items(cx, targets, *slice, &array, ty)?;
+                let (items, dimensions) = (array.array().items(), array.array().dimensions());
+                let inner = &dimensions[dimensions.len() - slice..];
+                let mut parts = items.chunks(inner.iter().map(|dimension| dimension.length as usize).product());
+                while let Some(part) = parts.next().filter(|_| ended.is_none()) {
+                    match (&targets[..], &part[0]) {
+                        ([only], _) if *slice > 0 => {
+                            self.assign(cx, only, Array::new(inner.to_vec(), part.to_vec())?.into(), ty)?
+                        }
+                        ([only], item) => self.assign(cx, only, item.clone(), element)?,
+                        (_, Value::Record(row)) => self.assign_row(cx, targets, &row.shape, &row.values)?,
+                        (_, Value::Null) => {
+                            self.assign_row(cx, targets, &surety_types::RowShape::anonymous([]), &[])?
+                        }
+                        _ => bail!(DATATYPE_MISMATCH, "cannot assign non-composite value to a row variable"),
                     }
-                    Some(element) => element,
-                };
-                let mut items = array.array().items().iter();
-                while let Some(item) = items.next().filter(|_| ended.is_none()) {
-                    self.assign(cx, target, item.clone(), element)?;
                     (ended, found) = (round(self, cx)?, true);
                 }
             }
@@ -204,7 +219,31 @@ impl<'a> Frame<'a> {
         Ok(ended.unwrap_or(Flow::Next))
     }
 
-    fn evaluate_into(&mut self, cx: &mut Context, target: &Target, expr: QueryId) -> Result<()> {
+    /// The type of the elements that FOREACH goes over.
+    fn check_items(&self, cx: &Context, targets: &[Target], slice: usize, array: &Value, ty: Type) -> Result<Type> {
+        if array.is_null() {
+            bail!(NULL_VALUE_NOT_ALLOWED, "FOREACH expression must not be null");
+        }
+        let Some(element) = ty.element() else {
+            bail!(DATATYPE_MISMATCH, "FOREACH expression must yield an array, not type {}", ty.name(cx));
+        };
+        let depth = array.array().dimensions().len();
+        if slice > depth {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "slice dimension ({slice}) is out of the valid range 0..{depth}");
+        }
+        let takes_array = match targets {
+            [Target { slot, field: None }] => self.routine.types[*slot].is_array(),
+            [_] => slice > 0,
+            _ => false,
+        };
+        match (slice > 0, takes_array) {
+            (true, false) => bail!(DATATYPE_MISMATCH, "FOREACH ... SLICE loop variable must be of an array type"),
+            (false, true) => bail!(DATATYPE_MISMATCH, "FOREACH loop variable must not be of an array type"),
+            _ => Ok(element),
+        }
+    }
+
+    pub(super) fn evaluate_into(&mut self, cx: &mut Context, target: &Target, expr: QueryId) -> Result<()> {
         let (value, ty) = self.value(cx, expr)?;
         self.assign(cx, target, value, ty)
     }
@@ -220,14 +259,24 @@ impl<'a> Frame<'a> {
             }
             Action::Return(expr) => return self.returned(cx, *expr).map(Flow::Return),
             Action::ReturnNext(expr) => {
-                let value = self.returned(cx, *expr)?.unwrap_or_else(|| self.outputs());
+                let mut value = self.returned(cx, *expr)?.unwrap_or_else(|| self.outputs());
+                if let Some(shape) = self.shape.as_ref().filter(|_| value.is_null() && self.result.is_row()) {
+                    value = Value::record(shape.clone(), vec![Value::Null; shape.fields.len()]);
+                }
                 self.set.push(cx, &[value])?;
             }
             Action::ReturnQuery(source) => self.return_query(cx, source)?,
             Action::Result(query) => return self.final_statement(cx, *query),
             Action::Raise(raise) => self.raise(cx, raise)?,
+            Action::Open(opening) => self.open(cx, opening).map(drop)?,
+            Action::Fetch { cursor, movement, into } => self.fetch(cx, *cursor, movement, into)?,
+            Action::Close(cursor) => session::close_cursor(cx, &self.cursor_name(*cursor)?)?,
+            &Action::End { commits, chain } if self.caller.may_commit => session::end_and_begin(cx, commits, chain)?,
+            Action::End { .. } => bail!(INVALID_TRANSACTION_TERMINATION, "invalid transaction termination"),
             Action::Assert(condition, message) => {
-                if !self.holds(cx, *condition)? {
+                let checks =
+                    cx.settings().show("plpgsql.check_asserts").and_then(|text| surety_types::codec::parse_bool(&text));
+                if checks != Some(false) && !self.holds(cx, *condition)? {
                     let message = message.map_or(Ok(Value::Null), |message| self.value_as(cx, message, Type::TEXT))?;
                     bail!(ASSERT_FAILURE, "{}", message.non_null().map_or("assertion failed", Value::str));
                 }
@@ -331,7 +380,8 @@ impl<'a> Frame<'a> {
         })?;
         let Some(procedure) = outcome.called.and_then(|oid| catalog::function(cx, oid)) else { return Ok(()) };
         let parameters = procedure.passed().enumerate().filter(|(_, parameter)| parameter.mode.is_output());
-        for ((position, parameter), value) in parameters.zip(outputs) {
+        let fields = outcome.shape.iter().flat_map(|shape| &shape.fields);
+        for (((position, parameter), value), field) in parameters.zip(outputs).zip(fields) {
             let named = arguments.iter().find(|(name, _)| name.as_ref() == Some(&parameter.name));
             let Some((_, Some(target))) = named.or(arguments.get(position).filter(|(name, _)| name.is_none())) else {
                 bail!(
@@ -340,7 +390,7 @@ impl<'a> Frame<'a> {
                     parameter.name
                 );
             };
-            self.assign(cx, target, value, parameter.ty)?;
+            self.assign(cx, target, value, field.ty)?;
         }
         Ok(())
     }

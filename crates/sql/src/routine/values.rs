@@ -98,6 +98,9 @@ impl Frame<'_> {
             return self.assign(cx, only, row, Type::RECORD);
         }
         for (at, target) in targets.iter().enumerate() {
+            if target.field.is_none() && self.routine.types[target.slot].is_row() {
+                bail!(SYNTAX_ERROR, "record variable cannot be part of multiple-item INTO list");
+            }
             let ty = shape.fields.get(at).map_or(Type::TEXT, |field| field.ty);
             self.assign(cx, target, row.get(at).cloned().unwrap_or_default(), ty)?;
         }

@@ -116,6 +116,11 @@ pub trait Client {
 
     fn notice(&mut self, severity: Severity, notice: &Error);
 
+    /// Passes on what it has been given, since the statement may go on for long.
+    fn deliver(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn start_copy_in(&mut self, binary: bool, columns: usize) -> Result<()>;
 
     /// Appends the next piece of COPY data to `buffer`, or returns false at its end.

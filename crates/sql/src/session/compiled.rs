@@ -11,11 +11,14 @@ use crate::catalog::{self, Dependencies};
 use crate::exec::Execution;
 use crate::ir;
 use crate::plan::{self, Plan};
+use crate::routine::{self, Caller, Procedure};
 
 pub(crate) struct Compiled {
     /// `None` for a write without RETURNING.
     pub columns: Option<Arc<[Column]>>,
     pub plan: Arc<Plan>,
+    /// For CALL, whose plan only gives the arguments.
+    pub procedure: Option<Procedure>,
     /// Whether its text would bind to the same plan again, which `'today'::date` does not.
     pub reusable: bool,
     /// The `plan_fingerprint` of the other connections that may use it, if any may.
@@ -73,6 +76,7 @@ impl Compiled {
             columns,
             execution: Execution::new(plan.clone()),
             plan,
+            procedure: parameters.procedure.take(),
             reusable: parameters.reusable,
             shared_under: (parameters.reusable && cx.shares_plans()).then_some(cx.settings().plan_fingerprint),
             command: planned_command(statement).unwrap_or("SELECT"),
@@ -94,6 +98,34 @@ impl Compiled {
 
     pub fn uses(&self, relation: surety_types::Oid) -> bool {
         self.dependencies.relations().any(|used| used == relation)
+    }
+
+    /// Whether it reads no data, so that any snapshot will do.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.dependencies.is_bare()
+    }
+
+    /// Runs CALL, and gives the values of the output parameters.
+    pub fn call(&mut self, cx: &mut Context, values: &[Value], caller: Caller) -> Result<Vec<Value>> {
+        let mut arguments = Vec::new();
+        self.run_with(cx, values, |_, row| {
+            arguments = row.to_vec();
+            Ok(())
+        })?;
+        self.procedure
+            .as_ref()
+            .map_or(Ok(Vec::new()), |procedure| routine::call_procedure(cx, procedure, &arguments, caller))
+    }
+
+    #[inline(never)]
+    fn call_for_client(&mut self, cx: &mut Context, values: &[Value], output: &mut Output) -> Result<Tag> {
+        let row = super::inner::for_client(cx, output.client, |cx, caller| self.call(cx, values, caller))?;
+        if let Some(columns) = &self.columns {
+            output.begin(cx, columns);
+            output.row(cx, columns, &row)?;
+        }
+        Ok(Tag::plain("CALL"))
     }
 
     pub fn check_writable(&self, cx: &Context) -> Result<()> {
@@ -151,6 +183,9 @@ impl Compiled {
     }
 
     pub fn run(&mut self, cx: &mut Context, values: &[Value], output: &mut Output) -> Result<Tag> {
+        if self.procedure.is_some() {
+            return self.call_for_client(cx, values, output);
+        }
         let rows = match self.columns.clone() {
             Some(columns) => {
                 output.begin(cx, &columns);
@@ -158,7 +193,7 @@ impl Compiled {
             }
             None => self.run_with(cx, values, |_, _| Ok(()))?,
         };
-        Ok(if self.command == "CALL" { Tag::plain("CALL") } else { Tag::counted(self.command, rows) })
+        Ok(Tag::counted(self.command, rows))
     }
 }
 

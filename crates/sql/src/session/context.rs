@@ -127,6 +127,10 @@ impl Context {
         }
     }
 
+    pub fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
     #[inline]
     pub fn send_notices(&mut self, client: &mut dyn Client) {
         if !self.notices.is_empty() {

@@ -4,12 +4,12 @@
 
 use surety_engine::Snapshot;
 use surety_syntax::ast::{DeclareCursor, FetchDirection};
-use surety_types::{Oid, Result, Type, Value, error};
+use surety_types::{Oid, Result, RowShape, Type, Value, error};
 
 use super::compiled::{Arguments, Compiled};
 use super::portal::{self, Portal, State};
 use super::prepared::Prepared;
-use super::{Binary, Context, Output, Tag};
+use super::{Binary, Column, Context, Output, Tag};
 use crate::bind::Parameters;
 use crate::catalog;
 use crate::exec::{self, RowStore};
@@ -21,6 +21,8 @@ pub(super) struct Cursor {
     running: Option<Box<Compiled>>,
     /// Every row produced so far, if they are kept.
     store: Option<Box<RowStore>>,
+    /// How many rows had been passed when the store was made.
+    unstored: u64,
     produced: u64,
     position: u64,
     /// The tables whose row ids follow the columns of each row.
@@ -35,8 +37,12 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn start(cx: &mut Context, mut compiled: Box<Compiled>, values: &[Value], keep_rows: bool) -> Result<Cursor> {
         compiled.start(cx, values)?;
+        Ok(Cursor::started(cx, compiled, keep_rows))
+    }
+
+    fn started(cx: &Context, compiled: Box<Compiled>, keep_rows: bool) -> Cursor {
         let store = keep_rows.then(|| Box::new(RowStore::new(cx.settings().work_mem_bytes)));
-        Ok(Cursor { running: Some(compiled), store, ..Cursor::stored(None, Tag::counted("SELECT", 0)) })
+        Cursor { running: Some(compiled), store, ..Cursor::stored(None, Tag::counted("SELECT", 0)) }
     }
 
     /// A cursor over the rows that a finished statement left.
@@ -45,6 +51,7 @@ impl Cursor {
         Cursor {
             running: None,
             store: store.map(Box::new),
+            unstored: 0,
             produced,
             position: 0,
             tables: Vec::new(),
@@ -73,6 +80,9 @@ impl Cursor {
     /// Runs the plan to its end without moving.
     pub fn store_rest(&mut self, cx: &mut Context, statement: &Prepared) -> Result<()> {
         let position = self.position;
+        if self.store.is_none() {
+            (self.store, self.unstored) = (Some(Box::new(RowStore::new(cx.settings().work_mem_bytes))), self.produced);
+        }
         self.go_to(cx, statement, u64::MAX, None)?;
         (self.position, self.snapshot) = (position, None);
         Ok(())
@@ -96,8 +106,8 @@ impl Cursor {
         self.position = target;
         if target <= self.produced {
             cx.check_cancel()?;
-            if let (Some(store), 1..) = (&mut self.store, target) {
-                arrive(cx, store.get(target - 1)?)?;
+            if let (Some(store), 1..) = (&mut self.store, target.saturating_sub(self.unstored)) {
+                arrive(cx, store.get(target - self.unstored - 1)?)?;
             }
             return Ok(target > 0);
         }
@@ -184,10 +194,21 @@ impl Cursor {
 }
 
 pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, arguments: Arguments) -> Result<Tag> {
+    open_cursor(cx, cursor, text, arguments, true).map(|()| Tag::plain("DECLARE CURSOR"))
+}
+
+/// Without `takes_snapshot` it reads under that of the running statement.
+pub(crate) fn open_cursor(
+    cx: &mut Context,
+    cursor: &DeclareCursor,
+    text: &str,
+    arguments: Arguments,
+    takes_snapshot: bool,
+) -> Result<()> {
     let mut parameters = arguments.parameters();
     parameters.cursor_tables = Some(Vec::new());
     let values = &mut |_: &mut Context, _: &Parameters| Ok(arguments.values.to_vec());
-    let compiled = Compiled::with_late_values(cx, &cursor.query, &mut parameters, values)?;
+    let mut compiled = Compiled::with_late_values(cx, &cursor.query, &mut parameters, values)?;
     if compiled.plan.writes() {
         return Err(error!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH"));
     }
@@ -212,14 +233,49 @@ pub(super) fn declare(cx: &mut Context, cursor: &DeclareCursor, text: &str, argu
     portal::check_name_is_free(cx, &cursor.name)?;
     let scroll = cursor.scroll.unwrap_or(locking.is_none());
     let statement = Prepared::new(text, Some(cursor.query.clone()), arguments.types.to_vec(), compiled.columns.clone());
-    let started = Cursor::start(cx, compiled, arguments.values, scroll || cursor.hold)?;
+    compiled.check_writable(cx)?;
+    if takes_snapshot {
+        cx.take_snapshot()?;
+    }
+    compiled.start_under_snapshot(cx, arguments.values)?;
+    let started = Cursor::started(cx, compiled, scroll || cursor.hold);
     let tables = parameters.cursor_tables.unwrap_or_default();
     let snapshot = (!tables.is_empty()).then(|| cx.snapshot().clone());
     let state = State::Open(Cursor { tables, snapshot, ..started });
     let binary = if cursor.binary { Binary::All } else { Binary::None };
     let portal = Portal { hold: cursor.hold, scroll, ..Portal::new(cx, statement.into(), binary, state) };
     cx.portals.insert(cursor.name.clone(), portal);
-    Ok(Tag::plain("DECLARE CURSOR"))
+    Ok(())
+}
+
+/// A cursor over the rows of a statement that has run to its end.
+pub(crate) fn open_stored_cursor(
+    cx: &mut Context,
+    name: &str,
+    text: &str,
+    shape: &RowShape,
+    rows: RowStore,
+) -> Result<()> {
+    portal::check_name_is_free(cx, name)?;
+    let columns = shape.fields.iter().map(|field| Column { ty: field.ty, ..Column::text(&field.name) }).collect();
+    let statement = Prepared::new(text, None, Vec::new(), Some(columns));
+    let state = State::Open(Cursor::stored(Some(rows), Tag::counted("SELECT", 0)));
+    let portal = Portal { scroll: true, ..Portal::new(cx, statement.into(), Binary::None, state) };
+    cx.portals.insert(name.to_owned(), portal);
+    Ok(())
+}
+
+/// A pinned cursor cannot be closed, and outlives COMMIT in a procedure.
+pub(crate) fn pin_cursor(cx: &mut Context, name: &str, pinned: bool) {
+    cx.portals.get_mut(name).into_iter().for_each(|portal| portal.pinned = pinned);
+}
+
+pub(crate) fn close_cursor(cx: &mut Context, name: &str) -> Result<()> {
+    if portal::find(&mut cx.portals, "cursor", name)?.pinned {
+        return Err(error!(INVALID_CURSOR_STATE, "cannot drop pinned portal \"{name}\""));
+    }
+    portal::close(cx, name);
+    Ok(())
 }
 
 pub(super) fn fetch(
@@ -282,7 +338,5 @@ pub(super) fn close(cx: &mut Context, name: Option<&str>) -> Result<Tag> {
         portal::close_where(cx, |_| true);
         return Ok(Tag::plain("CLOSE CURSOR ALL"));
     };
-    portal::find(&mut cx.portals, "cursor", name)?;
-    portal::close(cx, name);
-    Ok(Tag::plain("CLOSE CURSOR"))
+    close_cursor(cx, name).map(|()| Tag::plain("CLOSE CURSOR"))
 }

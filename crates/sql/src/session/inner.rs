@@ -1,12 +1,15 @@
 //! Statements that run inside another, as those of a function do.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use surety_syntax::ast::Statement;
-use surety_types::{Error, Result, Value};
+use surety_types::{Error, Result, Value, bail};
 
-use super::{Arguments, Binary, Client, Column, Context, Output, Row, Severity, Tag, run};
+use super::transaction::{self, Block};
+use super::{Arguments, Binary, Client, Column, Context, Output, Row, Severity, Tag, portal, run};
 use crate::exec::{self, RowStore};
+use crate::routine::Caller;
 
 /// Runs a function's body under these settings, and leaves the calling statement's snapshot as it was.
 pub(crate) fn within_statement<T>(
@@ -33,10 +36,49 @@ pub(crate) fn within_statement<T>(
     Ok(result)
 }
 
+/// Runs CALL or DO as a statement of the client's.
+pub(super) fn for_client<T>(
+    cx: &mut Context,
+    client: &mut dyn Client,
+    work: impl FnOnce(&mut Context, Caller) -> Result<T>,
+) -> Result<T> {
+    let client = RefCell::new(client);
+    let send_notices = |cx: &mut Context| {
+        let mut client = client.borrow_mut();
+        cx.send_notices(*client);
+        client.deliver()
+    };
+    let may_commit = cx.transaction.block == Block::Single;
+    work(cx, Caller { may_commit, send_notices: Some(&send_notices) })
+}
+
+/// COMMIT or ROLLBACK in a body that nothing but CALL and DO have led to, so that no plan is running around it.
+pub(crate) fn end_and_begin(cx: &mut Context, commits: bool, chain: bool) -> Result<()> {
+    if cx.transaction.has_savepoints() {
+        let verb = if commits { "commit" } else { "roll back" };
+        bail!(INVALID_TRANSACTION_TERMINATION, "cannot {verb} while a subtransaction is active");
+    }
+    let (modes, mut outliving) = (cx.transaction.modes, portal::take_outliving(cx)?);
+    let mut outcome = Ok(());
+    match commits {
+        true => outcome = transaction::commit(cx),
+        false => transaction::roll_back(cx),
+    }
+    transaction::ensure_started(cx);
+    cx.portals.append(&mut outliving);
+    (cx.transaction.block, cx.transaction.started_at) = (Block::Implicit, super::now());
+    if chain {
+        cx.transaction.modes = modes;
+    }
+    outcome
+}
+
+type Columns = Option<Arc<[Column]>>;
+
 /// Stands in for the client, which is busy with the outer statement.
 #[derive(Default)]
 struct Absent {
-    columns: Option<Arc<[Column]>>,
+    columns: Columns,
     rows: Vec<Vec<Value>>,
     notices: Vec<(Severity, Error)>,
 }
@@ -78,21 +120,25 @@ impl Client for Absent {
     fn end_copy_out(&mut self) {}
 }
 
-/// Runs a statement that has no plan. Returns its columns if it has any, with its rows in `rows`.
+/// Runs a statement that has no plan. Returns its columns if it has any, with its rows in `rows`, and the count that
+/// its command tag ends with.
 pub(crate) fn run_utility(
     cx: &mut Context,
     statement: &Statement,
     arguments: Arguments,
     rows: &mut RowStore,
-) -> Result<Option<Arc<[Column]>>> {
+) -> Result<(Columns, Option<u64>)> {
     match statement {
-        Statement::Transaction(_) => return Err(Error::unsupported("transaction control in a function or procedure")),
+        Statement::Transaction(_) => {
+            return Err(Error::unsupported("this transaction command in a function or procedure"));
+        }
         Statement::Copy(_) => return Err(no_copy()),
         _ => {}
     }
     let mut client = Absent::default();
     let outcome = run::statement(cx, statement, "", arguments, &mut Output::simple(&mut client));
     cx.notices.splice(..0, client.notices);
-    outcome?;
-    client.rows.iter().try_for_each(|row| rows.push(cx, row)).map(|()| client.columns)
+    let tag = outcome?;
+    let count = tag.rows.or_else(|| tag.command.rsplit_once(' ')?.1.parse().ok());
+    client.rows.iter().try_for_each(|row| rows.push(cx, row)).map(|()| (client.columns, count))
 }

@@ -21,6 +21,8 @@ pub(crate) struct Portal {
     pub created_at: i64,
     pub hold: bool,
     pub scroll: bool,
+    /// A FOR loop is reading it, and will close it.
+    pub(super) pinned: bool,
     /// `None` once it has outlived the transaction that made it.
     pub(super) created_in: Option<Moment>,
     pub(super) state: State,
@@ -47,7 +49,7 @@ pub enum Progress {
 impl Portal {
     pub(super) fn new(cx: &Context, statement: Arc<Prepared>, binary: Binary, state: State) -> Portal {
         let (created_at, created_in) = (cx.statement_time(), Some(cx.transaction.moment()));
-        Portal { statement, binary, created_at, hold: false, scroll: false, created_in, state }
+        Portal { statement, binary, created_at, hold: false, scroll: false, pinned: false, created_in, state }
     }
 
     fn release(self, cx: &mut Context) {
@@ -94,6 +96,17 @@ pub(super) fn before_commit(cx: &mut Context) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Takes out what must outlive a COMMIT or ROLLBACK in a procedure: the portal that is running it, and the cursors of
+/// the loops around it, with their rows stored.
+pub(super) fn take_outliving(cx: &mut Context) -> Result<Portals> {
+    let pinned = cx.portals.iter().filter(|(_, portal)| portal.pinned && portal.created_in.is_some());
+    for name in pinned.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        with_cursor(cx, &name, |cx, cursor, statement| cursor.store_rest(cx, statement))?;
+        find(&mut cx.portals, "cursor", &name)?.created_in = None;
+    }
+    Ok(cx.portals.extract_if(.., |_, portal| portal.pinned || matches!(portal.state, State::Spent)).collect())
 }
 
 /// Refuses DDL on a relation that one of this connection's portals is still reading.

@@ -28,7 +28,12 @@ pub(super) fn statement(
         | Statement::Delete(_)
         | Statement::Merge(_)
         | Statement::Call(_) => Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output),
-        Statement::Do { language, body } => crate::routine::run_block(cx, language, body).map(|()| Tag::plain("DO")),
+        Statement::Do { language, body } => {
+            super::inner::for_client(cx, output.client, |cx, caller| {
+                crate::routine::run_block(cx, language, body, caller)
+            })?;
+            Ok(Tag::plain("DO"))
+        }
         Statement::Transaction(command) => transaction::run(cx, command),
         Statement::Ddl(definition) => define(cx, definition, arguments),
         Statement::Copy(command) => Ok(Tag::counted("COPY", copy::run(cx, command, output.client)?)),

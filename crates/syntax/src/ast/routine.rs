@@ -1,6 +1,6 @@
 //! Statements about functions and procedures.
 
-use super::{Expr, NamedOption, QualifiedName, Set, TypeName};
+use super::{Expr, NamedOption, QualifiedName, Set, Statement, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreateFunction {
@@ -8,14 +8,30 @@ pub struct CreateFunction {
     pub or_replace: bool,
     pub is_procedure: bool,
     pub parameters: Vec<FunctionParameter>,
-    pub returns: Option<TypeName>,
+    pub returns: Option<SignatureType>,
     pub returns_set: bool,
     pub attributes: FunctionAttributes,
+    pub inline: Option<InlineBody>,
+}
+
+/// `RETURN value` or `BEGIN ATOMIC ... END`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InlineBody {
+    pub text: String,
+    /// RETURN is a SELECT here.
+    pub statements: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SignatureType {
+    Named(TypeName),
+    /// `table.column%TYPE`
+    OfColumn(QualifiedName, String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FunctionAttributes {
-    /// `as`, `language`, `volatility`, `strict` and so on. `RETURN value` arrives as the SQL body `SELECT value`.
+    /// `as`, `language`, `volatility`, `strict` and so on.
     pub options: Vec<NamedOption>,
     pub settings: Vec<Set>,
 }
@@ -25,7 +41,7 @@ pub struct FunctionParameter {
     /// Empty if it has none.
     pub name: String,
     pub mode: ParameterMode,
-    pub ty: TypeName,
+    pub ty: SignatureType,
     pub default: Option<Expr>,
 }
 
@@ -56,5 +72,5 @@ pub struct FunctionName {
     pub noun: &'static str,
     pub name: QualifiedName,
     /// The types of its inputs, unless the parentheses are left out.
-    pub arguments: Option<Vec<TypeName>>,
+    pub arguments: Option<Vec<SignatureType>>,
 }

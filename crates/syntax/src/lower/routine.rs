@@ -5,11 +5,34 @@ use surety_types::Result;
 
 use super::expr::{call, expr, optional_expr, type_name};
 use super::statement::set;
-use super::{each, malformed, node_as, optional_text, options, qualified_name, required, syntax_error, unsupported};
+use super::{each, malformed, node_as, optional_text, options, qualified_name, required, syntax_error};
 use crate::ast::{
     CreateFunction, Ddl, Expr, ExprKind, FromFunction, FromItem, FunctionAttributes, FunctionName, FunctionParameter,
-    NamedOption, OptionValue, ParameterMode, Pos, QueryBody, Statement,
+    InlineBody, ParameterMode, QueryBody, SignatureType, Statement,
 };
+
+fn signature_type(written: &raw::TypeName) -> Result<SignatureType> {
+    if !written.pct_type {
+        return type_name(written).map(SignatureType::Named);
+    }
+    let mut parts = super::strings(&written.names)?;
+    let column = parts.pop().ok_or_else(malformed)?;
+    Ok(SignatureType::OfColumn(super::name_of_parts(parts, written.location)?, column))
+}
+
+fn inline_statements(body: &Node) -> Result<Vec<Statement>> {
+    match body {
+        Node::List(parts) => Ok(parts.iter().flatten().map(inline_statements).collect::<Result<Vec<_>>>()?.concat()),
+        Node::ReturnStmt(returned) => {
+            let mut query = crate::parse_query("SELECT 0")?;
+            if let QueryBody::Select(select) = &mut query.body {
+                select.items[0].expr = expr(required(&returned.returnval)?)?;
+            }
+            Ok(vec![Statement::Query(Box::new(query))])
+        }
+        other => Ok(vec![super::statement(other)?]),
+    }
+}
 
 fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
     let mode = match written.mode {
@@ -19,7 +42,7 @@ fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
         Mode::FUNC_PARAM_TABLE => ParameterMode::Table,
         _ => ParameterMode::In,
     };
-    let (name, ty) = (optional_text(&written.name).unwrap_or_default(), type_name(required(&written.argType)?)?);
+    let (name, ty) = (optional_text(&written.name).unwrap_or_default(), signature_type(required(&written.argType)?)?);
     Ok(FunctionParameter { name, mode, ty, default: optional_expr(&written.defexpr)? })
 }
 
@@ -40,26 +63,17 @@ pub(super) fn alter_function(alter: &raw::AlterFunctionStmt) -> Result<Ddl> {
 }
 
 pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
-    let mut attributes = attributes(&create.options)?;
-    let given = &mut attributes.options;
-    let option = |name: &str, text| NamedOption {
-        namespace: None,
-        name: name.to_owned(),
-        value: OptionValue::Text(text),
-        pos: Pos::NONE,
-    };
-    match &create.sql_body {
-        None => {}
-        Some(Node::ReturnStmt(body)) => {
-            given.push(option("as", format!("SELECT {}", expr(required(&body.returnval)?)?)));
-            if given.iter().all(|option| option.name != "language") {
-                given.push(option("language", "sql".to_owned()));
-            }
+    let inline = match &create.sql_body {
+        None => None,
+        Some(body @ Node::ReturnStmt(returned)) => {
+            let text = format!("RETURN {}", expr(required(&returned.returnval)?)?);
+            Some(InlineBody { text, statements: inline_statements(body)? })
         }
-        Some(_) => return Err(unsupported("BEGIN ATOMIC", -1)),
-    }
+        // The text is not at hand here. `parse` fills it in.
+        Some(body) => Some(InlineBody { text: String::new(), statements: inline_statements(body)? }),
+    };
     let returns =
-        create.returnType.as_deref().map(|written| type_name(&raw::TypeName { setof: false, ..written.clone() }));
+        create.returnType.as_deref().map(|written| signature_type(&raw::TypeName { setof: false, ..written.clone() }));
     Ok(Ddl::CreateFunction(CreateFunction {
         name: qualified_name(&create.funcname, -1)?,
         or_replace: create.replace,
@@ -67,7 +81,8 @@ pub(super) fn create_function(create: &raw::CreateFunctionStmt) -> Result<Ddl> {
         parameters: each(&create.parameters, |node| parameter(node_as(node)?))?,
         returns: returns.transpose()?,
         returns_set: create.returnType.as_ref().is_some_and(|written| written.setof),
-        attributes,
+        attributes: attributes(&create.options)?,
+        inline,
     }))
 }
 
@@ -86,7 +101,7 @@ pub(super) fn function_name(noun: &'static str, node: &Node) -> Result<FunctionN
 }
 
 fn named(noun: &'static str, written: &raw::ObjectWithArgs) -> Result<FunctionName> {
-    let arguments = each(&written.objargs, |node| type_name(node_as(node)?))?;
+    let arguments = each(&written.objargs, |node| signature_type(node_as(node)?))?;
     let arguments = (!written.args_unspecified).then_some(arguments);
     Ok(FunctionName { noun, name: qualified_name(&written.objname, -1)?, arguments })
 }

@@ -11,15 +11,24 @@ fn type_called(mut names: Vec<String>) -> TypeName {
     TypeName { name: QualifiedName { schema: names.pop(), ..name }, modifiers: Vec::new(), is_array: false }
 }
 
+impl Conflict {
+    pub fn named(name: &str) -> Conflict {
+        match name {
+            "use_variable" => Conflict::UseVariable,
+            "use_column" => Conflict::UseColumn,
+            _ => Conflict::Error,
+        }
+    }
+}
+
 impl Parser<'_> {
     pub fn outermost_block(&mut self) -> Result<Step> {
         while self.take("#") {
+            if let Some(option) = self.take_any(&["print_strict_params", "option"]) {
+                return Err(Error::unsupported(format_args!("#{option}")));
+            }
             self.expect(&["variable_conflict"])?;
-            self.program.conflict = match self.expect(&["error", "use_variable", "use_column"])?.as_str() {
-                "use_variable" => Conflict::UseVariable,
-                "use_column" => Conflict::UseColumn,
-                _ => Conflict::Error,
-            };
+            self.program.conflict = Some(Conflict::named(&self.expect(&["error", "use_variable", "use_column"])?));
         }
         let (line, label) = (self.line(), self.label()?);
         let action = Action::Block(self.block(label)?);
@@ -67,6 +76,7 @@ impl Parser<'_> {
             let text = || VariableType::Named(type_called(vec!["pg_catalog".into(), "text".into()]));
             block.state = self.declare("sqlstate", None, text());
             self.declare("sqlerrm", None, text());
+            self.program.variables[block.state..].iter_mut().for_each(|variable| variable.constant = true);
             while self.take("when") {
                 let conditions = self.separated("or", |parser| {
                     if parser.take("others") { Ok(None) } else { parser.condition().map(|(state, _)| Some(state)) }
@@ -99,7 +109,9 @@ impl Parser<'_> {
     /// `first` is the slot of the block's first variable.
     fn declaration(&mut self, label: Option<&str>, first: Slot) -> Result<Option<(Slot, Option<QueryId>)>> {
         let name = self.name()?;
-        if self.program.variables[first..].iter().any(|earlier| earlier.name == name) {
+        if std::iter::successors(self.scope, |&slot| self.program.variables[slot].outer)
+            .any(|slot| slot >= first && self.program.variables[slot].name == name)
+        {
             bail!(SYNTAX_ERROR, "duplicate declaration at or near \"{name}\"");
         }
         if self.take("alias") {
@@ -109,9 +121,15 @@ impl Parser<'_> {
             return Ok(None);
         }
         if self.is_at(&["cursor", "scroll", "no"]) {
-            return Err(Error::unsupported("a cursor variable"));
+            return self.cursor_declaration(&name, label).map(|slot| Some((slot, None)));
         }
-        let (constant, ty) = (self.take("constant"), self.variable_type()?);
+        let (constant, ty) = (self.take("constant"), self.variable_type(&[":=", "=", "default", "not", "collate"])?);
+        if self.take("collate") {
+            let collation = self.dotted_name()?.pop().unwrap_or_default();
+            if !["default", "C", "POSIX", "ucs_basic"].contains(&collation.as_str()) {
+                return Err(Error::unsupported(format_args!("collation \"{collation}\" on a variable")));
+            }
+        }
         let not_null = self.take("not") && self.expect(&["null"]).map(|_| true)?;
         let initial = self.take_any(&[":=", "=", "default"]).map(|_| self.expression(&[])).transpose()?;
         if not_null && initial.is_none() {
@@ -126,16 +144,32 @@ impl Parser<'_> {
         Ok(Some((slot, initial)))
     }
 
-    fn variable_type(&mut self) -> Result<VariableType> {
+    pub fn variable_type(&mut self, ends: &[&str]) -> Result<VariableType> {
         let start = self.at;
-        let mut names = self.dotted_name()?;
-        if !self.take("%") {
-            self.at = start;
-            return crate::parse_type_name(self.text_until(&[":=", "=", "default", "not"])?).map(VariableType::Named);
+        let ty = if self.peek(0).starts_with('$') {
+            let (slot, _) = self.variable()?;
+            self.expect(&["%"])?;
+            self.expect(&["type"]).map(|_| VariableType::Like(slot))?
+        } else {
+            let names = self.dotted_name()?;
+            if !self.take("%") {
+                self.at = start;
+                return crate::parse_type_name(self.text_until(ends)?).map(VariableType::Named);
+            }
+            self.copied_type(names)?
+        };
+        let mut is_array = self.take("array");
+        while self.take("[") {
+            self.text_until(&["]"])?;
+            is_array = self.expect(&["]"]).map(|_| true)?;
         }
+        Ok(if is_array { VariableType::Array(Box::new(ty)) } else { ty })
+    }
+
+    /// What follows `names%`.
+    fn copied_type(&mut self, mut names: Vec<String>) -> Result<VariableType> {
         if self.expect(&["type", "rowtype"])? == "rowtype" {
-            let is_array = self.take("[") && self.expect(&["]"]).map(|_| true)?;
-            return Ok(VariableType::Named(TypeName { is_array, ..type_called(names) }));
+            return Ok(VariableType::Row(type_called(names)));
         }
         if let Some((slot, [])) = self.program.find(self.scope, &names) {
             return Ok(VariableType::Like(slot));

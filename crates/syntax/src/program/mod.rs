@@ -3,14 +3,18 @@
 //! The SQL within a body is parsed too, and listed in [`Program::queries`]; an expression is a query that selects it.
 //! Which of its names are variables is left to the binder, which asks [`Program::find`].
 
+mod cursors;
 mod declarations;
+mod inline;
 mod statements;
 mod tokens;
 
 use surety_types::{Result, SqlState};
 
+pub(crate) use self::inline::atomic_block;
+pub use self::inline::{INLINE_HEAD, name_end};
 use self::tokens::Parser;
-use crate::ast::{Statement, TypeName};
+use crate::ast::{FetchDirection, Statement, TypeName};
 
 /// A position in [`Program::variables`].
 pub type Slot = usize;
@@ -23,7 +27,8 @@ pub struct Program {
     pub variables: Vec<Variable>,
     pub queries: Vec<Sql>,
     pub body: Vec<Step>,
-    pub conflict: Conflict,
+    /// `None` leaves it to the setting.
+    pub conflict: Option<Conflict>,
     /// The forms of RETURN that occur, each with whether a value follows.
     pub returns: Vec<(ReturnKind, bool)>,
 }
@@ -36,9 +41,8 @@ pub enum ReturnKind {
 }
 
 /// What a name means that is both a variable's and a column's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conflict {
-    #[default]
     Error,
     UseVariable,
     UseColumn,
@@ -54,6 +58,15 @@ pub struct Variable {
     pub ty: VariableType,
     pub constant: bool,
     pub not_null: bool,
+    /// Present if it was declared as a cursor for a query.
+    bound: Option<BoundCursor>,
+}
+
+#[derive(Clone, Debug)]
+struct BoundCursor {
+    query: QueryId,
+    scroll: Option<bool>,
+    parameters: Vec<Slot>,
 }
 
 #[derive(Debug)]
@@ -64,6 +77,10 @@ pub enum VariableType {
     Like(Slot),
     /// `table.column%TYPE`, with the table's row type.
     Column(TypeName, String),
+    /// `table%ROWTYPE`
+    Row(TypeName),
+    /// `other%TYPE[]`
+    Array(Box<VariableType>),
     /// Another name for this variable.
     Alias(Slot),
 }
@@ -73,6 +90,10 @@ pub struct Sql {
     pub statement: Statement,
     /// The innermost variable in sight.
     pub scope: Option<Slot>,
+    /// What an error's context quotes. Empty for an expression.
+    pub text: String,
+    /// Present if it is an expression that only names this variable.
+    pub variable: Option<Slot>,
 }
 
 /// A variable, or a field of one.
@@ -101,6 +122,8 @@ pub enum Action {
         label: Option<String>,
         kind: Loop,
         body: Vec<Step>,
+        /// The body has a statement that may end the transaction.
+        may_commit: bool,
     },
     /// EXIT or CONTINUE.
     Leave {
@@ -126,6 +149,34 @@ pub enum Action {
     /// With the variable, if it is one, of each argument, and the argument's name if it is given.
     Call(QueryId, Vec<(Option<String>, Option<Target>)>),
     Diagnostics(Vec<(Target, String)>),
+    Open(Opening),
+    /// FETCH, or without `into` MOVE.
+    Fetch {
+        cursor: Slot,
+        movement: Movement,
+        into: Vec<Target>,
+    },
+    Close(Slot),
+    /// COMMIT or ROLLBACK.
+    End {
+        commits: bool,
+        chain: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Opening {
+    pub cursor: Slot,
+    pub scroll: Option<bool>,
+    /// The values of a bound cursor's parameters.
+    pub arguments: Vec<(Slot, QueryId)>,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub enum Movement {
+    Fixed(FetchDirection),
+    Counted(fn(i64) -> FetchDirection, QueryId),
 }
 
 #[derive(Debug, Default)]
@@ -149,9 +200,18 @@ pub struct Handler {
 #[derive(Debug)]
 pub enum Loop {
     While(Option<QueryId>),
-    Range { counter: Slot, reverse: bool, first: QueryId, last: QueryId, step: Option<QueryId> },
+    Range {
+        counter: Slot,
+        reverse: bool,
+        first: QueryId,
+        last: QueryId,
+        step: Option<QueryId>,
+    },
     Rows(Vec<Target>, Source),
-    Items(Target, QueryId),
+    /// With the record that takes each row.
+    Cursor(Slot, Opening),
+    /// With the number of dimensions of a slice.
+    Items(Vec<Target>, usize, QueryId),
 }
 
 #[derive(Debug)]
@@ -173,6 +233,55 @@ pub struct Raise {
     pub options: Vec<(String, QueryId)>,
 }
 
+impl Action {
+    /// What an error's context calls it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Action::Block(_) => "statement block",
+            Action::Assign(..) => "assignment",
+            Action::Choose { otherwise: Some(_), .. } => "IF",
+            Action::Choose { .. } => "CASE",
+            Action::Loop { kind, .. } => match kind {
+                Loop::While(None) => "LOOP",
+                Loop::While(_) => "WHILE",
+                Loop::Range { .. } => "FOR with integer loop variable",
+                Loop::Rows(_, Source::Static(_)) => "FOR over SELECT rows",
+                Loop::Rows(..) => "FOR over EXECUTE statement",
+                Loop::Cursor(..) => "FOR over cursor",
+                Loop::Items(..) => "FOREACH over array",
+            },
+            Action::Leave { continues: true, .. } => "CONTINUE",
+            Action::Leave { .. } => "EXIT",
+            Action::Return(_) => "RETURN",
+            Action::ReturnNext(_) => "RETURN NEXT",
+            Action::ReturnQuery(_) => "RETURN QUERY",
+            Action::Raise(_) => "RAISE",
+            Action::Assert(..) => "ASSERT",
+            Action::Run { source: Source::Dynamic(..), .. } => "EXECUTE",
+            Action::Run { .. } | Action::Result(_) => "SQL statement",
+            Action::Perform(_) => "PERFORM",
+            Action::Call(..) => "CALL",
+            Action::Diagnostics(_) => "GET DIAGNOSTICS",
+            Action::Open(_) => "OPEN",
+            Action::Fetch { into, .. } if into.is_empty() => "MOVE",
+            Action::Fetch { .. } => "FETCH",
+            Action::Close(_) => "CLOSE",
+            Action::End { commits: true, .. } => "COMMIT",
+            Action::End { .. } => "ROLLBACK",
+        }
+    }
+
+    /// The SQL statement that it is, if it is one.
+    pub fn statement(&self) -> Option<QueryId> {
+        match *self {
+            Action::Run { source: Source::Static(query), .. } | Action::Perform(query) | Action::Call(query, _) => {
+                Some(query)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Program {
     /// `label` is the function's name, which can qualify the `predeclared` variables.
     pub fn plpgsql(text: &str, label: &str, predeclared: &[&str]) -> Result<Program> {
@@ -182,13 +291,20 @@ impl Program {
     }
 
     pub fn sql(text: &str, label: &str, predeclared: &[&str]) -> Result<Program> {
+        Program::of_statements(
+            crate::parse(text)?.statements.into_iter().map(|parsed| parsed.statement).collect(),
+            label,
+            predeclared,
+        )
+    }
+
+    fn of_statements(statements: Vec<Statement>, label: &str, predeclared: &[&str]) -> Result<Program> {
         let mut parser = Parser::new("", label, predeclared)?;
-        let queries: Vec<QueryId> =
-            crate::parse(text)?.statements.into_iter().map(|parsed| parser.add(parsed.statement)).collect();
+        let queries: Vec<QueryId> = statements.into_iter().map(|statement| parser.add(statement)).collect();
         let action =
             |&query: &QueryId| if query + 1 == queries.len() { Action::Result(query) } else { Action::Perform(query) };
         let body = (1..).zip(queries.iter().map(action)).map(|(line, action)| Step { line, action }).collect();
-        Ok(Program { body, conflict: Conflict::UseColumn, ..parser.program })
+        Ok(Program { body, conflict: Some(Conflict::UseColumn), ..parser.program })
     }
 
     /// The variable that a dotted name starts with, and the rest of the name.

@@ -1,6 +1,6 @@
 //! PL/pgSQL's statements.
 
-use surety_types::{Error, Result, bail};
+use surety_types::{Result, bail};
 
 use super::tokens::Parser;
 use super::{Action, Block, Loop, QueryId, Raise, ReturnKind, Source, Step, Target, VariableType};
@@ -9,8 +9,8 @@ use crate::ast::{self, ExprKind, QueryBody, Statement};
 const LEVELS: [&str; 6] = ["debug", "log", "info", "notice", "warning", "exception"];
 const RAISE_OPTIONS: [&str; 9] =
     ["errcode", "message", "detail", "hint", "column", "constraint", "datatype", "table", "schema"];
-const DIAGNOSTICS: [&str; 11] = [
-    "row_count",
+const DIAGNOSTICS: [&str; 3] = ["row_count", "pg_context", "pg_routine_oid"];
+const STACKED_DIAGNOSTICS: [&str; 10] = [
     "returned_sqlstate",
     "message_text",
     "pg_exception_detail",
@@ -57,10 +57,20 @@ impl Parser<'_> {
             "return" => self.return_statement()?,
             "raise" => Action::Raise(self.raise()?),
             "assert" => Action::Assert(self.expression(&[","])?, self.expression_after(",", &[])?),
-            "perform" => Action::Perform(self.expression(&[])?),
+            "perform" => {
+                let text = format!("SELECT {}", self.text_until(&[])?);
+                Action::Perform(self.statement(&text)?)
+            }
             "execute" => self.execute()?,
             "get" => self.diagnostics()?,
-            "open" | "fetch" | "move" | "close" => return Err(Error::unsupported("a cursor variable")),
+            "open" => Action::Open(self.opening()?),
+            "fetch" | "move" => self.fetch(word == "move")?,
+            "close" => Action::Close(self.cursor()?),
+            "commit" | "rollback" => {
+                self.endings += 1;
+                let chain = self.take("and") && (!self.take("no"), self.expect(&["chain"])?).0;
+                Action::End { commits: word == "commit", chain }
+            }
             _ => {
                 self.at = start;
                 self.sql(&word)?
@@ -85,9 +95,15 @@ impl Parser<'_> {
     }
 
     fn assignment(&mut self) -> Result<Action> {
-        let (start, target) = (self.at, self.target()?);
-        let is_part = !self.text_until(&[":=", "="])?.is_empty();
-        let left = self.text_since(start);
+        let (start, (target, is_nested)) = (self.at, self.target_of_part()?);
+        let is_part = !self.text_until(&[":=", "="])?.is_empty() || is_nested;
+        let (mut left, end) = (self.text_since(start).to_owned(), self.at);
+        if is_nested {
+            // SQL takes `a.b.c` for a column of a table in a schema, and `(a.b).c` for a field.
+            self.at = start + 3;
+            left = format!("({}){}", self.text_since(start), &left[self.text_since(start).len()..]);
+            self.at = end;
+        }
         self.expect(&[":=", "="])?;
         if !is_part {
             return Ok(Action::Assign(target, self.expression(&[])?));
@@ -141,31 +157,47 @@ impl Parser<'_> {
             "while" => Loop::While(Some(self.expression(&["loop"])?)),
             "for" => self.range_or_rows(label.as_deref())?,
             _ => {
-                let target = self.target()?;
-                if self.is_at(&["slice", ","]) {
-                    return Err(Error::unsupported("FOREACH with SLICE or several variables"));
+                let (targets, mut slice) = (self.separated(",", Self::target)?, 0);
+                if self.take("slice") {
+                    slice = self.peek(0).parse().map_err(|_| self.unexpected())?;
+                    self.at += 1;
                 }
                 self.expect(&["in"])?;
                 self.expect(&["array"])?;
-                Loop::Items(target, self.expression(&["loop"])?)
+                Loop::Items(targets, slice, self.expression(&["loop"])?)
             }
         };
         if word != "loop" {
             self.expect(&["loop"])?;
         }
         self.enclosing.push((label.clone(), true));
-        let body = self.steps()?;
+        let (endings, body) = (self.endings, self.steps()?);
+        let may_commit = self.endings > endings;
         self.enclosing.pop();
         self.expect(&["end"])?;
         self.expect(&["loop"])?;
-        self.end_label(label.as_ref()).map(|()| Action::Loop { label, kind, body })
+        self.end_label(label.as_ref()).map(|()| Action::Loop { label, kind, body, may_commit })
     }
 
     fn range_or_rows(&mut self, label: Option<&str>) -> Result<Loop> {
         let start = self.at;
         self.text_until(&["..", "loop"])?;
         let is_range = self.is_at(&[".."]);
+        self.at = self.at.min(start + 2);
+        let is_cursor = !is_range
+            && self.at == start + 2
+            && self.text_since(start + 1).eq_ignore_ascii_case("in")
+            && self.is_at_cursor();
         self.at = start;
+        if is_cursor {
+            let name = self.name()?;
+            self.expect(&["in"])?;
+            let opening = self.opening()?;
+            return Ok(Loop::Cursor(
+                self.declare(&name, label, VariableType::Named(crate::parse_type_name("record")?)),
+                opening,
+            ));
+        }
         if !is_range {
             let targets = self.separated(",", Self::target)?;
             self.expect(&["in"])?;
@@ -180,10 +212,10 @@ impl Parser<'_> {
         Ok(Loop::Range { counter, reverse, first, last, step })
     }
 
-    fn source(&mut self, ends: &[&str]) -> Result<Source> {
+    pub fn source(&mut self, ends: &[&str]) -> Result<Source> {
         if !self.take("execute") {
             let text = self.text_until(ends)?;
-            return self.query(text).map(Source::Static);
+            return self.statement(text).map(Source::Static);
         }
         Ok(Source::Dynamic(self.expression(&[ends, &["using"]].concat())?, self.using(ends)?))
     }
@@ -215,8 +247,12 @@ impl Parser<'_> {
         if ["insert", "merge"].iter().any(|word| previous.eq_ignore_ascii_case(word)) && self.take("into") {
             self.text_until(&["into"])?;
         }
-        let (before, (strict, into), after) = (self.text_since(start), self.receivers()?, self.text_until(&[])?);
-        let query = self.query(&format!("{before} {after}"))?;
+        let (before, (strict, into), after) = (self.text_since(start), self.receivers()?, self.text_until(&["into"])?);
+        if self.is_at(&["into"]) {
+            bail!(SYNTAX_ERROR, "INTO specified more than once");
+        }
+        let query = self.statement(&format!("{before} {after}"))?;
+        self.endings += usize::from(first_word == "call" || first_word == "do");
         if first_word == "call" {
             return Ok(Action::Call(query, self.argument_targets(query)));
         }
@@ -267,7 +303,7 @@ impl Parser<'_> {
                 let amount = if raise.arguments.len() < raise.format.len() { "few" } else { "many" };
                 bail!(SYNTAX_ERROR, "too {amount} parameters specified for RAISE");
             }
-        } else if !self.is_at(&[";", "using"]) {
+        } else if !self.is_at(&["using"]) && (raise.level.is_some() || !self.is_at(&[";"])) {
             raise.condition = Some(self.condition()?);
         }
         if self.take("using") {
@@ -282,16 +318,14 @@ impl Parser<'_> {
 
     fn diagnostics(&mut self) -> Result<Action> {
         let items = match self.take_any(&["current", "stacked"]).as_deref() {
-            Some("stacked") => &DIAGNOSTICS[1..],
-            _ => &DIAGNOSTICS[..1],
+            Some("stacked") => &STACKED_DIAGNOSTICS[..],
+            _ => &DIAGNOSTICS[..],
         };
         self.expect(&["diagnostics"])?;
         let assignments = self.separated(",", |parser| {
             let target = parser.target()?;
             parser.expect(&["=", ":="])?;
-            if parser.is_at(&["pg_context", "pg_routine_oid"]) {
-                return Err(Error::unsupported(format_args!("the diagnostics item {}", parser.peek(0))));
-            }
+
             Ok((target, parser.expect(items)?))
         });
         assignments.map(Action::Diagnostics)

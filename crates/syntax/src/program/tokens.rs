@@ -17,6 +17,8 @@ pub(super) struct Parser<'a> {
     pub scope: Option<Slot>,
     /// The blocks and loops around this point, each with whether it is a loop.
     pub enclosing: Vec<(Option<String>, bool)>,
+    /// How many statements so far may end the transaction.
+    pub endings: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -32,7 +34,7 @@ impl<'a> Parser<'a> {
             tokens.push((token.start..token.end, line));
         }
         let mut parser =
-            Parser { text, tokens, at: 0, program: Program::default(), scope: None, enclosing: Vec::new() };
+            Parser { text, tokens, at: 0, program: Program::default(), scope: None, enclosing: Vec::new(), endings: 0 };
         for name in predeclared {
             parser.declare(name, Some(label), VariableType::Predeclared);
         }
@@ -42,7 +44,7 @@ impl<'a> Parser<'a> {
     pub fn declare(&mut self, name: &str, label: Option<&str>, ty: VariableType) -> Slot {
         let (name, label) = (name.to_owned(), label.map(str::to_owned));
         let outer = self.scope.replace(self.program.variables.len());
-        self.program.variables.push(Variable { name, label, outer, ty, constant: false, not_null: false });
+        self.program.variables.push(Variable { name, label, outer, ty, constant: false, not_null: false, bound: None });
         self.program.variables.len() - 1
     }
 
@@ -117,24 +119,33 @@ impl<'a> Parser<'a> {
             let is_parameter = |&slot: &Slot| {
                 matches!(self.program.variables.get(slot), Some(Variable { ty: VariableType::Predeclared, .. }))
             };
-            let slot = number.checked_sub(1).filter(is_parameter).ok_or_else(|| self.unexpected())?;
+            let result = || self.program.variables.iter().position(|variable| variable.name == "$0");
+            let slot = number.checked_sub(1).or_else(result).filter(is_parameter).ok_or_else(|| self.unexpected())?;
             self.at += 1;
             return Ok((slot, if self.take(".") { self.dotted_name()? } else { Vec::new() }));
         }
         let names = self.dotted_name()?;
         match self.program.find(self.scope, &names) {
-            Some((slot, rest)) if rest.len() <= 1 => Ok((slot, rest.to_vec())),
-            _ => bail!(SYNTAX_ERROR, "\"{}\" is not a known variable", names.join(".")),
+            Some((slot, rest)) => Ok((slot, rest.to_vec())),
+            None => bail!(SYNTAX_ERROR, "\"{}\" is not a known variable", names.join(".")),
         }
     }
 
     pub fn target(&mut self) -> Result<Target> {
-        let (slot, mut fields) = self.variable()?;
+        match self.target_of_part()? {
+            (target, false) => Ok(target),
+            (_, true) => Err(self.unexpected()),
+        }
+    }
+
+    /// With whether the name goes on to a field of that field.
+    pub fn target_of_part(&mut self) -> Result<(Target, bool)> {
+        let (slot, fields) = self.variable()?;
         let Variable { name, constant, .. } = &self.program.variables[slot];
         if *constant {
             bail!(ERROR_IN_ASSIGNMENT, "variable \"{name}\" is declared CONSTANT");
         }
-        Ok(Target { slot, field: fields.pop() })
+        Ok((Target { slot, field: fields.first().cloned() }, fields.len() > 1))
     }
 
     /// The text of the tokens from `first` up to this point.
@@ -145,19 +156,25 @@ impl<'a> Parser<'a> {
     /// Passes over tokens up to a semicolon, or to one of `ends` that is outside all brackets and CASE expressions.
     pub fn text_until(&mut self, ends: &[&str]) -> Result<&'a str> {
         let (first, mut depth) = (self.at, 0usize);
-        while !self.is_at(&[";"]) && (depth > 0 || !self.is_at(ends)) {
+        let (is_creation, mut is_atomic) = (self.is_at(&["create"]), false);
+        while (!self.is_at(&[";"]) || is_atomic && depth > 0) && (depth > 0 || !self.is_at(ends)) {
             if self.is_at(&[""]) {
                 return Err(self.unexpected());
             }
-            depth += usize::from(self.is_at(&["(", "[", "case"]));
-            depth = depth.saturating_sub(usize::from(self.is_at(&[")", "]", "end"])));
+            let is_label =
+                self.at > 0 && [".", "as"].iter().any(|word| self.text_since(self.at - 1).eq_ignore_ascii_case(word));
+            depth += usize::from(self.is_at(&["(", "["]) || !is_label && self.is_at(&["case"]));
+            depth = depth.saturating_sub(usize::from(self.is_at(&[")", "]"]) || !is_label && self.is_at(&["end"])));
+            if is_creation && self.is_at(&["begin"]) && self.peek(1).eq_ignore_ascii_case("atomic") {
+                (depth, is_atomic) = (depth + 1, true);
+            }
             self.at += 1;
         }
         Ok(self.text_since(first))
     }
 
     pub fn add(&mut self, statement: Statement) -> QueryId {
-        self.program.queries.push(Sql { statement, scope: self.scope });
+        self.program.queries.push(Sql { statement, scope: self.scope, text: String::new(), variable: None });
         self.program.queries.len() - 1
     }
 
@@ -166,11 +183,25 @@ impl<'a> Parser<'a> {
         Ok(self.add(parsed.statement))
     }
 
+    pub fn statement(&mut self, text: &str) -> Result<QueryId> {
+        let query = self.query(text)?;
+        text.trim_end().clone_into(&mut self.program.queries[query].text);
+        Ok(query)
+    }
+
     pub fn expression(&mut self, ends: &[&str]) -> Result<QueryId> {
-        match self.text_until(ends)? {
+        let start = self.at;
+        let query = match self.text_until(ends)? {
             "" => bail!(SYNTAX_ERROR, "missing expression at or near \"{}\"", self.peek(0)),
-            text => self.query(&format!("SELECT {text}")),
+            text => self.query(&format!("SELECT {text}"))?,
+        };
+        let is_keyword = crate::is_restricted_keyword(&self.text_since(start).to_ascii_lowercase());
+        if self.at == start + 1 && !is_keyword && !self.text_since(start).starts_with('$') {
+            self.at = start;
+            self.program.queries[query].variable = self.variable().ok().map(|(slot, _)| slot);
+            self.at = start + 1;
         }
+        Ok(query)
     }
 
     pub fn expression_after(&mut self, word: &str, ends: &[&str]) -> Result<Option<QueryId>> {

@@ -39,7 +39,9 @@ pub fn parse_text(text: &str, ty: Type, cx: &dyn Context) -> Result<Value> {
     let invalid = || invalid_syntax(ty, text);
     let value = match ty.kind() {
         Kind::Int2 | Kind::Int4 | Kind::Int8 => return parse_int(text, ty).map(Value::Int),
-        Kind::Text | Kind::Varchar | Kind::Unknown | Kind::Cstring | Kind::AclItem => Value::text(text),
+        Kind::Text | Kind::Varchar | Kind::Unknown | Kind::Cstring | Kind::RefCursor | Kind::AclItem => {
+            Value::text(text)
+        }
         Kind::Bpchar => return crate::cast::fit_string(text, ty, CastContext::Assignment),
         Kind::Bool => parse_bool(trim_space(text)).ok_or_else(invalid)?.into(),
         Kind::Float4 | Kind::Float8 => float::parse(text, ty)?.into(),

@@ -208,7 +208,7 @@ impl Type {
 
     /// Whether GROUP BY, DISTINCT and UNION accept it.
     pub fn has_equality(self) -> bool {
-        !matches!(self.scalar_kind, Kind::Json | Kind::JsonPath | Kind::Void | Kind::Cstring)
+        !matches!(self.scalar_kind, Kind::Json | Kind::JsonPath | Kind::Void | Kind::Cstring | Kind::RefCursor)
             && !matches!(self.scalar_kind, Kind::Snapshot | Kind::TxidSnapshot)
     }
 

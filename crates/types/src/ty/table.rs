@@ -76,6 +76,7 @@ types! {
     OIDVECTOR OidVector 30 1013 "oidvector" "oidvector" Array -1;
     NODE_TREE NodeTree 194 0 "pg_node_tree" "pg_node_tree" Internal -1;
     ACLITEM AclItem 1033 1034 "aclitem" "aclitem" User 16;
+    REFCURSOR RefCursor 1790 2201 "refcursor" "refcursor" User -1;
     UNKNOWN Unknown 705 0 "unknown" "unknown" Unknown -2;
     VOID Void 2278 0 "void" "void" Pseudo 4;
     TRIGGER Trigger 2279 0 "trigger" "trigger" Pseudo 4;
@@ -98,7 +99,7 @@ pub(super) const MISSING: &[&str] = &[
     "polygon", "circle", "tsvector", "tsquery", "gtsvector", "int4range", "int8range", "numrange",
     "tsrange", "tstzrange", "daterange", "int4multirange", "int8multirange", "nummultirange", "tsmultirange",
     "tstzmultirange", "datemultirange", "anyrange", "anymultirange", "anycompatiblerange", "anycompatiblemultirange",
-    "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "refcursor", "event_trigger", "internal",
+    "regoper", "regoperator", "regconfig", "regdictionary", "regcollation", "event_trigger", "internal",
 ];
 
 impl Kind {

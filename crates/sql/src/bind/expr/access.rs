@@ -119,7 +119,7 @@ impl Binder<'_> {
             expr = match &expr.kind {
                 ExprKind::Row { shape, .. } => return Some(shape.clone()),
                 ExprKind::Column(id) => return self.ids.facts(*id).shape.clone(),
-                ExprKind::Call(call) => return output_shape(self.cx, call.callee),
+                ExprKind::Call(call) => return output_shape(self.cx, call),
                 ExprKind::Param(index) => {
                     let variables = self.parameters.variables.as_ref()?;
                     return variables.types[variables.used[*index]].1.clone();

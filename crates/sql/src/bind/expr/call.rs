@@ -43,9 +43,11 @@ pub(super) struct Chosen {
 }
 
 /// The output parameters of a function, if it has any.
-pub fn output_shape(cx: &crate::session::Context, callee: Callee) -> Option<Arc<RowShape>> {
-    match callee {
-        Callee::User(function) => catalog::function(cx, function.oid)?.outputs(),
+pub fn output_shape(cx: &crate::session::Context, call: &Call) -> Option<Arc<RowShape>> {
+    match call.callee {
+        Callee::User(function) => {
+            catalog::function(cx, function.oid)?.outputs(&Vec::from_iter(call.args.iter().map(|arg| arg.ty)))
+        }
         Callee::Builtin(function) | Callee::Spread(function) => function.columns.clone(),
         Callee::System(function) => (!function.columns.is_empty()).then(|| RowShape::named(function.columns)),
     }
@@ -166,8 +168,8 @@ impl Binder<'_> {
         for passed in &resolved.passed {
             match passed {
                 Passed::Written(index) => args.extend(converted[*index].take()),
-                Passed::Default(position, _) if let Some(user) = user => {
-                    args.push(self.default_argument(user, position)?)
+                Passed::Default(position, ty) if let Some(user) = user => {
+                    args.push(self.default_argument(user, position, *ty)?)
                 }
                 Passed::Default(text, ty) => args.push(Expr::constant(codec::parse_text(text, *ty, &*self.cx)?, *ty)),
             }
@@ -257,7 +259,7 @@ impl Binder<'_> {
         let known = self.level().set_calls.iter().find(|(_, known)| may_share && *known == call).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| {
             let id = self.new_id(Role::SetCall, call.callee.name(), ty);
-            self.set_shape(id, output_shape(self.cx, call.callee).filter(|_| ty.is_row()));
+            self.set_shape(id, output_shape(self.cx, &call).filter(|_| ty.is_row()));
             self.level().set_calls.push((id, call));
             id
         });

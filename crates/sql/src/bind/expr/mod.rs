@@ -134,6 +134,7 @@ impl Binder<'_> {
             {
                 variables.parameter(number as usize - 1)
             }
+            Written::Parameter(0) if let Some(result) = self.variable(&["$0".to_owned()], pos)? => result,
             Written::Parameter(number) => {
                 let ty = self.parameters.mention(*number, pos)?;
                 let value = Expr::new(ExprKind::Param(*number as usize - 1), ty.base());

@@ -23,10 +23,15 @@ impl Binder<'_> {
     }
 
     /// `position` is the parameter's among the arguments, as [`FunctionDef::signature`] spells it.
-    pub(super) fn default_argument(&mut self, function: &FunctionDef, position: &str) -> Result<Expr> {
+    pub(super) fn default_argument(&mut self, function: &FunctionDef, position: &str, ty: Type) -> Result<Expr> {
         let parameter = position.parse().ok().and_then(|position| function.passed().nth(position));
         let parameter = parameter.ok_or_else(|| Error::internal("a default has no parameter"))?;
-        let stored = catalog::parameter_default(self.cx, parameter)?;
+        let ty = match parameter.mode {
+            _ if !parameter.ty.is_polymorphic() => parameter.ty,
+            catalog::ParameterMode::Variadic => ty.array_type().unwrap_or(ty),
+            _ => ty,
+        };
+        let stored = catalog::parameter_default(self.cx, &catalog::Parameter { ty, ..parameter.clone() })?;
         let default = self.import(stored)?;
         Ok(self.checked(default, parameter.ty))
     }
@@ -47,9 +52,7 @@ impl Binder<'_> {
             let error = error!(WRONG_OBJECT_TYPE, "{}({}) is a procedure", call.name, types.join(", "));
             return Err(pos.locate(error.with_hint("To call a procedure, use CALL.")));
         }
-        if let Some(variables) = self.parameters.variables.as_mut().filter(|_| function.is_procedure) {
-            variables.called = Some(function.oid);
-        }
+        catalog::note_place(self.cx, pos, function.oid);
         let signature = function.signature();
         // A default, like an argument marked VARIADIC, is an array already.
         if signature.variadic && !call.variadic && call.arguments.len() >= signature.args.len() {

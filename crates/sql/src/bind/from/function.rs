@@ -30,7 +30,7 @@ fn split_unnest(written: &ast::FromFunction) -> Option<Vec<ast::FromFunction>> {
 }
 
 fn output_parameters(cx: &crate::session::Context, expr: &Expr) -> Option<Arc<RowShape>> {
-    if let ExprKind::Call(call) = &expr.kind { output_shape(cx, call.callee) } else { None }
+    if let ExprKind::Call(call) = &expr.kind { output_shape(cx, call) } else { None }
 }
 
 impl Binder<'_> {

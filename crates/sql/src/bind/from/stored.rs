@@ -45,7 +45,10 @@ impl Binder<'_> {
         if let Some(view) = catalog::find_system_view(self.cx, schema, &name.name) {
             return Ok(Stored::System(view));
         }
-        match catalog::find_relation(self.cx, schema, &name.name, lock).map_err(|error| name.pos.locate(error))? {
+        let found =
+            catalog::find_relation(self.cx, schema, &name.name, lock).map_err(|error| name.pos.locate(error))?;
+        found.iter().for_each(|relation| catalog::note_place(self.cx, name.pos, relation.oid()));
+        match found {
             Some(Relation::Table(table)) => {
                 // Whether such an index can serve depends on the values of the statement's constants.
                 if table.indexes.iter().any(|index| index.expressions().next().is_some()) {

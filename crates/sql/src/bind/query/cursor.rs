@@ -45,7 +45,12 @@ impl Binder<'_> {
         let Some(&(_, row_id)) = item.system_columns.first() else {
             bail!(FEATURE_NOT_SUPPORTED, "WHERE CURRENT OF on a view is not implemented");
         };
-        let args = vec![Expr::constant(Value::text(cursor), Type::TEXT), Expr::constant(table.into(), Type::OID)];
+        let variable =
+            self.variable(&[cursor.to_owned()], Pos::NONE)?.filter(|variable| variable.ty == Type::REFCURSOR);
+        let args = vec![
+            variable.unwrap_or_else(|| Expr::constant(Value::text(cursor), Type::TEXT)),
+            Expr::constant(table.into(), Type::OID),
+        ];
         let current = Expr::new(ExprKind::Call(Call { callee: Callee::System(&CURRENT_OF), args }), Type::TID);
         let [own, current] = [self.mention(row_id, Pos::NONE), current].map(|expr| Typed::new(expr, Pos::NONE));
         self.binary("=", own, current, Pos::NONE)

@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use surety_engine::{Attempt, Changes, Field, Fill, IfLocked, Index, Row, RowBuf, RowId, RowLock};
-use surety_types::{Result, Type, Value, codec};
+use surety_types::{Oid, Result, Type, Value, codec};
 
 use super::already_modified;
 use super::keys::{KeyMaker, Keyed, check_key_size};
@@ -315,7 +315,7 @@ impl TableWriter {
         is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool,
     ) {
         for constraint in self.table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some()) {
-            if !cx.settings().is_replica && is_needed(cx, constraint) {
+            if self.enforces(cx, constraint.oid) && is_needed(cx, constraint) {
                 cx.pending.push(Event {
                     table: self.table.oid,
                     constraint: constraint.oid,
@@ -379,8 +379,14 @@ impl TableWriter {
         }
     }
 
-    fn references(&self, cx: &Context) -> &[Reference] {
-        if cx.settings().is_replica { &[] } else { &self.table.referenced_by }
+    fn enforces(&self, cx: &Context, foreign_key: Oid) -> bool {
+        !cx.settings().is_replica && !self.table.unenforced.contains(&foreign_key)
+    }
+
+    fn queue_referrers(&self, cx: &mut Context, reference: &Reference, what: Happening) {
+        if self.enforces(cx, reference.constraint) {
+            cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what });
+        }
     }
 
     fn replace(
@@ -431,9 +437,8 @@ impl TableWriter {
         }
         self.note_write(cx, &[old, self.written()], (changes == Changes::Unindexed).then_some(id))?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| self.changed[position]);
-        for reference in self.references(cx).iter().filter(|reference| any_changed(&reference.columns)) {
-            let what = Happening::Rekeyed { old: id, new: new.id };
-            cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what });
+        for reference in self.table.referenced_by.iter().filter(|reference| any_changed(&reference.columns)) {
+            self.queue_referrers(cx, reference, Happening::Rekeyed { old: id, new: new.id });
         }
         if self.has_foreign_keys {
             // A check still waiting for the old version will pass over it, so the new one needs its own.
@@ -451,12 +456,8 @@ impl TableWriter {
             failed => return Ok(without_value(failed)),
         }
         self.note_write(cx, &[old], Some(id))?;
-        for reference in self.references(cx) {
-            cx.pending.push(Event {
-                table: reference.child,
-                constraint: reference.constraint,
-                what: Happening::Deleted(id),
-            });
+        for reference in &self.table.referenced_by {
+            self.queue_referrers(cx, reference, Happening::Deleted(id));
         }
         Ok(Attempt::Done(id))
     }

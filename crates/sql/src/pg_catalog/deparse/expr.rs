@@ -363,7 +363,7 @@ impl<'a> Printer<'a> {
             _ => None,
         };
         let shape = crate::catalog::row_shape(self.cx, record.ty.oid());
-        let shape = shape.or_else(|| crate::bind::output_shape(self.cx, call?.callee));
+        let shape = shape.or_else(|| crate::bind::output_shape(self.cx, call?));
         let name = shape.and_then(|shape| Some(shape.fields.get(index)?.name.clone()));
         self.enclosed("(", ").", |p| p.expr(record))?;
         self.identifier(&name.unwrap_or_else(|| format!("f{}", index + 1)));

@@ -185,7 +185,7 @@ impl<'a> Printer<'a> {
         // Without output parameters, only a column definition list says what the record holds.
         let definitions = |function: &'a FromFunction| match &function.expr.kind {
             crate::ir::ExprKind::Call(call) if function.expr.ty.is(surety_types::Type::RECORD) => {
-                function.fields.as_ref().filter(|_| crate::bind::output_shape(cx, call.callee).is_none())
+                function.fields.as_ref().filter(|_| crate::bind::output_shape(cx, call).is_none())
             }
             _ => None,
         };

@@ -3,7 +3,7 @@
 use surety_types::codec::{quote_identifier, quote_literal};
 use surety_types::{Result, Type, Value, Volatility};
 
-use crate::catalog::{self, FunctionDef, Object, Parameter, ParameterMode};
+use crate::catalog::{self, FunctionDef, Object, Parallel, Parameter, ParameterMode};
 use crate::ir::{SystemFunction as F, SystemScalarFn};
 use crate::pg_catalog::{deparse, identity};
 use crate::session::Context;
@@ -19,8 +19,10 @@ pub(super) static FUNCTIONS: &[F] = &[
         Some(function) => Ok(result(cx, &function)?.into()),
         None => Ok(identity::routine(args[0].oid()).map(|found| set_of(cx, found.returns_set, found.result)).into()),
     }),
-    // Every body is kept as text, in `prosrc`.
-    text("pg_get_function_sqlbody", |_, _| Ok(Value::Null)),
+    text("pg_get_function_sqlbody", |cx, args| match catalog::function(cx, args[0].oid()) {
+        Some(function) => Ok(crate::routine::body_text(cx, &function)?.into()),
+        None => Ok(Value::Null),
+    }),
     text("pg_get_functiondef", |cx, args| {
         Ok(catalog::function(cx, args[0].oid()).map(|function| definition(cx, &function)).transpose()?.into())
     }),
@@ -44,7 +46,9 @@ fn parameter(cx: &mut Context, function: &FunctionDef, parameter: &Parameter, wi
     let name =
         if parameter.name.is_empty() { String::new() } else { format!("{} ", quote_identifier(&parameter.name)) };
     let mut text = format!("{mode}{name}{}", parameter.ty.name(cx));
-    if with_default && parameter.default.is_some() {
+    if let Some(stored) = parameter.default.as_ref().filter(|_| with_default && parameter.ty.is_polymorphic()) {
+        text += &format!(" DEFAULT {}", stored.text());
+    } else if with_default && parameter.default.is_some() {
         text += &format!(" DEFAULT {}", deparse::parameter_default(cx, parameter)?);
     }
     Ok(text)
@@ -85,10 +89,15 @@ fn definition(cx: &mut Context, function: &std::sync::Arc<FunctionDef>) -> Resul
     let attributes = [
         (function.volatility == Volatility::Immutable, " IMMUTABLE"),
         (function.volatility == Volatility::Stable, " STABLE"),
+        (function.hints.parallel == Parallel::Safe, " PARALLEL SAFE"),
+        (function.hints.parallel == Parallel::Restricted, " PARALLEL RESTRICTED"),
         (function.strict, " STRICT"),
         (function.security_definer, " SECURITY DEFINER"),
+        (function.hints.leakproof, " LEAKPROOF"),
     ];
-    let attributes: String = attributes.iter().filter(|(holds, _)| *holds).map(|(_, words)| *words).collect();
+    let mut attributes: String = attributes.iter().filter(|(holds, _)| *holds).map(|(_, words)| *words).collect();
+    attributes.extend(function.hints.cost.filter(|&cost| cost != 100.0).map(|cost| format!(" COST {cost}")));
+    attributes.extend(function.hints.rows.filter(|&rows| rows != 1000.0).map(|rows| format!(" ROWS {rows}")));
     lines.extend((!attributes.is_empty()).then_some(attributes));
     for (setting, value) in &function.settings {
         // The path is kept as a list of quoted names.
@@ -99,6 +108,9 @@ fn definition(cx: &mut Context, function: &std::sync::Arc<FunctionDef>) -> Resul
         };
         let setting = crate::settings::find(setting).map_or(setting.as_str(), |known| known.name);
         lines.push(format!(" SET {} TO {value}", quote_identifier(setting)));
+    }
+    if let Some(body) = crate::routine::body_text(cx, function)? {
+        return Ok(format!("{}\n{body}\n", lines.join("\n")));
     }
     let mut quote = format!("${noun}");
     while function.body.contains(&quote) {

@@ -109,6 +109,9 @@ impl Graph<'_> {
 
     fn object(&mut self, object: &Object) {
         let oid = object.oid();
+        if let (Object::Function(_), Some(body)) = (object, object.bound_text()) {
+            self.expression(Address(PG_PROC, oid, 0), body);
+        }
         if let Some(query) = object.query() {
             let rule = Address(PG_REWRITE, part_oid(oid, 0), 0);
             self.add(rule, [class(oid)], INTERNAL);
