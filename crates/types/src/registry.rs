@@ -308,6 +308,32 @@ pub fn sql_json() -> &'static Function {
     &FUNCTION
 }
 
+/// Stands in for a user's aggregate, whose state it keeps: its result is the last value that it was given.
+pub fn user_aggregate() -> &'static Function {
+    struct Last(Value);
+    impl Accumulator for Last {
+        fn add(&mut self, _: &Call, args: &[Value]) -> Result<()> {
+            self.0 = args[0].clone();
+            Ok(())
+        }
+
+        fn result(&self, _: &Call) -> Result<Value> {
+            Ok(self.0.clone())
+        }
+
+        fn heap_bytes(&self) -> usize {
+            self.0.heap_bytes()
+        }
+    }
+    static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
+        let mut registry = Registry::default();
+        let function = registry.aggregate("aggregate", &[Type::ANY], Type::ANY, || Box::new(Last(Value::Null)));
+        // Functions are told apart by their OIDs.
+        Function { oid: Oid(1), ..function.variadic().takes_null().clone() }
+    });
+    &FUNCTION
+}
+
 /// Whether PostgreSQL has a function of this name that Surety lacks, so that a call deserves 0A000.
 pub fn is_missing(name: &str) -> bool {
     crate::functions::is_missing(name)

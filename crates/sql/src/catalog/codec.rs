@@ -50,6 +50,18 @@ impl Stored for u64 {
     }
 }
 
+/// By its name and the types of its arguments.
+impl Stored for &'static surety_types::Function {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.name.to_owned().put(out);
+        self.signature.args.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        surety_types::registry::find(&String::take(input)?, &Vec::<Type>::take(input)?)
+    }
+}
+
 /// Among the flags of a type: the OIDs of its domains follow.
 const HAS_DOMAIN: u8 = 0x80;
 
@@ -246,7 +258,9 @@ choices! {
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 8 Extension, 10 Function }
     Parallel { 0 Unsafe, 1 Restricted, 2 Safe }
-    Language { 0 Sql, 1 PlPgSql }
+    Language { 0 Sql, 1 PlPgSql, 50 Derived(derivation) }
+    Derivation { 0 Operator(support), 1 Aggregate { step, finish, state, has_start } }
+    Support { 0 User(oid), 1 Builtin(function) }
     ParameterMode { 0 In, 1 Out, 2 InOut, 3 Variadic, 4 Table }
     Volatility { 0 Immutable, 1 Stable, 2 Volatile }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }

@@ -62,6 +62,7 @@ pub struct Parameter {
 pub enum Language {
     Sql,
     PlPgSql,
+    Derived(super::Derivation),
 }
 
 impl Language {
@@ -69,13 +70,19 @@ impl Language {
         match self {
             Language::Sql => "sql",
             Language::PlPgSql => "plpgsql",
+            Language::Derived(_) => "internal",
         }
     }
 }
 
 impl FunctionDef {
     pub fn noun(&self) -> &'static str {
-        if self.is_procedure { "procedure" } else { "function" }
+        match self {
+            _ if self.is_operator() => "operator",
+            _ if self.is_aggregate() => "aggregate",
+            _ if self.is_procedure => "procedure",
+            _ => "function",
+        }
     }
 
     /// The types that tell it from others of its name.
@@ -150,6 +157,11 @@ pub fn function(cx: &Context, oid: Oid) -> Option<Arc<FunctionDef>> {
 /// Quoted where needed, and with its schema unless the search path finds it.
 pub fn function_name(cx: &Context, oid: Oid) -> String {
     match cx.catalog.row(oid) {
+        Some(Object::Function(operator)) if operator.is_operator() => {
+            let is_visible = overloads(cx, None, &operator.name).iter().any(|visible| visible.oid == oid);
+            let schema = surety_types::codec::quote_identifier(&cx.catalog.name(operator.schema)).into_owned();
+            if is_visible { operator.name.clone() } else { format!("{schema}.{}", operator.name) }
+        }
         Some(found) if overloads(cx, None, found.name()).iter().all(|visible| visible.oid != oid) => {
             super::qualified_name(cx, &found)
         }

@@ -14,6 +14,7 @@
 mod change;
 mod codec;
 mod dependencies;
+mod derived;
 mod domain;
 mod extension;
 mod function;
@@ -39,6 +40,7 @@ use surety_types::Oid;
 
 pub use change::*;
 pub use dependencies::{Dependencies, finish_recording, start_recording};
+pub use derived::{Derivation, Support};
 pub use domain::DomainDef;
 pub use extension::ExtensionDef;
 pub use function::*;
@@ -83,6 +85,9 @@ pub struct Catalog {
     /// The plans being made, innermost last.
     recordings: RefCell<Vec<Dependencies>>,
     powers: RefCell<role::KnownPowers>,
+    /// The last answer of [`Catalog::contents`], and the database and version that it holds for.
+    listed: RefCell<Vec<Object>>,
+    listed_at: Cell<Option<(Oid, (u64, u64))>>,
 }
 
 impl Catalog {
@@ -105,6 +110,8 @@ impl Catalog {
             scopes: Vec::new(),
             recordings: RefCell::default(),
             powers: RefCell::default(),
+            listed: RefCell::default(),
+            listed_at: Cell::default(),
         }
     }
 
@@ -204,7 +211,11 @@ impl Catalog {
 
     /// The relations and types of the connection's database, schema by schema.
     pub fn contents(&self) -> Vec<Object> {
-        self.schemas().iter().flat_map(|schema| self.referrers(schema.oid)).collect()
+        let current = Some((self.database, self.version()));
+        if self.listed_at.replace(current) != current {
+            self.listed.replace(self.schemas().iter().flat_map(|schema| self.referrers(schema.oid)).collect());
+        }
+        self.listed.borrow().clone()
     }
 
     /// The tables of the connection's database, but for other connections' temporary ones.

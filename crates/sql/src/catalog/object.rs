@@ -305,6 +305,7 @@ impl Object {
         match self {
             Object::Function(function) => {
                 found.extend(function.meanings.iter().flat_map(StoredExpr::references));
+                found.extend(function.supports().chain(function.state_type().and_then(type_owner)));
                 found.extend(
                     function.parameters.iter().map(|each| each.ty).chain([function.result]).filter_map(type_owner),
                 );

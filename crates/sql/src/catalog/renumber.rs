@@ -113,7 +113,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 self.oids([oid, schema]);
             }
             Object::Function(function) => {
-                let FunctionDef { oid, schema, parameters, result, meanings, .. } = Arc::make_mut(function);
+                let FunctionDef { oid, schema, parameters, result, meanings, language, .. } = Arc::make_mut(function);
+ if let super::Language::Derived(derivation) = language { derivation.renumber(&self.0); }
                 meanings.iter_mut().for_each(|body| self.expr(body));
                 self.oids([oid, schema]);
                 self.ty(result);

@@ -58,10 +58,7 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction
         Some(_) => bail!(WRONG_OBJECT_TYPE, "{name} is not a domain"),
         None => return Err(types::undefined_type(cx, name)),
     };
-    let find = |cx: &Context, wanted: &str| {
-        let missing = || error!(UNDEFINED_OBJECT, "constraint \"{wanted}\" of domain \"{name}\" does not exist");
-        as_table(cx, oid)?.constraint(wanted).cloned().ok_or_else(missing)
-    };
+    let find = |cx: &Context, wanted: &str| find_constraint(cx, oid, wanted);
     match action {
         AlterAction::AlterColumn { change: ColumnChange::SetDefault(expr), .. } => set_default(cx, oid, Some(expr)),
         AlterAction::AlterColumn { change: ColumnChange::DropDefault, .. } => set_default(cx, oid, None),
@@ -85,6 +82,19 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction
             catalog::put(cx, ConstraintDef { validated: true, ..constraint })
         }
         _ => Err(Error::unsupported("this form of ALTER DOMAIN")),
+    }
+}
+
+fn find_constraint(cx: &Context, oid: Oid, name: &str) -> Result<Arc<ConstraintDef>> {
+    let domain = as_table(cx, oid)?;
+    let missing = || error!(UNDEFINED_OBJECT, "constraint \"{name}\" of domain \"{}\" does not exist", domain.name);
+    domain.constraint(name).cloned().ok_or_else(missing)
+}
+
+pub(super) fn open_constraint(cx: &mut Context, domain: &QualifiedName, name: &str) -> Result<Arc<ConstraintDef>> {
+    match types::open(cx, domain)? {
+        Object::Domain(found) => find_constraint(cx, found.oid, name),
+        _ => bail!(WRONG_OBJECT_TYPE, "{domain} is not a domain"),
     }
 }
 

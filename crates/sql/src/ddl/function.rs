@@ -33,7 +33,7 @@ fn estimate(name: &str, text: &str) -> Result<Option<f32>> {
     }
 }
 
-fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Vec<Parameter>> {
+pub(super) fn parameters(cx: &mut Context, written: &[ast::FunctionParameter]) -> Result<Vec<Parameter>> {
     if written.len() > MAX_PARAMETERS {
         bail!(TOO_MANY_ARGUMENTS, "functions cannot have more than {MAX_PARAMETERS} arguments");
     }
@@ -235,7 +235,7 @@ fn check_replacement(cx: &Context, old: &FunctionDef, new: &FunctionDef) -> Resu
     let defaults = |function: &FunctionDef| function.signature().defaults.len();
     let renamed = old.passed().zip(new.passed()).find(|(old, new)| !old.name.is_empty() && old.name != new.name);
     let fault = match renamed {
-        _ if old.is_procedure != new.is_procedure => bail!(WRONG_OBJECT_TYPE, "cannot change routine kind"),
+        _ if old.noun() != new.noun() => bail!(WRONG_OBJECT_TYPE, "cannot change routine kind"),
         _ if (old.result, old.returns_set) != (new.result, new.returns_set)
             || old.result == Type::RECORD && old.outputs(&[]) != new.outputs(&[]) =>
         {
@@ -253,16 +253,24 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
     let (schema, _) = names::creation_schema(cx, &statement.name, false)?;
     let mut function = definition(cx, statement, schema)?;
     set_attributes(cx, &mut function, &statement.attributes)?;
+    let function = store(cx, function, statement.or_replace)?;
+    routine::validate(cx, &function).map(|()| function.oid)
+}
+
+/// Gives a definition its OID, or with `or_replace` that of its namesake, and records it.
+pub(super) fn store(cx: &mut Context, mut function: FunctionDef, or_replace: bool) -> Result<Arc<FunctionDef>> {
+    let schema = function.schema;
     let mut old = namesake(cx, schema, &function.name, &function.input_types())?;
-    if let Some(oid) = old.as_ref().filter(|_| statement.or_replace).map(|old| old.oid) {
+    if let Some(oid) = old.as_ref().filter(|_| or_replace).map(|old| old.oid) {
         catalog::lock(cx, oid, LockMode::Exclusive)?;
         old = catalog::function(cx, oid);
     }
     match old {
-        Some(old) if statement.or_replace => {
+        Some(old) if or_replace => {
             check_replacement(cx, &old, &function)?;
             (function.oid, function.owner) = (old.oid, old.owner);
         }
+        Some(old) if old.is_operator() => bail!(DUPLICATE_FUNCTION, "operator {} already exists", old.name),
         Some(old) => bail!(DUPLICATE_FUNCTION, "function \"{}\" already exists with same argument types", old.name),
         None => function.oid = catalog::new_oid(cx)?,
     }
@@ -271,7 +279,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
     }
     let function = Arc::new(function);
     catalog::put(cx, Object::Function(function.clone()))?;
-    routine::validate(cx, &function).map(|()| function.oid)
+    Ok(function)
 }
 
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {

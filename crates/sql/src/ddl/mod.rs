@@ -8,9 +8,11 @@ mod alter_column;
 mod alter_table;
 mod column;
 mod concurrent;
+mod composite;
 mod constraint;
 mod create_table;
 mod database;
+mod derived;
 mod domain;
 mod drop;
 mod expressions;
@@ -89,6 +91,9 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         Ddl::AlterSequence { name, if_exists, options } => sequence::alter(cx, name, *if_exists, options),
         Ddl::CreateEnum { name, labels } => types::create_enum(cx, name, labels),
         Ddl::CreateComposite { name, columns } => types::create_composite(cx, name, columns),
+        Ddl::CreateDerived(create) => derived::create(cx, create),
+        Ddl::AlterComposite { name, actions } => composite::alter(cx, name, actions),
+        Ddl::RenameAttribute { name, old, new } => composite::rename_attribute(cx, name, old, new),
         Ddl::CreateDomain { name, value } => domain::create(cx, name, value),
         Ddl::AlterDomain { name, action } => domain::alter(cx, name, action),
         Ddl::AlterEnum { name, change } => types::alter_enum(cx, name, change),
@@ -131,6 +136,9 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateEnum { .. } | Ddl::CreateComposite { .. } => ("CREATE", ObjectKind::Type),
         Ddl::AlterDatabase { .. } | Ddl::AlterDatabaseSet { .. } => ("ALTER", ObjectKind::Database),
         Ddl::AlterSequence { .. } => ("ALTER", ObjectKind::Sequence),
+        Ddl::CreateDerived(create) if create.aggregation.is_some() => return "CREATE AGGREGATE".into(),
+        Ddl::CreateDerived(_) => return "CREATE OPERATOR".into(),
+        Ddl::AlterComposite { .. } | Ddl::RenameAttribute { .. } => ("ALTER", ObjectKind::Type),
         Ddl::CreateDomain { .. } => ("CREATE", ObjectKind::Domain),
         Ddl::AlterDomain { .. } => ("ALTER", ObjectKind::Domain),
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
@@ -138,6 +146,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
             ast::Object::Function(name) => return format!("ALTER {}", name.noun.to_uppercase()),
             ast::Object::Trigger { .. } => return "ALTER TRIGGER".into(),
+            ast::Object::DomainConstraint { .. } => ("ALTER", ObjectKind::Domain),
             ast::Object::Named(kind, _) => ("ALTER", *kind),
             ast::Object::Column { .. } | ast::Object::Constraint { .. } => ("ALTER", ObjectKind::Table),
         },

@@ -62,6 +62,7 @@ pub(super) fn describe(cx: &Context, target: Target) -> String {
         Some(Object::Constraint(rule)) => {
             format!("constraint {} on {}", rule.name, describe(cx, Target::Object(rule.table)))
         }
+        Some(Object::Function(found)) if found.is_operator() => format!("operator {}", found.describe(cx)),
         Some(Object::Function(function)) => format!("function {}", function.describe(cx)),
         Some(Object::Trigger(trigger)) => {
             format!("trigger {} on {}", trigger.name, describe(cx, Target::Object(trigger.table)))

@@ -89,6 +89,11 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
             let found = relation_of_kind(cx, kind, name, mode, if_exists)?;
             return found.map_or(Ok(()), |relation| rename_relation(cx, &relation, new));
         }
+        ast::Object::DomainConstraint { domain, name } => {
+            let constraint = super::domain::open_constraint(cx, domain, name)?;
+            constraint::check_name_is_free(cx, constraint.table, new)?;
+            Object::Constraint(constraint)
+        }
         ast::Object::Trigger { table, name } => Object::Trigger(super::trigger::open_to_rename(cx, table, name, new)?),
         ast::Object::Column { relation, name } => {
             let found = names::relation_to_alter(cx, relation, MODE, if_exists)?;
@@ -252,6 +257,14 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
         }
         ast::Object::Trigger { table, name } => {
             Object::Trigger(super::trigger::find(&names::relation(cx, table, MODE)?, name)?)
+        }
+        ast::Object::DomainConstraint { domain, name } => {
+            Object::Constraint(super::domain::open_constraint(cx, domain, name)?)
+        }
+        ast::Object::Column { relation, name }
+            if let Some(Object::Composite(composite)) = types::find_type(cx, relation, MODE)? =>
+        {
+            return Ok((Object::Composite(composite.clone()), Some(super::composite::position(&composite, name)?)));
         }
         ast::Object::Column { relation, name } => {
             let relation = names::relation(cx, relation, MODE)?;

@@ -10,6 +10,7 @@
 
 mod code;
 mod constraints;
+mod derived;
 mod explain;
 mod hold;
 mod ops;

@@ -1,9 +1,12 @@
 //! The extensions that are built in. Each is a script of functions, which CREATE EXTENSION makes in a schema.
 
+mod digests;
 mod prewarm;
+mod uuids;
 
-pub use prewarm::FUNCTIONS;
 use surety_types::Oid;
+
+use crate::ir::SystemFunction;
 
 pub struct Extension {
     pub name: &'static str,
@@ -29,7 +32,26 @@ pub static AVAILABLE: &[Extension] = &[
         script: include_str!("pg_prewarm.sql"),
     },
     Extension { name: PLPGSQL, version: "1.0", comment: "PL/pgSQL procedural language", is_trusted: true, script: "" },
+    Extension {
+        name: "pgcrypto",
+        version: "1.4",
+        comment: "cryptographic functions",
+        is_trusted: true,
+        script: include_str!("pgcrypto.sql"),
+    },
+    Extension {
+        name: "uuid-ossp",
+        version: "1.1",
+        comment: "generate universally unique identifiers (UUIDs)",
+        is_trusted: true,
+        script: include_str!("uuid-ossp.sql"),
+    },
 ];
+
+/// What the scripts' functions call.
+pub fn functions() -> impl Iterator<Item = &'static SystemFunction> {
+    [digests::FUNCTIONS, prewarm::FUNCTIONS, uuids::FUNCTIONS].into_iter().flatten()
+}
 
 pub fn available(name: &str) -> Option<&'static Extension> {
     AVAILABLE.iter().find(|extension| extension.name == name)

@@ -117,6 +117,7 @@ pub struct UserFunction {
     pub returns_set: bool,
     /// How many of the last arguments are defaults that the call left out.
     pub omitted: usize,
+    pub is_operator: bool,
 }
 
 impl PartialEq for Callee {

@@ -79,6 +79,16 @@ pub struct AggregateCall {
     pub filter: Option<Expr>,
 }
 
+impl AggregateCall {
+    /// A user's aggregate, and the arguments as written. Its OID is passed after them.
+    pub fn user_aggregate(&self) -> Option<(surety_types::Oid, &[Expr])> {
+        match self.args.split_last().filter(|_| self.aggregate == surety_types::registry::user_aggregate())? {
+            (Expr { kind: super::ExprKind::Const(oid), .. }, written) => Some((oid.oid(), written)),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct WindowCall {
     pub output: ColumnId,

@@ -1,5 +1,6 @@
 //! The OIDs of what is built in. Those that PostgreSQL fixes are the same here, since clients have them compiled in.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use surety_types::codec::quote_identifier;
@@ -19,6 +20,7 @@ pub(super) const PG_ATTRDEF: Oid = Oid(2604);
 pub(super) const PG_TRIGGER: Oid = Oid(2620);
 pub(super) const PG_CONSTRAINT: Oid = Oid(2606);
 pub(super) const PG_NAMESPACE: Oid = Oid(2615);
+const PG_OPERATOR: Oid = Oid(2617);
 pub(super) const PG_REWRITE: Oid = Oid(2618);
 
 /// Where the numbering of built-in things without a fixed OID starts.
@@ -90,11 +92,16 @@ pub fn relation_oid(view: &SystemView) -> Oid {
 
 /// The system relation that a name means, unless a user's relation comes earlier in the search path.
 pub fn find_view(cx: &Context, schema: Option<&str>, name: &str) -> Option<&'static SystemView> {
-    let mut named = SYSTEM_RELATIONS.iter().filter(|relation| relation.view.name == name).peekable();
+    static BY_NAME: LazyLock<HashMap<&str, Vec<SystemRelation>>> = LazyLock::new(|| {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        SYSTEM_RELATIONS.iter().for_each(|&relation| by_name.entry(relation.view.name).or_default().push(relation));
+        by_name
+    });
+    let mut named = BY_NAME.get(name)?.iter();
     if let Some(schema) = schema {
         return named.find(|relation| relation.view.schema == schema).map(|relation| relation.view);
     }
-    named.peek()?;
+
     for schema in catalog::search_path(cx, true) {
         let found = named.clone().find(|relation| relation.schema() == schema);
         if found.is_some() || cx.catalog.find(catalog::NameClass::Relation, schema, name).is_some() {
@@ -155,16 +162,30 @@ pub(super) static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     registry::all().filter(|function| !function.is_operator).map(builtin).chain(system).collect()
 });
 
+/// The database's functions, procedures, aggregates and operators.
+pub(super) fn user_functions(cx: &Context) -> impl Iterator<Item = std::sync::Arc<catalog::FunctionDef>> + use<> {
+    let function = |object| if let catalog::Object::Function(function) = object { Some(function) } else { None };
+    cx.catalog.contents().into_iter().filter_map(function)
+}
+
 /// The built-in functions, then the user's, each of those with its definition.
 pub(super) fn all_routines(cx: &Context) -> Vec<(Routine, Option<std::sync::Arc<catalog::FunctionDef>>)> {
-    let users =
-        cx.catalog.contents().into_iter().filter_map(|object| catalog::function(cx, object.oid())).map(|function| {
-            let catalog::FunctionDef { oid, result, strict, returns_set, volatility, .. } = *function;
-            let (name, args, variadic) = (function.name.clone(), function.input_types(), function.signature().variadic);
-            let listed =
-                Routine { oid, name, args, result, strict, variadic, returns_set, is_aggregate: false, volatility };
-            (listed, Some(function))
-        });
+    let users = user_functions(cx).filter(|function| !function.is_operator()).map(|function| {
+        let catalog::FunctionDef { oid, result, strict, returns_set, volatility, .. } = *function;
+        let (name, args, variadic) = (function.name.clone(), function.input_types(), function.signature().variadic);
+        let listed = Routine {
+            oid,
+            name,
+            args,
+            result,
+            strict,
+            variadic,
+            returns_set,
+            is_aggregate: function.is_aggregate(),
+            volatility,
+        };
+        (listed, Some(function))
+    });
     ROUTINES.iter().map(|routine| (routine.clone(), None)).chain(users).collect()
 }
 
@@ -209,6 +230,7 @@ pub(super) fn catalog_of(object: &catalog::Object) -> Oid {
         catalog::Object::Schema(_) => PG_NAMESPACE,
         catalog::Object::Extension(_) => PG_EXTENSION,
         catalog::Object::Enum(_) | catalog::Object::Composite(_) | catalog::Object::Domain(_) => PG_TYPE,
+        catalog::Object::Function(function) if function.is_operator() => PG_OPERATOR,
         catalog::Object::Function(_) => PG_PROC,
         catalog::Object::Constraint(_) => PG_CONSTRAINT,
         catalog::Object::Trigger(_) => PG_TRIGGER,

@@ -1,8 +1,10 @@
 //! Plans the scan of a system view, which one equality may narrow.
 
+use surety_types::{Type, Value};
+
 use super::expr::{as_column, as_equality, has_subplan};
 use super::{ColumnSet, Node, Op, Planner};
-use crate::ir::Expr;
+use crate::ir::{Call, Callee, Expr, ExprKind, SystemFunction};
 use crate::pg_catalog::Definition;
 
 /// Guesses, as system views have no statistics: the rows of a whole view, and those about one object.
@@ -10,6 +12,26 @@ const ALL_ROWS: f64 = 1000.0;
 const OBJECT_ROWS: f64 = 3.0;
 /// What making one row costs, in units of `cpu_tuple_cost`.
 const ROW_COST: f64 = 10.0;
+
+/// The one name that a pattern matches, if it has the form `^(name)$`. Any other gives a value that is no name, and so
+/// narrows nothing.
+static ONLY_MATCH: SystemFunction = SystemFunction::new("only_match", &[Type::TEXT], Type::TEXT, |_, args| {
+    let inner = args[0].str().strip_prefix("^(").and_then(|rest| rest.strip_suffix(")$"));
+    let name = inner.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
+    Ok(name.map_or(Value::Bool(false), Value::text))
+})
+.stable();
+
+fn only_match(pattern: Expr) -> Expr {
+    Expr::new(ExprKind::Call(Call { callee: Callee::System(&ONLY_MATCH), args: vec![pattern] }), Type::TEXT)
+}
+
+/// The operands of `name ~ pattern`.
+fn as_match(predicate: &Expr) -> Option<(&Expr, &Expr)> {
+    let ExprKind::Call(Call { callee, args }) = &predicate.kind else { return None };
+    let [name, pattern] = args.as_slice() else { return None };
+    (callee.name() == "~" && name.ty.is(Type::NAME)).then_some((name, pattern))
+}
 
 impl Planner<'_> {
     /// `op` is an [`Op::SystemScan`]. Its key only spares work: every predicate is still tested.
@@ -29,7 +51,10 @@ impl Planner<'_> {
         let best =
             keys.filter(|&(direct, varies, _)| direct || varies).max_by_key(|&(direct, varies, _)| (direct, varies));
         let direct = best.as_ref().is_some_and(|&(direct, ..)| direct);
-        *key = best.map(|(.., key)| key);
+        // psql finds a relation by a pattern, which is mostly just its name.
+        let mut patterns = predicates.iter().filter_map(as_match).filter_map(as_key);
+        let named = patterns.find(|(position, pattern)| is_direct(*position) && self.columns_of(pattern).is_empty());
+        *key = best.map(|(.., key)| key).or(named.map(|(position, pattern)| (position, only_match(pattern))));
 
         let rows = if direct { OBJECT_ROWS } else { ALL_ROWS };
         let scan = Node::leaf(op).estimated(rows, 0.0, rows * ROW_COST * self.settings.cpu_tuple_cost);

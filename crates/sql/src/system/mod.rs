@@ -25,7 +25,7 @@ pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
     [activity::FUNCTIONS, commit::FUNCTIONS, connection::FUNCTIONS, locks::FUNCTIONS, replication::FUNCTIONS]
         .into_iter()
         .flatten()
-        .chain(crate::extensions::FUNCTIONS)
+        .chain(crate::extensions::functions())
         .chain(input::FUNCTIONS)
         .chain(snapshots::FUNCTIONS)
         .chain(crate::pg_catalog::functions())

@@ -84,6 +84,17 @@ pub enum Ddl {
         columns: Vec<ColumnDef>,
     },
     /// The definition is written as that of a column called `value`.
+    CreateDerived(super::CreateDerived),
+    /// `ALTER TYPE` on the attributes of a composite type.
+    AlterComposite {
+        name: QualifiedName,
+        actions: Vec<AlterAction>,
+    },
+    RenameAttribute {
+        name: QualifiedName,
+        old: String,
+        new: String,
+    },
     CreateDomain {
         name: QualifiedName,
         value: ColumnDef,
@@ -165,6 +176,10 @@ pub enum Object {
     /// The name of a database or schema has no qualifier.
     Named(ObjectKind, QualifiedName),
     Function(FunctionName),
+    DomainConstraint {
+        domain: QualifiedName,
+        name: String,
+    },
     Column {
         relation: QualifiedName,
         name: String,

@@ -68,9 +68,27 @@ impl ParameterMode {
 /// A function as DROP, ALTER and COMMENT name it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FunctionName {
-    /// "function", "procedure" or "routine".
+    /// "function", "procedure", "routine", "aggregate" or "operator".
     pub noun: &'static str,
     pub name: QualifiedName,
     /// The types of its inputs, unless the parentheses are left out.
     pub arguments: Option<Vec<SignatureType>>,
+}
+
+/// `CREATE OPERATOR` or `CREATE AGGREGATE`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateDerived {
+    pub name: QualifiedName,
+    pub or_replace: bool,
+    pub parameters: Vec<FunctionParameter>,
+    /// An operator's function, or the one that takes an aggregate from one state to the next.
+    pub function: QualifiedName,
+    pub aggregation: Option<Aggregation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregation {
+    pub state: TypeName,
+    pub start: Option<String>,
+    pub finish: Option<QualifiedName>,
 }

@@ -86,20 +86,28 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
             name: relation(&create.typevar)?,
             columns: each(&create.coldeflist, |column| table::column_def(node_as(column)?))?,
         }),
+        Node::DefineStmt(define) if define.kind == ObjectType::OBJECT_OPERATOR => super::derived::operator(define),
+        Node::DefineStmt(define) if define.kind == ObjectType::OBJECT_AGGREGATE => super::derived::aggregate(define),
+        Node::AlterTableStmt(alter) if alter.objtype == ObjectType::OBJECT_TYPE => Ok(Ddl::AlterComposite {
+            name: relation(&alter.relation)?,
+            actions: each(&alter.cmds, |command| alter::action(node_as(command)?))?,
+        }),
+        Node::RenameStmt(rename) if rename.renameType == ObjectType::OBJECT_ATTRIBUTE => Ok(Ddl::RenameAttribute {
+            name: relation(&rename.relation)?,
+            old: text(&rename.subname)?,
+            new: text(&rename.newname)?,
+        }),
         Node::CreateDomainStmt(create) => table::create_domain(create),
         Node::AlterDomainStmt(alter) => {
             Ok(Ddl::AlterDomain { name: qualified_name(&alter.typeName, -1)?, action: alter::domain_action(alter)? })
         }
         Node::AlterEnumStmt(alter) => alter_enum(alter),
-        Node::AlterTableStmt(alter) => {
-            refuse_if(alter.objtype == ObjectType::OBJECT_TYPE, "ALTER TYPE on a composite type", -1)?;
-            Ok(Ddl::AlterTable {
-                kind: object_kind(alter.objtype, "ALTER")?,
-                name: relation(&alter.relation)?,
-                if_exists: alter.missing_ok,
-                actions: each(&alter.cmds, |command| alter::action(node_as(command)?))?,
-            })
-        }
+        Node::AlterTableStmt(alter) => Ok(Ddl::AlterTable {
+            kind: object_kind(alter.objtype, "ALTER")?,
+            name: relation(&alter.relation)?,
+            if_exists: alter.missing_ok,
+            actions: each(&alter.cmds, |command| alter::action(node_as(command)?))?,
+        }),
         Node::RenameStmt(rename) => Ok(Ddl::Rename {
             object: renamed_object(rename)?,
             new_name: text(&rename.newname)?,
@@ -207,6 +215,9 @@ fn renamed_object(rename: &raw::RenameStmt) -> Result<Object> {
     match rename.renameType {
         ObjectType::OBJECT_COLUMN => Ok(Object::Column { relation: relation(&rename.relation)?, name: name()? }),
         ObjectType::OBJECT_TRIGGER => Ok(Object::Trigger { table: relation(&rename.relation)?, name: name()? }),
+        ObjectType::OBJECT_DOMCONSTRAINT => {
+            Ok(Object::DomainConstraint { domain: object_name(required(&rename.object)?)?, name: name()? })
+        }
         ObjectType::OBJECT_TABCONSTRAINT => {
             Ok(Object::Constraint { table: relation(&rename.relation)?, name: name()? })
         }
@@ -221,6 +232,10 @@ fn commented_object(comment: &raw::CommentStmt) -> Result<Object> {
     let object = required(&comment.object)?;
     if let Some(noun) = routine::noun(comment.objtype) {
         return routine::function_name(noun, object).map(Object::Function);
+    }
+    if comment.objtype == ObjectType::OBJECT_DOMCONSTRAINT {
+        let [domain, name] = list(object)?.iter().flatten().collect::<Vec<_>>()[..] else { return Err(malformed()) };
+        return Ok(Object::DomainConstraint { domain: object_name(domain)?, name: super::string(name)? });
     }
     if comment.objtype == ObjectType::OBJECT_TRIGGER {
         return trigger::named(object).map(|(table, name)| Object::Trigger { table, name });
@@ -250,14 +265,14 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_SEQUENCE => return Ok(ObjectKind::Sequence),
         ObjectType::OBJECT_TYPE => return Ok(ObjectKind::Type),
         ObjectType::OBJECT_DOMAIN => return Ok(ObjectKind::Domain),
-        ObjectType::OBJECT_AGGREGATE => "AGGREGATE",
+
         ObjectType::OBJECT_CAST => "CAST",
         ObjectType::OBJECT_COLLATION => "COLLATION",
-        ObjectType::OBJECT_DOMCONSTRAINT => "a domain's constraint",
+
         ObjectType::OBJECT_EXTENSION => return Ok(ObjectKind::Extension),
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
         ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
-        ObjectType::OBJECT_OPERATOR | ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR",
+        ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR CLASS or FAMILY",
         ObjectType::OBJECT_POLICY => "POLICY",
         ObjectType::OBJECT_RULE => "RULE",
         ObjectType::OBJECT_STATISTIC_EXT => "STATISTICS",
@@ -283,9 +298,8 @@ fn refused_statement(node: &Node) -> &'static str {
         Node::CreateTableSpaceStmt(_) => "CREATE TABLESPACE",
         Node::CreateEventTrigStmt(_) => "CREATE EVENT TRIGGER",
         Node::DefineStmt(define) => match define.kind {
-            ObjectType::OBJECT_AGGREGATE => "CREATE AGGREGATE",
             ObjectType::OBJECT_COLLATION => "CREATE COLLATION",
-            ObjectType::OBJECT_OPERATOR => "CREATE OPERATOR",
+
             ObjectType::OBJECT_TYPE => "CREATE TYPE of a base type",
             _ => "full-text search",
         },

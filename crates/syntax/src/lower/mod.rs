@@ -5,6 +5,7 @@
 mod access;
 mod alter;
 mod ddl;
+mod derived;
 mod dml;
 mod expr;
 mod json;

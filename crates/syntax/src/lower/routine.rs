@@ -34,7 +34,7 @@ fn inline_statements(body: &Node) -> Result<Vec<Statement>> {
     }
 }
 
-fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
+pub(super) fn parameter(written: &raw::FunctionParameter) -> Result<FunctionParameter> {
     let mode = match written.mode {
         Mode::FUNC_PARAM_OUT => ParameterMode::Out,
         Mode::FUNC_PARAM_INOUT => ParameterMode::InOut,
@@ -92,6 +92,8 @@ pub(super) fn noun(kind: ObjectType) -> Option<&'static str> {
         ObjectType::OBJECT_FUNCTION => Some("function"),
         ObjectType::OBJECT_PROCEDURE => Some("procedure"),
         ObjectType::OBJECT_ROUTINE => Some("routine"),
+        ObjectType::OBJECT_AGGREGATE => Some("aggregate"),
+        ObjectType::OBJECT_OPERATOR => Some("operator"),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 /// Whole families, by how their names begin.
 #[rustfmt::skip]
 const PREFIXES: &[&str] = &[
-    "brin_", "cash_", "cursor_to_xml", "database_to_xml", "datemultirange", "daterange", "gin_", "hash",
+    "brin_", "pgp_", "cash_", "cursor_to_xml", "database_to_xml", "datemultirange", "daterange", "gin_", "hash",
     "int4multirange", "int4range", "int8multirange", "int8range", "json_to_tsvector", "jsonb_path_exists_tz",
     "jsonb_path_match_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz", "jsonb_path_query_tz",
     "jsonb_to_tsvector", "lo_", "macaddr", "multirange", "nummultirange", "numrange", 
@@ -14,7 +14,8 @@ const PREFIXES: &[&str] = &[
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
-    "area", "array_to_tsvector", "bound_box", "box", "center", "circle", "currtid2", "diagonal", "diameter",
+    "area", "armor", "crypt", "dearmor", "decrypt", "decrypt_iv", "encrypt", "encrypt_iv", "gen_salt",
+    "array_to_tsvector", "bound_box", "box", "center", "circle", "currtid2", "diagonal", "diameter",
     "get_current_ts_config", "height", "icu_unicode_version", "inet_server_addr", "inet_server_port", "isclosed",
     "isempty", "ishorizontal", "isopen", "isparallel", "isperp", "isvertical", "line", "loread", "lower_inc",
     "lower_inf", "lowrite", "lseg", "makeaclitem", "money", "mxid_age", "npoints", "numnode", "path", "pclose",

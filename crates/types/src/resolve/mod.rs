@@ -105,16 +105,36 @@ pub fn function(name: &str, candidates: &[&Signature], args: Arguments, cx: &dyn
 /// Picks a built-in operator for one operand (prefix) or two.
 pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'static Function, Resolved)> {
     let overloads = registry::named(symbol);
+    let resolved = operator_among(symbol, overloads.iter().map(|overload| &overload.signature), operands, cx)?;
+    Ok((&overloads[resolved.index], resolved))
+}
+
+/// Picks one of the built-in overloads of `symbol`, in their order, and of any that follow them in `candidates`.
+pub fn operator_among<'a>(
+    symbol: &str,
+    candidates: impl Iterator<Item = &'a Signature> + Clone,
+    operands: &[Type],
+    cx: &dyn Context,
+) -> Result<Resolved> {
     // An unknown operand is first tried as having the other's type.
     let assumed = match *operands {
         [known, other] | [other, known] if other.kind() == Kind::Unknown => &[known, known][..],
         _ => operands,
     };
-    let exact = overloads
+    let taking = |view: fn(Type) -> Type| {
+        candidates
+            .clone()
+            .enumerate()
+            .find(|(_, signature)| signature.args.iter().copied().eq(assumed.iter().copied().map(view)))
+    };
+    let exact = assumed
         .iter()
-        .position(|overload| overload.signature.args.iter().copied().eq(assumed.iter().map(|ty| ty.base())));
-    let candidate = |index: usize| Candidate { index, types: overloads[index].signature.args.clone() };
-    let fitting = (0..overloads.len()).filter(|&index| overloads[index].signature.args.len() == operands.len());
+        .any(|ty| ty.has_domain())
+        .then(|| taking(Type::declared))
+        .flatten()
+        .or_else(|| taking(Type::base));
+    let candidate = |(index, signature): (usize, &Signature)| Candidate { index, types: signature.args.clone() };
+    let fitting = candidates.clone().enumerate().filter(|(_, signature)| signature.args.len() == operands.len());
     let chosen =
         exact.map_or_else(|| ranking::choose(fitting.map(candidate).collect(), operands), |index| Ok(candidate(index)));
     let chosen = chosen.map_err(|why| {
@@ -133,19 +153,17 @@ pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'
                 .with_hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
         }
     })?;
-    let overload = &overloads[chosen.index];
-    let (arg_types, result) = polymorphic::instantiate(&chosen.types, overload.signature.result, operands, cx)?;
-    if let (Some(comparison), Some(item)) = (overload.comparison, arg_types[0].element())
+    let result = candidates.clone().nth(chosen.index).map_or(Type::UNKNOWN, |signature| signature.result);
+    let (arg_types, result) = polymorphic::instantiate(&chosen.types, result, operands, cx)?;
+    if let Some(item) = arg_types[0].element()
+        && let Some(comparison) = registry::named(symbol).get(chosen.index).and_then(|overload| overload.comparison)
         && !item.has_equality()
     {
         let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
         let needed = if is_equality { "an equality operator" } else { "a comparison function" };
         return Err(error!(UNDEFINED_FUNCTION, "could not identify {needed} for type {item}"));
     }
-    Ok((
-        overload,
-        Resolved { index: chosen.index, arg_types, result, passed: (0..operands.len()).map(Passed::Written).collect() },
-    ))
+    Ok(Resolved { index: chosen.index, arg_types, result, passed: (0..operands.len()).map(Passed::Written).collect() })
 }
 
 /// The type that the known ones tend to, or the first that is of another category and the choice until then.

@@ -23,7 +23,7 @@ fn unconverted(expr: &Expr) -> &Expr {
 impl Binder<'_> {
     pub(in crate::bind) fn sort_order(&self, item: &ast::OrderItem, ty: Type, pos: Pos) -> Result<SortOrder> {
         let descending = match &item.direction {
-            Direction::Using(name) => match self.symbol(name)? {
+            Direction::Using(name) => match self.symbol(name)?.as_str() {
                 symbol @ ("<" | ">" | "~<~" | "~>~") => {
                     resolve::operator(symbol, &[ty, ty], &*self.cx).map_err(|error| name.pos.locate(error))?;
                     symbol.contains('>')

@@ -174,6 +174,12 @@ impl Binder<'_> {
                 Passed::Default(text, ty) => args.push(Expr::constant(codec::parse_text(text, *ty, &*self.cx)?, *ty)),
             }
         }
+        if let Some(aggregate) = user.filter(|user| user.is_aggregate()) {
+            catalog::note_call(self.cx, call.name.schema.as_deref(), &call.name.name, aggregate.oid);
+            args.push(Expr::constant(aggregate.oid.into(), Type::OID));
+            let choice = Choice::Aggregate(registry::user_aggregate());
+            return self.finish_call(call, Chosen { choice, args, ty: resolved.result, pos, since });
+        }
         if let Some(user) = user {
             let choice = Choice::Plain(self.user_callee(user, call, &mut args, pos)?);
             return self.finish_call(call, Chosen { choice, args, ty: resolved.result, pos, since });

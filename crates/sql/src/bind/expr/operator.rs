@@ -40,13 +40,11 @@ pub(in crate::bind) fn with_values(values: Vec<(ColumnId, Expr)>, body: Expr) ->
 }
 
 impl Binder<'_> {
-    /// The symbol of an operator. All operators are built in.
-    pub(in crate::bind) fn symbol<'n>(&self, name: &'n QualifiedName) -> Result<&'n str> {
+    /// The symbol of an operator, after its schema and a dot unless it may be built in.
+    pub(in crate::bind) fn symbol(&self, name: &QualifiedName) -> Result<String> {
         check_database(self.cx, name)?;
-        if !may_be_builtin(name) {
-            fail!(name.pos, UNDEFINED_FUNCTION, "operator does not exist: {name}");
-        }
-        Ok(&name.name)
+        let schema = name.schema.as_deref().filter(|_| !may_be_builtin(name));
+        Ok(schema.map_or_else(|| name.name.clone(), |schema| format!("{schema}.{}", name.name)))
     }
 
     pub(super) fn operator(
@@ -56,7 +54,7 @@ impl Binder<'_> {
         right: &ast::Expr,
         pos: Pos,
     ) -> Result<Expr> {
-        let symbol = self.symbol(name)?;
+        let symbol = &self.symbol(name)?;
         match (left, &right.kind) {
             (Some(left @ ast::Expr { kind: Written::Row(_), .. }), _) => self.row_operator(symbol, left, right, pos),
             _ => {
@@ -90,9 +88,17 @@ impl Binder<'_> {
 
     fn operator_call(&mut self, symbol: &str, operands: Vec<Typed>, pos: Pos) -> Result<(Call, Type)> {
         let types: Vec<Type> = operands.iter().map(Typed::ty).collect();
-        let (function, resolved) = resolve::operator(symbol, &types, &*self.cx).map_err(|error| pos.locate(error))?;
+        let (callee, resolved) = self.find_operator(symbol, &types, pos)?;
         let args = operands.into_iter().zip(resolved.arg_types).map(|(operand, ty)| self.implicitly(operand, ty));
-        Ok((Call { callee: Callee::Builtin(function), args: args.collect::<Result<_>>()? }, resolved.result))
+        Ok((Call { callee, args: args.collect::<Result<_>>()? }, resolved.result))
+    }
+
+    fn equality(&mut self, construct: &str, operands: Vec<Typed>, pos: Pos) -> Result<Call> {
+        let (call, ty) = self.operator_call("=", operands, pos)?;
+        if !ty.is(Type::BOOL) {
+            fail!(pos, DATATYPE_MISMATCH, "{construct} requires = operator to yield boolean");
+        }
+        Ok(call)
     }
 
     pub(in crate::bind) fn binary(&mut self, symbol: &str, left: Typed, right: Typed, pos: Pos) -> Result<Expr> {
@@ -207,7 +213,7 @@ impl Binder<'_> {
             (Side::Row(left, _), Side::Row(right, _)) => self.field_calls("=", left, right, pos)?,
             (left, right) => {
                 let operands = vec![self.as_value(left)?, self.as_value(right)?];
-                vec![self.operator_call("=", operands, pos)?.0]
+                vec![self.equality("IS DISTINCT FROM", operands, pos)?]
             }
         };
         let distinct = any_of(calls.into_iter().map(|call| boolean(ExprKind::IsDistinct(call))).collect());
@@ -216,7 +222,7 @@ impl Binder<'_> {
 
     pub(super) fn null_if(&mut self, left: &ast::Expr, right: &ast::Expr, pos: Pos) -> Result<Expr> {
         let operands = vec![self.expr(left)?, self.expr(right)?];
-        let (call, _) = self.operator_call("=", operands, pos)?;
+        let call = self.equality("NULLIF", operands, pos)?;
         let ty = call.args[0].ty;
         Ok(Expr::new(ExprKind::NullIf(call), ty))
     }
@@ -311,7 +317,7 @@ impl Binder<'_> {
         pos: Pos,
     ) -> Result<Expr> {
         let (left, array) = (self.expr(left)?, self.expr(array)?);
-        self.quantified(self.symbol(name)?, left, array, quantifier == Quantifier::All, pos)
+        self.quantified(&self.symbol(name)?, left, array, quantifier == Quantifier::All, pos)
     }
 
     pub(in crate::bind) fn quantified(
@@ -325,17 +331,16 @@ impl Binder<'_> {
         let Some(element) = array.ty().element().or((array.ty() == Type::UNKNOWN).then_some(Type::UNKNOWN)) else {
             fail!(pos, WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side");
         };
-        let (function, resolved) =
-            resolve::operator(symbol, &[left.ty(), element], &*self.cx).map_err(|error| pos.locate(error))?;
+        let (callee, resolved) = self.find_operator(symbol, &[left.ty(), element], pos)?;
         if resolved.result != Type::BOOL {
             fail!(pos, WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires operator to yield boolean");
         }
         let left = self.implicitly(left, resolved.arg_types[0])?;
         let array = match resolved.arg_types[1] {
-            wanted if wanted.is(element) => array.expr,
+            wanted if wanted.is(element) && (wanted == element || !wanted.has_domain()) => array.expr,
             wanted => self.implicitly(array, self.array_type(wanted, pos)?)?,
         };
-        let call = Call { callee: Callee::Builtin(function), args: vec![left, array] };
+        let call = Call { callee, args: vec![left, array] };
         Ok(boolean(ExprKind::Quantified { call, all }))
     }
 }

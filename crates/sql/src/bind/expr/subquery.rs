@@ -44,7 +44,7 @@ impl Binder<'_> {
         let pos = written.pos;
         let (query, is_array) = match &written.kind {
             Written::SubqueryComparison { name, quantifier, left, query } => {
-                return self.subquery_comparison(self.symbol(name)?, *quantifier, left, query, pos);
+                return self.subquery_comparison(&self.symbol(name)?, *quantifier, left, query, pos);
             }
             Written::Exists(query) => {
                 return Ok(subquery(SubqueryKind::Exists, *self.nested_query(query, pos)?.query, Type::BOOL));

@@ -1,7 +1,8 @@
 //! Calls of users' functions and procedures.
 
 use surety_syntax::ast::{self, Pos};
-use surety_types::{Error, Result, Type, error};
+use surety_types::resolve::{self, Resolved};
+use surety_types::{Error, Result, Signature, Type, error, registry};
 
 use crate::bind::Binder;
 use crate::catalog::{self, FunctionDef};
@@ -20,6 +21,27 @@ impl Binder<'_> {
             fail!(pos, WRONG_OBJECT_TYPE, "{} is not a procedure", call.name);
         }
         Ok(expr)
+    }
+
+    /// Chooses an operator, built in or not. `symbol` has a schema and a dot before it if one is written.
+    pub(super) fn find_operator(&mut self, symbol: &str, types: &[Type], pos: Pos) -> Result<(Callee, Resolved)> {
+        let (schema, name) = symbol.rsplit_once('.').map_or((None, symbol), |(schema, name)| (Some(schema), name));
+        let (builtins, mut users) = (registry::named(symbol), catalog::callable(self.cx, schema, name));
+        users.retain(|user| user.is_operator());
+        let signatures: Vec<Signature> = users.iter().map(|user| user.signature()).collect();
+        let candidates = builtins.iter().map(|builtin| &builtin.signature).chain(&signatures);
+        let resolved =
+            resolve::operator_among(symbol, candidates, types, &*self.cx).map_err(|error| pos.locate(error))?;
+        let Some(operator) = resolved.index.checked_sub(builtins.len()).map(|position| &users[position]) else {
+            return Ok((Callee::Builtin(&builtins[resolved.index]), resolved));
+        };
+        catalog::note_call(self.cx, schema, name, operator.oid);
+        // Its function may have been altered since.
+        let function = operator.supports().find_map(|oid| catalog::function(self.cx, oid));
+        let &FunctionDef { volatility, strict, .. } = function.as_deref().unwrap_or(operator);
+        let user =
+            UserFunction { oid: operator.oid, volatility, strict, returns_set: false, omitted: 0, is_operator: true };
+        Ok((Callee::User(user), resolved))
     }
 
     /// `position` is the parameter's among the arguments, as [`FunctionDef::signature`] spells it.
@@ -64,6 +86,13 @@ impl Binder<'_> {
         let &FunctionDef { oid, volatility, strict, returns_set, .. } = function;
         let is_positional = call.arguments.iter().all(|argument| argument.name.is_none());
         let omitted = if is_positional { args.len().saturating_sub(call.arguments.len()) } else { 0 };
-        Ok(Callee::User(UserFunction { oid, volatility, strict, returns_set, omitted }))
+        Ok(Callee::User(UserFunction {
+            oid,
+            volatility,
+            strict,
+            returns_set,
+            omitted,
+            is_operator: function.is_operator(),
+        }))
     }
 }

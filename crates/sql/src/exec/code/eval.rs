@@ -268,6 +268,9 @@ impl Routine {
                 domain::check_filled(cx, &self.arg_types, args, self.result, result)
             }
             Callee::Builtin(function) => function.call(&self.call(cx), args),
+            Callee::User(operator) if operator.is_operator => {
+                crate::exec::derived::operate(cx, operator.oid, &self.arg_types, self.result, args)
+            }
             Callee::User(function) if function.strict && args.iter().any(Value::is_null) => Ok(Value::Null),
             Callee::User(function) => crate::routine::call(cx, self.site(function), args),
             Callee::Spread(function) => function.call_spread(&self.call(cx), args),

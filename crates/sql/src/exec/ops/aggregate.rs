@@ -3,13 +3,16 @@
 //! When a hash table is full, its groups go on taking rows, and the rows of other groups are split by hash into
 //! batches on disk. Each batch is then grouped in the same way.
 
+use crate::exec::derived::Fold;
+use std::sync::OnceLock;
 use surety_types::codec::{self, SortOrder};
-use surety_types::{Accumulator, Body, Call, Error, Kind, Result, Type, Value, registry::AggregateFn};
+use surety_types::{Accumulator, Body, Call, Error, Kind, Oid, Result, Type, Value, registry::AggregateFn};
 
 use super::sort::SortKeys;
 use super::streaming::Boundaries;
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, eval_all};
+use crate::exec::derived::Fold;
 use crate::exec::hold::{HashRows, Partitions, RowStore, Sorter, hash_of, recycle};
 use crate::exec::run::Run;
 use crate::ir::{AggregateCall, ColumnId};
@@ -25,6 +28,8 @@ pub(super) struct Aggregator {
     strict: bool,
     arg_types: Vec<Type>,
     result: Type,
+    /// A user's aggregate, which is looked up at its first use.
+    user: Option<(Oid, OnceLock<Fold>)>,
 }
 
 impl Aggregator {
@@ -33,7 +38,18 @@ impl Aggregator {
             return Err(Error::internal(format!("{} is not an aggregate", call.aggregate.name)));
         };
         let arg_types = call.args.iter().map(|arg| arg.ty).collect();
-        Ok(Aggregator { start, strict: call.aggregate.strict, arg_types, result })
+        let user = call.user_aggregate().map(|(oid, _)| (oid, OnceLock::new()));
+        Ok(Aggregator { start, strict: call.aggregate.strict, arg_types, result, user })
+    }
+
+    #[cold]
+    fn fold<'a>(&self, cx: &Context, (oid, fold): &'a (Oid, OnceLock<Fold>)) -> Result<&'a Fold> {
+        match fold.get() {
+            Some(fold) => Ok(fold),
+            None => {
+                Fold::new(cx, *oid, &self.arg_types[..self.arg_types.len() - 1]).map(|new| fold.get_or_init(|| new))
+            }
+        }
     }
 
     pub fn start(&self) -> Box<dyn Accumulator> {
@@ -41,7 +57,17 @@ impl Aggregator {
     }
 
     #[inline]
-    pub fn add(&self, cx: &Context, state: &mut dyn Accumulator, args: &[Value]) -> Result<()> {
+    pub fn add(&self, cx: &mut Context, state: &mut dyn Accumulator, args: &[Value]) -> Result<()> {
+        if let Some(user) = &self.user {
+            let before = state.result(&Call::new(cx, &[], self.result))?;
+            let after = self.fold(cx, user)?.add(cx, before, &args[..args.len() - 1])?;
+            return state.add(&Call::new(cx, &[], self.result), &[after]);
+        }
+        self.add_builtin(cx, state, args)
+    }
+
+    #[inline]
+    fn add_builtin(&self, cx: &Context, state: &mut dyn Accumulator, args: &[Value]) -> Result<()> {
         if self.strict && args.iter().any(Value::is_null) {
             return Ok(());
         }
@@ -53,8 +79,12 @@ impl Aggregator {
         (self.strict && args.iter().any(Value::is_null)) || state.remove(args)
     }
 
-    pub fn result(&self, cx: &Context, state: &dyn Accumulator) -> Result<Value> {
-        state.result(&Call::new(cx, &self.arg_types, self.result))
+    pub fn result(&self, cx: &mut Context, state: &dyn Accumulator) -> Result<Value> {
+        let result = state.result(&Call::new(cx, &self.arg_types, self.result))?;
+        match &self.user {
+            Some(user) => self.fold(cx, user)?.result(cx, &result, self.result),
+            None => Ok(result),
+        }
     }
 }
 
@@ -108,10 +138,10 @@ impl GroupCall {
         {
             return Ok(());
         }
-        if let ([only], None) = (&self.args[..], &self.sorting)
+        if let ([only], None, None) = (&self.args[..], &self.sorting, &self.aggregator.user)
             && let Some(value) = only.peek(run)
         {
-            return self.aggregator.add(run.cx, state, std::slice::from_ref(value));
+            return self.aggregator.add_builtin(run.cx, state, std::slice::from_ref(value));
         }
         eval_all(&self.args, run, &mut self.values)?;
         let Some(sorting) = &mut self.sorting else { return self.aggregator.add(run.cx, state, &self.values) };
@@ -143,7 +173,8 @@ impl GroupCall {
                 self.aggregator.add(run.cx, state, &self.values)?;
             }
         }
-        run.set(self.output, self.aggregator.result(run.cx, state)?);
+        let result = self.aggregator.result(run.cx, state)?;
+        run.set(self.output, result);
         Ok(())
     }
 }

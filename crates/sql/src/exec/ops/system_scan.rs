@@ -16,12 +16,15 @@ type Rows = Vec<Vec<Value>>;
 struct SystemScan {
     view: &'static SystemView,
     definition: Option<&'static Definition>,
+    /// Those that anything reads. Rows have only these.
     columns: Vec<ColumnId>,
     /// By position, whether anything reads the column.
     wanted: Vec<bool>,
     key: Option<(usize, Code)>,
     /// The rows by their key, all made at once in a run. Without a key, or for one object's rows, it is empty.
     groups: Option<HashMap<Vec<u8>, Rows>>,
+    /// The key whose rows `groups` has, where those of one object are made at a time.
+    loaded: Option<Value>,
     current: Option<Vec<u8>>,
     position: usize,
 }
@@ -34,9 +37,21 @@ pub(super) fn build(
     output: &[ColumnId],
 ) -> Result<Input> {
     let key = key.map(|(position, value)| builder.compiler.compile(value).map(|code| (*position, code))).transpose()?;
-    let wanted = columns.iter().map(|id| output.contains(id)).collect();
-    let (definition, columns) = (Definition::of(view), columns.to_vec());
-    Ok(Box::new(SystemScan { view, definition, columns, wanted, key, groups: None, current: None, position: 0 }))
+    let key_column = key.as_ref().map(|&(position, _)| columns[position]);
+    let is_wanted = |id: &ColumnId| output.contains(id) || key_column == Some(*id);
+    let wanted = columns.iter().map(is_wanted).collect();
+    let (definition, columns) = (Definition::of(view), columns.iter().copied().filter(is_wanted).collect());
+    Ok(Box::new(SystemScan {
+        view,
+        definition,
+        columns,
+        wanted,
+        key,
+        groups: None,
+        loaded: None,
+        current: None,
+        position: 0,
+    }))
 }
 
 fn group_of(value: &Value) -> Vec<u8> {
@@ -51,16 +66,24 @@ impl SystemScan {
         let value = self.key.as_ref().map_or(Ok(Value::Null), |(_, code)| code.eval(run))?;
         let position = self.key.as_ref().map(|&(position, _)| position);
         if let Some(definition) = self.definition.filter(|found| position.is_some_and(|column| found.is_key(column))) {
-            self.groups = Some(HashMap::from([(Vec::new(), definition.read(run.cx, Some(&value), &self.wanted)?)]));
+            if self.groups.is_none() || self.loaded.as_ref().is_none_or(|loaded| group_of(loaded) != group_of(&value)) {
+                self.groups = Some(HashMap::from([(Vec::new(), definition.read(run.cx, Some(&value), &self.wanted)?)]));
+                self.loaded = Some(value);
+            }
             return Ok(Vec::new());
         }
         if self.groups.is_none() {
             let rows = match self.definition {
                 Some(definition) => definition.read(run.cx, None, &self.wanted)?,
-                None => (self.view.rows)(run.cx)?,
+                None => {
+                    let narrowed = |row: Vec<Value>| {
+                        row.into_iter().zip(&self.wanted).filter(|cell| *cell.1).map(|cell| cell.0).collect()
+                    };
+                    (self.view.rows)(run.cx)?.into_iter().map(narrowed).collect()
+                }
             };
             let groups = self.groups.insert(HashMap::new());
-            match position {
+            match position.map(|position| self.wanted[..position].iter().filter(|&&is_wanted| is_wanted).count()) {
                 Some(column) => {
                     rows.into_iter().for_each(|row| groups.entry(group_of(&row[column])).or_default().push(row))
                 }

@@ -19,7 +19,12 @@ enum Parent {
 }
 
 fn operator(call: &Call) -> Option<&'static str> {
-    matches!(call.callee, Callee::Builtin(function) if function.is_operator).then(|| call.callee.name())
+    let is_operator = match call.callee {
+        Callee::Builtin(function) => function.is_operator,
+        Callee::User(function) => function.is_operator,
+        _ => false,
+    };
+    is_operator.then(|| call.callee.name())
 }
 
 fn arithmetic_rank(call: &Call) -> Option<u8> {
@@ -106,12 +111,12 @@ impl<'a> Printer<'a> {
             ExprKind::Case { operand, branches, otherwise } => self.case(operand.as_ref(), branches, otherwise),
             ExprKind::Quantified { call, all } => self.guarded(|p| {
                 p.operand(&call.args[0], Parent::Other)?;
-                let open = format!(" {} {} (", call.callee.name(), if *all { "ALL" } else { "ANY" });
+                let open = format!(" {} {} (", p.symbol(call), if *all { "ALL" } else { "ANY" });
                 p.enclosed(&open, ")", |p| p.array_operand(&call.args[1]))
             }),
             ExprKind::RowCompare(pairs) => {
                 self.list("(ROW(", pairs.iter().map(|pair| &pair.compare.args[0]), ") ")?;
-                self.push(pairs[0].compare.callee.name());
+                self.push(&self.symbol(&pairs[0].compare));
                 self.list(" ROW(", pairs.iter().map(|pair| &pair.compare.args[1]), "))")
             }
             ExprKind::Array(items) if items.is_empty() => self.enclosed("ARRAY[]", "", |p| p.label(expr.ty)),
@@ -177,6 +182,13 @@ impl<'a> Printer<'a> {
             ExprKind::Subquery(subquery) if subquery.kind == SubqueryKind::Scalar => self.label(array.ty),
             _ => Ok(()),
         }
+    }
+
+    /// An operator as it is written.
+    fn symbol(&self, call: &Call) -> String {
+        let Callee::User(operator) = call.callee else { return call.callee.name().to_owned() };
+        let name = crate::catalog::function_name(self.cx, operator.oid);
+        if name.contains('.') { format!("OPERATOR({name})") } else { name }
     }
 
     fn label(&mut self, ty: Type) -> Result<()> {
@@ -246,7 +258,9 @@ impl<'a> Printer<'a> {
     }
 
     fn call(&mut self, call: &'a Call) -> Result<()> {
-        if let Callee::User(function) = call.callee {
+        if let Callee::User(function) = call.callee
+            && !function.is_operator
+        {
             let is_variadic =
                 crate::catalog::function(self.cx, function.oid).is_some_and(|found| found.signature().variadic);
             self.push(&crate::catalog::function_name(self.cx, function.oid)).push("(");
@@ -259,7 +273,7 @@ impl<'a> Printer<'a> {
             return Ok(());
         }
         let name = call.callee.name();
-        match (operator(call), name, call.args.as_slice()) {
+        match (operator(call).map(|_| self.symbol(call)).as_deref(), name, call.args.as_slice()) {
             (Some(symbol), _, [only]) => self.guarded(|p| p.push(symbol).push(" ").operand(only, Parent::Other)),
             (Some(symbol), _, [left, right]) => self.guarded(|p| {
                 let parent =
@@ -396,7 +410,7 @@ impl<'a> Printer<'a> {
                     [only] => self.operand(&only.args[0], Parent::Other)?,
                     _ => self.list("(", calls.iter().map(|call| &call.args[0]), ")")?,
                 }
-                match (calls.first().map_or("=", |call| call.callee.name()), all) {
+                match (calls.first().map(|call| self.symbol(call)).as_deref().unwrap_or("="), all) {
                     ("=", false) => self.push(" IN "),
                     (symbol, _) => self.push(" ").push(symbol).push(if *all { " ALL " } else { " ANY " }),
                 };

@@ -14,15 +14,20 @@ impl<'a> Printer<'a> {
 
     pub fn aggregate(&mut self, call: &'a AggregateCall) -> Result<()> {
         let name = call.aggregate.name;
-        self.identifier(name);
+        let args = match call.user_aggregate() {
+            Some((oid, written)) => {
+                self.push(&crate::catalog::function_name(self.cx, oid));
+                written
+            }
+            None => {
+                self.identifier(name);
+                &call.args
+            }
+        };
         if crate::bind::ORDERED_SET_AGGREGATES.contains(&name) {
             self.list("(", &call.args[..call.args.len() - call.order_by.len()], ") WITHIN GROUP (")?;
         } else {
-            self.list(
-                if call.distinct { "(DISTINCT " } else { "(" },
-                &call.args,
-                if call.args.is_empty() { "*" } else { "" },
-            )?;
+            self.list(if call.distinct { "(DISTINCT " } else { "(" }, args, if args.is_empty() { "*" } else { "" })?;
             self.push(if call.order_by.is_empty() { "" } else { " " });
         }
         if !call.order_by.is_empty() {

@@ -42,7 +42,10 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("format_type", &[Type::OID, Type::INT4], Type::TEXT, format_type).stable().takes_null(),
     F::new("pg_table_is_visible", OID, BOOL, |cx, args| Ok(relation_is_visible(cx, args[0].oid()).into())).stable(),
     F::new("pg_type_is_visible", OID, BOOL, |cx, args| Ok(type_is_visible(cx, args[0].oid()).into())).stable(),
-    always_visible("pg_operator_is_visible"),
+    F::new("pg_operator_is_visible", OID, BOOL, |cx, args| {
+        Ok((!catalog::function_name(cx, args[0].oid()).contains('.')).into())
+    })
+    .stable(),
     always_visible("pg_opclass_is_visible"),
     always_visible("pg_opfamily_is_visible"),
     always_visible("pg_conversion_is_visible"),

@@ -6,7 +6,9 @@ use super::rows;
 use crate::catalog::{self, LockMode, Object, Relation};
 use crate::ir::SystemFunction as F;
 use crate::pg_catalog::identity;
-use crate::pg_catalog::tables::information_schema::{character_bytes, datetime_precision, numeric_facts};
+use crate::pg_catalog::tables::information_schema::{
+    character_bytes, datetime_precision, maximum_length, numeric_facts,
+};
 use crate::session::Context;
 
 const BOOL: Type = Type::BOOL;
@@ -31,7 +33,7 @@ macro_rules! of_type {
 
 pub(super) static FUNCTIONS: &[F] = &[
     F::set("pg_get_keywords", &[], Type::RECORD, |_, _| Ok(keywords())).stable().returning(KEYWORD),
-    of_type!("_pg_char_max_length", |ty| Some(ty.max_characters().filter(|_| !ty.is_array())? as i64)),
+    of_type!("_pg_char_max_length", |ty| Some(maximum_length(ty)? as i64)),
     of_type!("_pg_char_octet_length", |ty| Some(character_bytes(ty)? as i64)),
     of_type!("_pg_numeric_precision", |ty| numeric_facts(ty).0.map(i64::from)),
     of_type!("_pg_numeric_precision_radix", |ty| numeric_facts(ty).1.map(i64::from)),
@@ -45,6 +47,26 @@ pub(super) static FUNCTIONS: &[F] = &[
         Ok(if is_updatable(cx, args[0].oid())? { ALL_WRITES } else { 0 }.into())
     })
     .stable(),
+    F::new("pg_column_is_updatable", &[REGCLASS, Type::INT2, BOOL], BOOL, |cx, args| {
+        Ok((args[1].int() > 0 && is_updatable(cx, args[0].oid())?).into())
+    })
+    .stable(),
+    F::new("pg_index_has_property", &[REGCLASS, TEXT], BOOL, |cx, args| {
+        let is_index = matches!(cx.catalog.row(args[0].oid()), Some(Object::Index(_)));
+        let has = match args[1].str().to_ascii_lowercase().as_str() {
+            "index_scan" | "backward_scan" => Some(true),
+            "bitmap_scan" | "clusterable" => Some(false),
+            _ => None,
+        };
+        Ok(has.filter(|_| is_index).into())
+    })
+    .stable(),
+    F::set("pg_partition_tree", &[REGCLASS], Type::RECORD, |_, _| Ok(rows(Vec::new()))).returning(&[
+        ("relid", REGCLASS),
+        ("parentrelid", REGCLASS),
+        ("isleaf", BOOL),
+        ("level", INT4),
+    ]),
     F::new("pg_index_column_has_property", &[REGCLASS, INT4, TEXT], BOOL, |cx, args| {
         Ok(column_property(cx, args).into())
     })

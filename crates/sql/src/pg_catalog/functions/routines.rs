@@ -81,6 +81,9 @@ fn result(cx: &mut Context, function: &FunctionDef) -> Result<Option<String>> {
 }
 
 fn definition(cx: &mut Context, function: &std::sync::Arc<FunctionDef>) -> Result<String> {
+    if function.derivation().is_some() {
+        surety_types::bail!(WRONG_OBJECT_TYPE, "\"{}\" is an {} function", function.name, function.noun());
+    }
     let (noun, name) = (function.noun(), catalog::qualified_name(cx, &Object::Function(function.clone())));
     let mut lines =
         vec![format!("CREATE OR REPLACE {} {name}({})", noun.to_uppercase(), parameters(cx, function, false, true)?)];

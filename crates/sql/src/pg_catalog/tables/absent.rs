@@ -15,13 +15,6 @@ macro_rules! empty_relations {
 }
 
 empty_relations! {
-    pg_catalog.pg_aggregate {
-        aggfnoid REGPROC, aggkind CHAR, aggnumdirectargs INT2, aggtransfn REGPROC, aggfinalfn REGPROC,
-        aggcombinefn REGPROC, aggserialfn REGPROC, aggdeserialfn REGPROC, aggmtransfn REGPROC, aggminvtransfn REGPROC,
-        aggmfinalfn REGPROC, aggfinalextra BOOL, aggmfinalextra BOOL, aggfinalmodify CHAR, aggmfinalmodify CHAR,
-        aggsortop OID, aggtranstype OID, aggtransspace INT4, aggmtranstype OID, aggmtransspace INT4, agginitval TEXT,
-        aggminitval TEXT
-    }
     pg_catalog.pg_amop {
         oid OID, amopfamily OID, amoplefttype OID, amoprighttype OID, amopstrategy INT2, amoppurpose CHAR, amopopr OID,
         amopmethod OID, amopsortfamily OID

@@ -1,6 +1,6 @@
-//! What every database has and no statement changes: functions, operators, collations and access methods.
+//! What every database has and no statement changes: functions, collations and access methods.
 
-use surety_types::{Kind, Type, Volatility, registry};
+use surety_types::{Kind, Type, Volatility};
 
 use super::types::{C_COLLATION, DEFAULT_COLLATION};
 use super::*;
@@ -146,7 +146,7 @@ relations! { "pg_catalog";
             None => PG_CATALOG,
         },
         proowner: OID = user.as_ref().map_or(BOOTSTRAP_ROLE, |function| function.owner),
-        prolang: OID = LANGUAGES[user.as_ref().map_or(0, |function| 1 + usize::from(function.language == Language::PlPgSql))].0,
+        prolang: OID = LANGUAGES[user.as_ref().filter(|_| !routine.is_aggregate).map_or(0, |function| 1 + usize::from(function.language == Language::PlPgSql))].0,
         procost: FLOAT4 = user.as_ref().map_or(1.0, |function| f64::from(function.hints.cost.unwrap_or(100.0))),
         prorows: FLOAT4 = user.as_ref().and_then(|function| function.hints.rows).map_or(if routine.returns_set { 1000.0 } else { 0.0 }, f64::from),
         provariadic: OID = routine.args.last().filter(|_| routine.variadic).map_or(Oid(0), |ty| ty.element().unwrap_or(*ty).declared_oid()),
@@ -179,28 +179,14 @@ relations! { "pg_catalog";
             .map(|parameters| list(parameters.iter().map(|parameter| &parameter.name))),
         proargdefaults: NODE_TREE,
         protrftypes: OIDS,
-        prosrc: TEXT = user.as_ref().map_or(routine.name.as_str(), |function| if function.meanings.is_some() { "" } else { &function.body }),
+        prosrc: TEXT = user.as_ref().map_or(routine.name.as_str(), |function| match function.meanings {
+            Some(_) => "",
+            None if routine.is_aggregate => "aggregate_dummy",
+            None => &function.body,
+        }),
         probin: TEXT,
         prosqlbody: NODE_TREE = user.as_ref().filter(|function| function.meanings.is_some()).map(|function| &function.body),
         proconfig: TEXTS = user.as_ref().map(|function| assignments(&function.settings)),
         proacl: ACLS,
-    }
-
-    pg_operator(_) for operator in registry::all().filter(|function| function.is_operator) => {
-        oid: OID = operator.oid,
-        oprname: NAME = operator.name,
-        oprnamespace: OID = PG_CATALOG,
-        oprowner: OID = BOOTSTRAP_ROLE,
-        oprkind: CHAR = if operator.signature.args.len() == 2 { 'b' } else { 'l' },
-        oprcanmerge: BOOL = operator.name == "=" && operator.comparison.is_some(),
-        oprcanhash: BOOL = operator.name == "=" && operator.comparison.is_some(),
-        oprleft: OID = if let [left, _] = operator.signature.args[..] { left.oid() } else { Oid(0) },
-        oprright: OID = operator.signature.args.last().map(|ty| ty.oid()),
-        oprresult: OID = operator.signature.result.oid(),
-        oprcom: OID = 0,
-        oprnegate: OID = 0,
-        oprcode: REGPROC = operator.oid,
-        oprrest: REGPROC = 0,
-        oprjoin: REGPROC = 0,
     }
 }

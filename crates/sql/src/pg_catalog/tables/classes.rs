@@ -1,5 +1,7 @@
 //! Relations and their parts: columns, defaults, indexes and constraints.
 
+use std::borrow::Cow;
+
 use surety_types::{Kind, Type};
 
 use super::builtin::{BTREE, HEAP, operator_class};
@@ -152,7 +154,7 @@ impl Class {
     }
 
     /// The columns with their `attnum`, the system's first.
-    fn attributes(&self, cx: &Context) -> Vec<(i32, ColumnDef)> {
+    fn attributes(&self, cx: &Context) -> Vec<(i32, Cow<'static, ColumnDef>)> {
         const SYSTEM: [(&str, Type); 6] = [
             ("tableoid", Type::OID),
             ("cmax", Type::CID),
@@ -161,9 +163,10 @@ impl Class {
             ("xmin", Type::XID),
             ("ctid", Type::TID),
         ];
-        let system = SYSTEM.iter().filter(|_| self.table().is_some());
-        let system = (-6..).zip(system.map(|&(name, ty)| ColumnDef { not_null: true, ..ColumnDef::new(name, ty) }));
-        system.chain((1..).zip(self.columns(cx))).collect()
+        static DEFINED: LazyLock<[ColumnDef; 6]> =
+            LazyLock::new(|| SYSTEM.map(|(name, ty)| ColumnDef { not_null: true, ..ColumnDef::new(name, ty) }));
+        let system = (-6..).zip(DEFINED.iter().filter(|_| self.table().is_some()).map(Cow::Borrowed));
+        system.chain((1..).zip(self.columns(cx).into_iter().map(Cow::Owned))).collect()
     }
 }
 
@@ -297,7 +300,7 @@ relations! { "pg_catalog";
         indpred: NODE_TREE = index.predicate.as_ref().map(|_| NodeTree::IndexPredicate(index.oid).to_string()),
     }
 
-    pg_constraint(cx, focus by oid, conrelid) for (table, rule) in all_constraints(cx, focus) => {
+    pg_constraint(cx, focus by oid, conrelid) for ((table, rule), of_domain) in all_constraints(cx, focus) => {
         oid: OID = rule.oid,
         conname: NAME = &rule.name,
         connamespace: OID = table.schema,
@@ -312,8 +315,8 @@ relations! { "pg_catalog";
         condeferred: BOOL = rule.timing == Timing::InitiallyDeferred,
         conenforced: BOOL = true,
         convalidated: BOOL = rule.validated,
-        conrelid: OID = if cx.catalog.domain(table.oid).is_some() { Oid(0) } else { table.oid },
-        contypid: OID = cx.catalog.domain(table.oid).map_or(Oid(0), |domain| domain.oid),
+        conrelid: OID = if of_domain { Oid(0) } else { table.oid },
+        contypid: OID = if of_domain { table.oid } else { Oid(0) },
         conindid: OID = rule.index().unwrap_or_default(),
         conparentid: OID = 0,
         confrelid: OID = rule.foreign_key().map_or(Oid(0), |key| key.parent),
@@ -324,7 +327,7 @@ relations! { "pg_catalog";
         coninhcount: INT2 = 0,
         connoinherit: BOOL = rule.index().is_some(),
         conperiod: BOOL = false,
-        conkey: INT2S = cx.catalog.domain(table.oid).is_none().then(|| numbers(&constrained_columns(&table, &rule))),
+        conkey: INT2S = (!of_domain).then(|| numbers(&constrained_columns(&table, &rule))),
         confkey: INT2S = rule.foreign_key().map(|key| numbers(&key.parent_columns)),
         conpfeqop: OIDS,
         conppeqop: OIDS,

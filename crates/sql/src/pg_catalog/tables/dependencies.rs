@@ -48,9 +48,7 @@ impl Graph<'_> {
                 Some(Object::Enum(_) | Object::Composite(_) | Object::Domain(_)) => {
                     self.add(user, [Address(PG_TYPE, oid, 0)], NORMAL)
                 }
-                Some(Object::Function(_)) => {
-                    self.add(user, [Address(crate::pg_catalog::identity::PG_PROC, oid, 0)], NORMAL)
-                }
+                Some(found @ Object::Function(_)) => self.add(user, [Address(catalog_of(&found), oid, 0)], NORMAL),
                 _ => self.on_columns(user, oid, expr.columns_of(oid), NORMAL),
             }
         }
@@ -131,16 +129,30 @@ impl Graph<'_> {
             Object::Composite(composite) => self.row_type(oid, &composite.columns),
             Object::Domain(domain) => {
                 let address = Address(PG_TYPE, oid, 0);
+                if !domain.value.ty.is_array() {
+                    self.array_type(oid);
+                }
                 self.add(address, [Address(PG_TYPE, domain.value.ty.declared_oid(), 0)], NORMAL);
                 domain.value.default.expression().into_iter().for_each(|expr| self.expression(address, expr));
                 for rule in &self.cx.catalog.domain_as_table(domain).constraints {
                     self.add(Address(PG_CONSTRAINT, rule.oid, 0), [address], AUTOMATIC);
+                    if let catalog::ConstraintKind::Check(expr) = &rule.kind {
+                        let functions = expr.references().into_iter().filter_map(|used| self.cx.catalog.row(used));
+                        let used: Vec<Address> =
+                            functions.map(|used| Address(catalog_of(&used), used.oid(), 0)).collect();
+                        self.add(Address(PG_CONSTRAINT, rule.oid, 0), used, NORMAL);
+                    }
                 }
             }
             Object::Function(function) => {
                 let address = Address(catalog_of(object), oid, 0);
                 let types = function.parameters.iter().map(|parameter| parameter.ty).chain([function.result]);
-                self.add(address, types.map(|ty| Address(PG_TYPE, ty.declared_oid(), 0)), NORMAL);
+                self.add(address, function.supports().map(|support| Address(PG_PROC, support, 0)), NORMAL);
+                self.add(
+                    address,
+                    types.chain(function.state_type()).map(|ty| Address(PG_TYPE, ty.declared_oid(), 0)),
+                    NORMAL,
+                );
                 function
                     .parameters
                     .iter()
@@ -168,9 +180,12 @@ fn dependencies(cx: &Context) -> Vec<(Address, Address, char)> {
 }
 
 fn comments(cx: &Context, focus: Focus) -> Vec<(Address, Arc<String>)> {
+    if matches!(focus, Focus::Oid(oid) if cx.catalog.comments(oid).is_empty()) {
+        return Vec::new();
+    }
     let mut objects: Vec<Object> = cx.catalog.schemas().into_iter().map(Object::Schema).collect();
     objects.extend(focus.objects(cx));
-    objects.extend(constraints(cx, focus).map(|(_, rule)| Object::Constraint(rule)));
+    objects.extend(all_constraints(cx, focus).map(|((_, rule), _)| Object::Constraint(rule)));
     objects.extend(super::triggers::triggers(cx, focus).into_iter().map(|(_, trigger)| Object::Trigger(trigger)));
     let each = with_parts(objects, |object| cx.catalog.comments(object.oid()));
     each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text))

@@ -32,13 +32,27 @@ fn tables_and_views(cx: &Context, focus: Focus) -> Vec<Class> {
     classes(cx, focus).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
 }
 
-fn columns(cx: &Context, focus: Focus) -> Vec<(Class, (usize, ColumnDef))> {
+pub(super) fn columns(cx: &Context, focus: Focus) -> Vec<(Class, (usize, ColumnDef))> {
     let live = |class: &Class| class.columns(cx).into_iter().enumerate().filter(|(_, column)| !column.dropped);
     with_parts(tables_and_views(cx, focus), live).collect()
 }
 
-fn data_type(cx: &Context, ty: Type) -> String {
+/// The most characters, or bits, that a value has.
+pub fn maximum_length(ty: Type) -> Option<usize> {
     match ty.kind() {
+        Kind::Bit | Kind::VarBit => usize::try_from(ty.modifier()).ok(),
+        _ => ty.max_characters().filter(|_| !ty.is_array()),
+    }
+}
+
+/// For a domain's column, the type that the domain is declared over.
+fn beneath(cx: &Context, ty: Type) -> Type {
+    ty.domain().and_then(|domain| cx.catalog.domain(domain)).map_or(ty, |domain| domain.value.ty)
+}
+
+pub(super) fn data_type(cx: &Context, ty: Type) -> String {
+    match ty.kind() {
+        _ if ty.domain().is_some() => "USER-DEFINED".into(),
         Kind::Array => "ARRAY".into(),
         Kind::Enum | Kind::Composite => "USER-DEFINED".into(),
         _ => ty.base().name(cx),
@@ -162,8 +176,8 @@ relations! { "information_schema";
         ordinal_position: INT4 = position + 1,
         column_default: VARCHAR = expression(cx, &class, position, false)?,
         is_nullable: VARCHAR = yes_no(!column.not_null),
-        data_type: VARCHAR = data_type(cx, column.ty),
-        character_maximum_length: INT4 = column.ty.max_characters().filter(|_| !column.ty.is_array()),
+        data_type: VARCHAR = data_type(cx, beneath(cx, column.ty)),
+        character_maximum_length: INT4 = maximum_length(column.ty),
         character_octet_length: INT4 = character_bytes(column.ty),
         numeric_precision: INT4 = numeric_facts(column.ty).0,
         numeric_precision_radix: INT4 = numeric_facts(column.ty).1,
@@ -180,8 +194,8 @@ relations! { "information_schema";
         domain_schema: NAME = column.ty.domain().and_then(|oid| cx.catalog.domain(oid)).map(|domain| cx.catalog.name(domain.schema)),
         domain_name: NAME = column.ty.domain().map(|oid| cx.catalog.name(oid)),
         udt_catalog: NAME = cx.database_name(),
-        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, column.ty.underlying()).1),
-        udt_name: NAME = name_and_schema(cx, column.ty.underlying()).0,
+        udt_schema: NAME = cx.catalog.name(name_and_schema(cx, beneath(cx, column.ty)).1),
+        udt_name: NAME = name_and_schema(cx, beneath(cx, column.ty)).0,
         scope_catalog: NAME, scope_schema: NAME, scope_name: NAME,
         maximum_cardinality: INT4,
         dtd_identifier: NAME = (position + 1).to_string(),
@@ -208,7 +222,7 @@ relations! { "information_schema";
         routine_catalog: NAME = cx.database_name(),
         routine_schema: NAME = cx.catalog.name(function.schema),
         routine_name: NAME = &function.name,
-        routine_type: VARCHAR = function.noun().to_uppercase(),
+        routine_type: VARCHAR = (!function.is_aggregate()).then(|| function.noun().to_uppercase()),
         module_catalog: NAME,
         module_schema: NAME,
         module_name: NAME,
@@ -325,7 +339,7 @@ relations! { "information_schema";
         domain_schema: NAME = cx.catalog.name(domain.schema),
         domain_name: NAME = &domain.name,
         data_type: VARCHAR = data_type(cx, domain.value.ty),
-        character_maximum_length: INT4 = domain.value.ty.max_characters(),
+        character_maximum_length: INT4 = maximum_length(domain.value.ty),
         character_octet_length: INT4 = character_bytes(domain.value.ty),
         character_set_catalog: NAME, character_set_schema: NAME, character_set_name: NAME,
         collation_catalog: NAME, collation_schema: NAME, collation_name: NAME = domain.value.collation.as_ref(),

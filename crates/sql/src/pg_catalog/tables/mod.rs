@@ -11,11 +11,13 @@ macro_rules! relations {
         pub(super) static VIEWS: &[Definition] = &[$({
             fn read($cx: &mut Context, request: Request) -> surety_types::Result<Vec<Vec<Value>>> {
                 $(let $focus = request.focus;)?
-                let mut rows = Vec::new();
+                let (mut rows, width) = (Vec::new(), request.wanted.iter().filter(|&&is_wanted| is_wanted).count());
                 for $item in $items {
-                    let mut wanted = request.wanted.iter();
-                    let mut is_wanted = || wanted.next() != Some(&false);
-                    rows.push(vec![$(relations!(@cell is_wanted() $(, $value)?)),*]);
+                    let (mut wanted, mut row) = (request.wanted.iter(), Vec::with_capacity(width));
+                    $(if wanted.next() != Some(&false) {
+                        row.push(relations!(@cell $($value)?));
+                    })*
+                    rows.push(row);
                 }
                 Ok(rows)
             }
@@ -24,8 +26,8 @@ macro_rules! relations {
             Definition { view, keys: &[$($(stringify!($key)),*)?], read }
         }),*];
     };
-    (@cell $wanted:expr) => {{ $wanted; Value::Null }};
-    (@cell $wanted:expr, $value:expr) => { if $wanted { Cell::into_value($value) } else { Value::Null } };
+    (@cell) => { Value::Null };
+    (@cell $value:expr) => { Cell::into_value($value) };
 }
 
 mod absent;
@@ -33,11 +35,13 @@ mod builtin;
 mod classes;
 mod cluster;
 mod dependencies;
+mod derived;
 mod extensions;
 pub(super) mod information_schema;
 mod roles;
 mod summaries;
 mod triggers;
+mod type_usage;
 mod types;
 mod usage;
 
@@ -68,7 +72,7 @@ impl Definition {
     }
 
     /// With the value of a key column, the rows that have it, and perhaps a few more. Columns that are not `wanted`
-    /// are NULL.
+    /// are left out.
     pub fn read(&self, cx: &mut Context, key: Option<&Value>, wanted: &[bool]) -> Result<Vec<Vec<Value>>> {
         let focus = match key {
             Some(Value::Null) => return Ok(Vec::new()),
@@ -134,6 +138,7 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
     let groups = [classes::VIEWS, types::VIEWS, builtin::VIEWS, cluster::VIEWS, dependencies::VIEWS, summaries::VIEWS];
     groups
         .into_iter()
+        .chain([derived::VIEWS, type_usage::VIEWS])
         .chain([extensions::VIEWS])
         .chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS])
         .chain([roles::VIEWS])
@@ -261,14 +266,18 @@ fn constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef
     with_parts(tables(cx, focus), |table| table.constraints.clone())
 }
 
-/// The constraints of tables, then those of domains.
-fn all_constraints(cx: &Context, focus: Focus) -> impl Iterator<Item = (Arc<TableDef>, Arc<ConstraintDef>)> + use<> {
+/// The constraints of tables, then those of domains, each with whether it is a domain's.
+fn all_constraints(
+    cx: &Context,
+    focus: Focus,
+) -> impl Iterator<Item = ((Arc<TableDef>, Arc<ConstraintDef>), bool)> + use<> {
     // A domain's constraint has `conrelid` 0.
     let domains = domains(cx, if matches!(focus, Focus::Oid(Oid(0))) { Focus::All } else { focus })
         .iter()
         .map(|domain| Arc::new(cx.catalog.domain_as_table(domain)))
         .collect();
-    constraints(cx, focus).chain(with_parts(domains, |domain: &Arc<TableDef>| domain.constraints.clone()))
+    let of_domains = with_parts(domains, |domain: &Arc<TableDef>| domain.constraints.clone());
+    constraints(cx, focus).zip(std::iter::repeat(false)).chain(of_domains.zip(std::iter::repeat(true)))
 }
 
 /// The positions of the columns that a constraint covers.

@@ -157,7 +157,7 @@ fn bucket_of(row: u64, count: u64, buckets: u64) -> u64 {
 }
 
 impl Running {
-    fn over(&mut self, run: &Run, partition: &mut Partition, parts: Parts, args: Range<usize>) -> Result<Value> {
+    fn over(&mut self, run: &mut Run, partition: &mut Partition, parts: Parts, args: Range<usize>) -> Result<Value> {
         let [rows, own, after] = parts;
         let is_whole = own.is_empty() && after.is_empty();
         let (mut state, mut from) = match self.state.take() {
