@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bulk
+import catalog
 import commits
 import restore
 import steadiness
@@ -21,6 +22,7 @@ PARTS: dict[str, Callable[[Plan], None]] = {
     "restore": restore.drill,
     "standby": restore.standby,
     "bulk": bulk.bulk,
+    "catalog": catalog.catalog,
     "pressure": commits.pressure,
     "idle": commits.idle,
     "mechanisms": commits.mechanisms,

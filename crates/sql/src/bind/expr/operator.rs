@@ -303,7 +303,7 @@ impl Binder<'_> {
     /// The type of an array that can hold the items of an IN list and its operand.
     fn list_type(&self, operand: &Typed, items: &[Typed]) -> Option<Type> {
         let all = || std::iter::once(operand).chain(items);
-        let ty = self.common_type("IN", all()).ok()?.base();
+        let ty = self.common_type("IN", all()).ok()?.declared();
         let fits = |item: &Typed| item.ty().is(ty) || Cast::find(item.ty(), ty, CastContext::Implicit).is_some();
         ty.array_type().filter(|_| ty != Type::RECORD && all().all(fits))
     }

@@ -3,8 +3,8 @@
 //! When a hash table is full, its groups go on taking rows, and the rows of other groups are split by hash into
 //! batches on disk. Each batch is then grouped in the same way.
 
-use crate::exec::derived::Fold;
 use std::sync::OnceLock;
+
 use surety_types::codec::{self, SortOrder};
 use surety_types::{Accumulator, Body, Call, Error, Kind, Oid, Result, Type, Value, registry::AggregateFn};
 
@@ -29,7 +29,7 @@ pub(super) struct Aggregator {
     arg_types: Vec<Type>,
     result: Type,
     /// A user's aggregate, which is looked up at its first use.
-    user: Option<(Oid, OnceLock<Fold>)>,
+    user: Option<Box<(Oid, OnceLock<Fold>)>>,
 }
 
 impl Aggregator {
@@ -38,7 +38,7 @@ impl Aggregator {
             return Err(Error::internal(format!("{} is not an aggregate", call.aggregate.name)));
         };
         let arg_types = call.args.iter().map(|arg| arg.ty).collect();
-        let user = call.user_aggregate().map(|(oid, _)| (oid, OnceLock::new()));
+        let user = call.user_aggregate().map(|(oid, _)| Box::new((oid, OnceLock::new())));
         Ok(Aggregator { start, strict: call.aggregate.strict, arg_types, result, user })
     }
 

@@ -188,7 +188,8 @@ fn comments(cx: &Context, focus: Focus) -> Vec<(Address, Arc<String>)> {
     objects.extend(all_constraints(cx, focus).map(|((_, rule), _)| Object::Constraint(rule)));
     objects.extend(super::triggers::triggers(cx, focus).into_iter().map(|(_, trigger)| Object::Trigger(trigger)));
     let each = with_parts(objects, |object| cx.catalog.comments(object.oid()));
-    each.map(|(object, (column, text))| (Address(catalog_of(&object), object.oid(), column.map_or(0, |i| i + 1)), text))
+    let address = |object: &Object| Address(catalog_of(object), object.oid(), 0);
+    each.map(|(object, (position, text))| (position.map_or(address(&object), |at| column(object.oid(), at)), text))
         .collect()
 }
 
