@@ -114,7 +114,9 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
             }
             Object::Function(function) => {
                 let FunctionDef { oid, schema, parameters, result, meanings, language, .. } = Arc::make_mut(function);
- if let super::Language::Derived(derivation) = language { derivation.renumber(&self.0); }
+                if let super::Language::Derived(derivation) = language {
+                    derivation.renumber(&self.0);
+                }
                 meanings.iter_mut().for_each(|body| self.expr(body));
                 self.oids([oid, schema]);
                 self.ty(result);

@@ -97,7 +97,9 @@ pub(super) fn create(cx: &mut Context, statement: &CreateDerived) -> Result<()> 
         volatility: Volatility::Immutable,
         strict: false,
         security_definer: false,
-        settings: Vec::new(), hints: Default::default(), meanings: None,
+        settings: Vec::new(),
+        hints: Default::default(),
+        meanings: None,
     };
     if let Some(aggregation) = &statement.aggregation {
         aggregate(cx, &mut defined, &statement.function, aggregation)?;
@@ -109,5 +111,6 @@ pub(super) fn create(cx: &mut Context, statement: &CreateDerived) -> Result<()> 
     if defined.result == Type::TRIGGER {
         return Err(Error::unsupported("a trigger function in this place"));
     }
-    function::store(cx, defined, statement.or_replace).map(drop)
+    function::identify(cx, &mut defined, statement.or_replace)?;
+    catalog::put(cx, catalog::Object::Function(defined.into()))
 }

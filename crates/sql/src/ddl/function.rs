@@ -253,12 +253,17 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateFunction) -> Resul
     let (schema, _) = names::creation_schema(cx, &statement.name, false)?;
     let mut function = definition(cx, statement, schema)?;
     set_attributes(cx, &mut function, &statement.attributes)?;
-    let function = store(cx, function, statement.or_replace)?;
+    identify(cx, &mut function, statement.or_replace)?;
+    if statement.inline.is_some() {
+        function.meanings = Some(routine::bind_body(cx, &function)?);
+    }
+    let function = Arc::new(function);
+    catalog::put(cx, Object::Function(function.clone()))?;
     routine::validate(cx, &function).map(|()| function.oid)
 }
 
-/// Gives a definition its OID, or with `or_replace` that of its namesake, and records it.
-pub(super) fn store(cx: &mut Context, mut function: FunctionDef, or_replace: bool) -> Result<Arc<FunctionDef>> {
+/// Gives a definition its OID, or with `or_replace` that of its namesake.
+pub(super) fn identify(cx: &mut Context, function: &mut FunctionDef, or_replace: bool) -> Result<()> {
     let schema = function.schema;
     let mut old = namesake(cx, schema, &function.name, &function.input_types())?;
     if let Some(oid) = old.as_ref().filter(|_| or_replace).map(|old| old.oid) {
@@ -267,19 +272,14 @@ pub(super) fn store(cx: &mut Context, mut function: FunctionDef, or_replace: boo
     }
     match old {
         Some(old) if or_replace => {
-            check_replacement(cx, &old, &function)?;
+            check_replacement(cx, &old, function)?;
             (function.oid, function.owner) = (old.oid, old.owner);
         }
         Some(old) if old.is_operator() => bail!(DUPLICATE_FUNCTION, "operator {} already exists", old.name),
         Some(old) => bail!(DUPLICATE_FUNCTION, "function \"{}\" already exists with same argument types", old.name),
         None => function.oid = catalog::new_oid(cx)?,
     }
-    if statement.inline.is_some() {
-        function.meanings = Some(routine::bind_body(cx, &function)?);
-    }
-    let function = Arc::new(function);
-    catalog::put(cx, Object::Function(function.clone()))?;
-    Ok(function)
+    Ok(())
 }
 
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {

@@ -131,14 +131,14 @@ impl Routine {
         }
         let parameters = declared.len();
         declared.push((if is_sql { "" } else { "found" }, Type::BOOL));
-        declared.extend((!is_sql && function.result.is_polymorphic()).then_some(("$0", result.base())));
+        declared.extend((!is_sql && function.result.is_polymorphic()).then_some(("$0", result.declared())));
         if function.result == Type::TRIGGER {
             declared.extend(trigger::variables(arg_types.first().copied().unwrap_or(Type::RECORD)));
         }
         let (names, mut types): (Vec<&str>, Vec<Type>) = declared.into_iter().unzip();
         let parse = match function.language {
             Language::Sql if function.meanings.is_some() => Program::inline,
-            Language::Sql => Program::sql,
+            Language::Sql | Language::Derived(_) => Program::sql,
             Language::PlPgSql => Program::plpgsql,
         };
         let mut program = parse(&function.body, &function.name, &names).map_err(without_position)?;

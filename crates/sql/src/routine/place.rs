@@ -37,7 +37,7 @@ pub(super) fn reach(cx: &mut Context, step: &Step) {
 
 pub(super) fn title(cx: &Context, function: &FunctionDef) -> String {
     match function.language {
-        Language::Sql => format!("SQL function \"{}\"", function.name),
+        Language::Sql | Language::Derived(_) => format!("SQL function \"{}\"", function.name),
         Language::PlPgSql if function.oid.0 == 0 => format!("PL/pgSQL function {}", function.name),
         Language::PlPgSql => format!("PL/pgSQL function {}", function.describe(cx)),
     }
@@ -45,7 +45,7 @@ pub(super) fn title(cx: &Context, function: &FunctionDef) -> String {
 
 fn describe(cx: &Context, function: &FunctionDef, line: usize, action: &str) -> String {
     match function.language {
-        Language::Sql => format!("{} statement {line}", title(cx, function)),
+        Language::Sql | Language::Derived(_) => format!("{} statement {line}", title(cx, function)),
         Language::PlPgSql => format!("{} line {line} at {action}", title(cx, function)),
     }
 }

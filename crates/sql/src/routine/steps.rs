@@ -117,8 +117,10 @@ impl<'a> Frame<'a> {
     fn block(&mut self, cx: &mut Context, block: &'a Block, step: &Step) -> Result<Flow<'a>> {
         for &(slot, initial) in &block.declared {
             self.values[slot] = Value::Null;
-            let assigned =
-                initial.map_or(Ok(()), |initial| self.evaluate_into(cx, &Target { slot, field: None }, initial));
+            let assigned = match initial {
+                Some(initial) => self.evaluate_into(cx, &Target { slot, field: None }, initial),
+                None => crate::store::domain::check(cx, self.routine.types[slot], &Value::Null),
+            };
             self.located(cx, step, assigned)?;
         }
         let outcome = match block.handlers.is_empty() {

@@ -53,7 +53,12 @@ fn missing(what: &str) -> surety_types::Error {
 }
 
 fn input(ty: TypeName) -> FunctionParameter {
-    FunctionParameter { name: String::new(), mode: ParameterMode::In, ty: crate::ast::SignatureType::Named(ty), default: None }
+    FunctionParameter {
+        name: String::new(),
+        mode: ParameterMode::In,
+        ty: crate::ast::SignatureType::Named(ty),
+        default: None,
+    }
 }
 
 pub(super) fn operator(define: &raw::DefineStmt) -> Result<Ddl> {
