@@ -44,6 +44,8 @@ pub enum Error {
     GidBusy(String),
     #[error("prepared transaction belongs to another database")]
     GidOfOtherDatabase,
+    #[error("permission denied to finish prepared transaction")]
+    GidOfOtherOwner,
     #[error("cannot PREPARE while holding both session-level and transaction-level locks on the same object")]
     MixedLockScopes,
     /// Holds the limit, which is zero when prepared transactions are disabled.

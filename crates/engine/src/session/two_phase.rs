@@ -85,15 +85,22 @@ impl Session {
 
     /// After any error but [`Error::Stopped`], nothing has changed.
     pub fn commit_prepared(&mut self, gid: &str, database: u32) -> Result<Finished> {
-        self.finish_prepared(gid, database, Outcome::Committed)
+        self.finish_prepared(gid, database, None, Outcome::Committed)
     }
 
     /// Like [`Session::commit_prepared`].
     pub fn rollback_prepared(&mut self, gid: &str, database: u32) -> Result<Finished> {
-        self.finish_prepared(gid, database, Outcome::RolledBack)
+        self.finish_prepared(gid, database, None, Outcome::RolledBack)
     }
 
-    fn finish_prepared(&mut self, gid: &str, database: u32, outcome: Outcome) -> Result<Finished> {
+    /// Either of the two. With an `owner`, only a transaction that was prepared for it is finished.
+    pub fn finish_prepared(
+        &mut self,
+        gid: &str,
+        database: u32,
+        owner: Option<u32>,
+        outcome: Outcome,
+    ) -> Result<Finished> {
         let (core, unix_micros) = (&self.engine.0, clock::unix_micros());
         // An outcome fits the log's margin, so a full disk does not keep a coordinator from deciding.
         core.wal.check_writable()?;
@@ -104,6 +111,9 @@ impl Session {
         };
         if prepared.phase == Phase::Finishing || !prepared.is_in_doubt(durable) {
             return Err(Error::GidBusy(gid.to_owned()));
+        }
+        if owner.is_some_and(|owner| owner != prepared.record.owner) {
+            return Err(Error::GidOfOtherOwner);
         }
         if prepared.record.database != database {
             return Err(Error::GidOfOtherDatabase);

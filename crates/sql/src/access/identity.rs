@@ -3,6 +3,7 @@
 //! SET ROLE and SET SESSION AUTHORIZATION follow transactions as any SET does. Code that runs with its owner's rights
 //! lays that role over them for as long as it runs, and cannot change them.
 
+use surety_syntax::ast::Statement;
 use surety_types::{Oid, Result, bail, error};
 
 use crate::catalog::{BOOTSTRAP_ROLE, Reach};
@@ -132,6 +133,22 @@ pub fn act_as<T>(cx: &mut Context, role: Oid, why: Acting, work: impl FnOnce(&mu
     let outcome = work(cx);
     cx.identity.acting = outer;
     outcome
+}
+
+/// Refuses to [`Acting::Restricted`] code the statements that would outlast it on the connection.
+pub fn check_unrestricted(cx: &Context, statement: &Statement) -> Result<()> {
+    let action = match statement {
+        _ if !cx.identity.is_restricted() => return Ok(()),
+        Statement::Prepare { .. } => "execute PREPARE",
+        Statement::Deallocate(_) => "execute DEALLOCATE",
+        Statement::Close(_) => "execute CLOSE",
+        Statement::Discard(_) => "execute DISCARD",
+        Statement::Listen(_) => "execute LISTEN",
+        Statement::Unlisten(_) => "execute UNLISTEN",
+        Statement::DeclareCursor(cursor) if cursor.hold => "create a cursor WITH HOLD",
+        _ => return Ok(()),
+    };
+    bail!(INSUFFICIENT_PRIVILEGE, "cannot {action} within security-restricted operation")
 }
 
 fn find(cx: &Context, name: &str) -> Result<Oid> {

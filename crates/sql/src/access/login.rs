@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_types::{Oid, Result, bail};
 
 use super::{Identity, check_may_set, denied_to, is_identity_setting, set_identity};
-use crate::catalog::{self, BOOTSTRAP_ROLE, Catalog, DatabaseDef, Reach, RoleDef};
+use crate::catalog::{self, BOOTSTRAP_ROLE, Catalog, DatabaseDef, Privileges, Reach, RoleDef};
 use crate::session::{Context, Server, now};
 use crate::settings::{Settings, Source};
 
@@ -60,6 +60,10 @@ pub fn admit(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
         bail!(TOO_MANY_CONNECTIONS, "too many connections for role \"{name}\"");
     }
     let database = catalog::connect(cx)?;
+    if !super::has_on(cx, role.oid, database.oid, Privileges::CONNECT) {
+        let refusal = super::denied_for("database", &format!("\"{}\"", database.name));
+        return Err(refusal.with_detail("User does not have CONNECT privilege."));
+    }
     if is_over(database.connection_limit, &|| cx.catalog.shared().connections(database.oid).len()) {
         bail!(TOO_MANY_CONNECTIONS, "too many connections for database \"{}\"", database.name);
     }

@@ -1,16 +1,27 @@
 //! Who a connection acts as, and what that role may do.
 //!
-//! The catalog stores roles and privileges, and `ddl::access` changes them. This module answers from them.
+//! The catalog stores roles and privileges, and `ddl::access` changes them. This module answers from them:
+//!
+//! - A query or a write is checked through the [`Demands`] that the binder gathers.
+//! - DDL finds its object through a function that takes a [`Need`], which by default is to own it. The check comes
+//!   before the lock, so that a stranger cannot hold an object, and is repeated after the wait.
+//! - Functions that read or change something check as they run, since a stored expression may call them.
 
+mod checks;
+mod demands;
 mod identity;
 mod login;
+mod mentions;
 mod parameters;
 
 use surety_types::{Error, Oid, error};
 
-pub use self::identity::{Acting, Identity, IdentityMark, act_as};
+pub use self::checks::*;
+pub use self::demands::{Checker, Demands, checker_within, is_barrier};
+pub use self::identity::{Acting, Identity, IdentityMark, act_as, check_unrestricted};
 pub use self::login::Credentials;
 pub(crate) use self::login::{admit, initial_settings};
+pub use self::mentions::{Mention, Subject, mentions};
 pub use self::parameters::*;
 use crate::catalog::RoleDef;
 use crate::session::Context;

@@ -41,6 +41,7 @@ pub(super) struct Ids {
     pub views: BTreeMap<ColumnId, Arc<ViewDef>>,
     /// The same for sequences.
     pub sequences: BTreeMap<ColumnId, Arc<crate::catalog::SequenceDef>>,
+    pub needs: super::privileges::Needs,
     ctes: u32,
 }
 

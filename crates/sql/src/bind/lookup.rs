@@ -108,6 +108,7 @@ impl Binder<'_> {
 
     /// Notes a use of the column.
     pub(super) fn use_column(&mut self, column: ItemColumn, pos: Pos) -> ItemColumn {
+        self.ids.needs.read_column(&column);
         if let Some((relation, index)) = column.stored {
             catalog::note_column(self.cx, relation, index);
         }

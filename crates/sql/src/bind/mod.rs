@@ -21,6 +21,7 @@ mod ids;
 mod lookup;
 mod modify;
 mod parameters;
+mod privileges;
 mod query;
 mod scope;
 mod types;
@@ -52,6 +53,7 @@ pub struct Bound {
     pub returns_rows: bool,
     /// The views and sequences that it reads, each by the id of its first column.
     pub relations: Vec<(ir::ColumnId, Relation)>,
+    pub demands: crate::access::Demands,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -275,6 +277,7 @@ impl<'a> Binder<'a> {
             outputs,
             returns_rows,
             relations: views.chain(sequences).collect(),
+            demands: self.ids.needs.finish(),
         })
     }
 

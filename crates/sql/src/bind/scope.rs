@@ -297,6 +297,9 @@ impl Binder<'_> {
         item.system_columns =
             SYSTEM_COLUMNS.iter().map(|&(name, column, ty)| (column, self.new_id(Role::Column, name, ty))).collect();
         item.presence = Some(item.system_columns[0].1);
+        if let WholeRow::Row(table) = item.whole_row {
+            self.ids.needs.add_system_columns(table.oid(), item.system_columns.iter().map(|&(_, id)| id));
+        }
     }
 
     pub(super) fn drop_unused_system_columns(&self, source: &mut ir::TableSource) {

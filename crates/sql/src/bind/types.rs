@@ -6,12 +6,13 @@ use surety_types::{Collation, Result, Type, codec};
 use crate::catalog;
 use crate::session::Context;
 
-/// Fails if the name reaches into another database.
+/// Fails if the name reaches into another database, or into a schema that the current user may not use.
 pub fn check_database(cx: &Context, name: &QualifiedName) -> Result<()> {
     if name.database.as_deref().is_some_and(|database| database != cx.database_name()) {
         fail!(name.pos, FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: {name}");
     }
-    Ok(())
+    let schema = name.schema.as_deref().filter(|_| !cx.catalog.is_replaying());
+    crate::access::check_qualifier(cx, schema).map_err(|error| name.pos.locate(error))
 }
 
 /// Whether the name can mean a built-in object.

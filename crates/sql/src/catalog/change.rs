@@ -99,6 +99,7 @@ pub(super) fn name_lock(namespace: Oid, name: &str) -> u64 {
 }
 
 /// Stores a definition, new or changed. It reserves a new name, and locks against DROP what it newly refers to.
+/// A new object gets its default privileges.
 pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
     let object = match object.into() {
         Object::Table(table) => Arc::unwrap_or_clone(table).into(),
@@ -112,9 +113,8 @@ pub fn put(cx: &mut Context, object: impl Into<Object>) -> Result<()> {
             bail!(UNDEFINED_OBJECT, "an object that \"{}\" depends on was concurrently dropped", object.name());
         }
     }
-    if let Some(owner) = object.owner().filter(|&owner| old.as_ref().and_then(Object::owner) != Some(owner)) {
-        hold_role(cx, owner)?;
-    }
+    crate::access::check_new_types(cx, old.as_ref(), &object)?;
+    super::acl::follow_owner(cx, old.as_ref().and_then(Object::owner), &object)?;
     let new_name = object.name_key().filter(|name| old.and_then(|old| old.name_key()).as_ref() != Some(name));
     if let Some(NameKey { class, name, namespace }) = new_name
         && !reserve_name(cx, class, namespace, &name)?

@@ -162,6 +162,8 @@ stored_as! {
     f32 as [u8; 4]: |v| v.to_le_bytes(), Some(f32::from_le_bytes(v));
     f64 as [u8; 8]: |v| v.to_le_bytes(), Some(f64::from_le_bytes(v));
     String as Vec<u8>: |v| v.as_bytes().to_vec(), String::from_utf8(v).ok();
+    Privileges as u32: |v| v.0, Some(Privileges(v));
+    Acl as Vec<AclItem>: |v| v.0, Some(Acl(v));
     Oid as u32: |v| v.0, Some(Oid(v));
     FileId as u64: |v| v.0, Some(FileId(v));
 
@@ -192,6 +194,9 @@ structures! {
         connection_limit, verifier, valid_until, memberships, settings
     }
     Membership { oid, role, grantor, admin, inherit, set }
+    Grants { own, columns }
+    DefaultGrants { oid, role, kind, acl }
+    AclItem { grantee, grantor, privileges, grantable }
     RoleSettings { database, for_all_roles, values }
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
@@ -254,10 +259,12 @@ choices! {
     Object {
         0 Role(role), 1 Database(database), 2 Schema(schema), 3 Table(table), 4 Index(index), 5 Constraint(constraint),
         6 View(view), 7 Sequence(sequence), 8 Enum(definition), 9 Statistics(statistics), 10 Comment(text),
-        11 Composite(composite), 12 Domain(domain), 13 Extension(extension), 14 Trigger(trigger), 20 Function(function)
+        11 Composite(composite), 12 Domain(domain), 13 Extension(extension), 14 Trigger(trigger), 20 Function(function),
+        30 Grants(grants), 31 DefaultGrants(all)
     }
     NameClass { 0 Role, 1 Database, 2 Schema, 3 Relation, 4 Type, 5 Constraint, 7 Trigger, 8 Extension, 10 Function }
     Parallel { 0 Unsafe, 1 Restricted, 2 Safe }
+    AclKind { 0 Table, 1 Column, 2 Sequence, 3 Function, 4 Type, 5 Schema, 6 Database }
     Language { 0 Sql, 1 PlPgSql, 50 Derived(derivation) }
     Derivation { 0 Operator(support), 1 Aggregate { step, finish, state, has_start } }
     Support { 0 User(oid), 1 Builtin(function) }

@@ -10,6 +10,7 @@ use surety_types::{Oid, Result};
 
 use super::stored::Name;
 use super::{Catalog, LockMode, NameClass, Object, lock, refresh, resolve, resolve_type};
+use crate::access::{self, Demands};
 use crate::session::Context;
 
 /// The locks that a plan needs, and the definitions and names that it was made from. Connections may share it.
@@ -23,6 +24,7 @@ pub struct Dependencies {
     temporary: bool,
     names: Vec<Name>,
     objects: Vec<Object>,
+    demands: Demands,
     /// Two versions of one definition were seen.
     torn: bool,
     /// The version of the shared catalog at which all of it was last seen to hold, or 0.
@@ -64,7 +66,7 @@ impl Dependencies {
         if common_view && self.checked.load(Relaxed) == version {
             return Ok(true);
         }
-        let holds = self.names_hold(cx) && self.definitions_hold(&cx.catalog);
+        let holds = self.names_hold(cx) && self.definitions_hold(&cx.catalog) && self.authorize(cx).is_ok();
         if holds && common_view {
             self.checked.store(version, Relaxed);
         }
@@ -75,6 +77,11 @@ impl Dependencies {
     #[inline]
     pub fn is_bare(&self) -> bool {
         self.locks.is_empty() && self.objects.iter().all(|object| !matches!(object, Object::Function(_)))
+    }
+
+    /// Fails unless the privileges that the plan needs are held.
+    pub fn authorize(&self, cx: &Context) -> Result<()> {
+        self.demands.check(cx)
     }
 
     /// The relations that the plan locks.
@@ -89,7 +96,7 @@ impl Dependencies {
                 NameClass::Function => Some(super::function::mark_of(&super::overloads(cx, schema.as_deref(), name))),
                 _ => resolve(cx, *class, schema.as_deref(), name),
             };
-            found == Some(*oid)
+            found == Some(*oid) && access::check_qualifier(cx, schema.as_deref()).is_ok()
         })
     }
 
@@ -104,6 +111,10 @@ impl Catalog {
         if let Some(recording) = self.recordings.borrow_mut().last_mut() {
             note(recording);
         }
+    }
+
+    pub fn note_demands(&self, demands: Demands) {
+        self.note(|recording| recording.demands.extend(demands));
     }
 
     pub(super) fn note_lock(&self, oid: Oid, mode: LockMode, temporary: bool) {

@@ -97,6 +97,16 @@ fn samples() -> Vec<Object> {
             ..RoleDef::new(owner, "r")
         }
         .into(),
+        Object::Grants(Arc::new(Grants {
+            own: Some(AclKind::Database.initial(owner)),
+            columns: vec![(2, AclKind::Table.initial(owner))],
+        })),
+        Object::DefaultGrants(Arc::new(vec![DefaultGrants {
+            oid: Oid(1),
+            role: owner,
+            kind: AclKind::Schema,
+            acl: Acl::default(),
+        }])),
         SchemaDef { oid: schema, database: database.oid, name: "s".into(), owner, temporary: true }.into(),
         database.into(),
         TableDef {

@@ -27,13 +27,18 @@ pub fn path_entry<'a>(cx: &Context, entry: &'a str) -> std::borrow::Cow<'a, str>
     if entry == "$user" { cx.catalog.name(cx.role()).into() } else { entry.into() }
 }
 
-/// The schemas of `search_path` that exist, in order. With `implicit`, the temporary schema and `pg_catalog` come
+pub fn may_use(cx: &Context, schema: Oid) -> bool {
+    crate::access::has_on(cx, cx.role(), schema, Privileges::USAGE)
+}
+
+/// The schemas of `search_path` that exist and may be used, in order.
+/// With `implicit`, the temporary schema and `pg_catalog` come
 /// first unless the path places them.
 pub fn search_path(cx: &Context, implicit: bool) -> Vec<Oid> {
     let mut path = Vec::from_iter(cx.catalog.first_schema);
     for name in cx.settings().search_path.iter() {
         let found = find_schema(cx, &path_entry(cx, name));
-        path.extend(found.filter(|schema| !path.contains(schema)));
+        path.extend(found.filter(|&schema| !path.contains(&schema) && may_use(cx, schema)));
     }
     if implicit {
         for schema in [Some(PG_CATALOG), cx.catalog.temporary_schema()].into_iter().flatten() {
@@ -104,6 +109,7 @@ pub fn find_relation(cx: &mut Context, schema: Option<&str>, name: &str, mode: L
         return Ok(Some(cx.catalog.as_remembered(schema, name, relation)));
     }
     refresh(cx)?;
+    crate::access::check_qualifier(cx, schema)?;
     while let Some(oid) = resolve(cx, NameClass::Relation, schema, name) {
         let relation = open(cx, oid, mode)?;
         if let Some(relation) = relation.filter(|_| resolve(cx, NameClass::Relation, schema, name) == Some(oid)) {

@@ -11,6 +11,7 @@
 //!    against DROP.
 //! 4. Definitions are immutable. A new version is a new `Arc`, which is how a cached plan sees that it is stale.
 
+mod acl;
 mod change;
 mod codec;
 mod dependencies;
@@ -38,6 +39,7 @@ use std::sync::Arc;
 
 use surety_types::Oid;
 
+pub use acl::*;
 pub use change::*;
 pub use dependencies::{Dependencies, finish_recording, start_recording};
 pub use derived::{Derivation, Support};

@@ -57,6 +57,7 @@ pub fn parse_type(cx: &Context, text: &str) -> Result<Type> {
     };
     let ast::TypeName { name, modifiers, is_array } = surety_syntax::parse_type_name(text).map_err(unlocated)?;
     let qualifier = name.schema.as_deref();
+    crate::access::check_qualifier(cx, qualifier)?;
     let builtin = match qualifier.map(|qualifier| schema(cx, qualifier)).transpose()? {
         None | Some(PG_CATALOG) => Type::from_name(&name.name),
         Some(_) => Ok(None),
@@ -100,6 +101,7 @@ fn function_oid(cx: &Context, text: &str, with_args: bool) -> Result<Oid> {
     };
     let parts = split_name(name)?;
     let (schema, name) = relation_name(cx, &parts)?;
+    crate::access::check_qualifier(cx, schema)?;
     let mut users = overloads(cx, schema, name);
     users.retain(|function| args.as_ref().is_none_or(|args| *args == function.input_types()));
     match (schema, name) {
@@ -124,6 +126,7 @@ pub fn reg_oid(cx: &Context, kind: Kind, text: &str) -> Result<Oid> {
             if let Some(schema) = schema.filter(|&schema| schema != "pg_temp") {
                 super::schema(cx, schema)?;
             }
+            crate::access::check_qualifier(cx, schema)?;
             if let Some(oid) = pg_catalog::find_relation(cx, schema, name) {
                 return Ok(oid);
             }

@@ -129,6 +129,8 @@ pub enum Object {
     Function(Arc<super::FunctionDef>),
     Statistics(Arc<TableStatistics>),
     Comment(Arc<String>),
+    Grants(Arc<super::Grants>),
+    DefaultGrants(Arc<Vec<super::DefaultGrants>>),
 }
 
 /// Identifies a catalog row: an object's definition, or something attached to the object.
@@ -193,6 +195,14 @@ impl Key {
         Key { oid, aspect: column.map_or(2, |column| Key::COLUMN_COMMENTS + column as u32) }
     }
 
+    pub fn grants(oid: Oid) -> Key {
+        Key { oid, aspect: 3 }
+    }
+
+    pub fn default_grants(place: Oid) -> Key {
+        Key { oid: place, aspect: 4 }
+    }
+
     /// The column that a comment is on, if it is on one.
     pub(super) fn column(self) -> Option<usize> {
         self.aspect.checked_sub(Key::COLUMN_COMMENTS).map(|column| column as usize)
@@ -230,7 +240,7 @@ impl Object {
             Object::Composite(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Domain(ty) => (ty.oid, NameClass::Type, ty.schema, &ty.name),
             Object::Function(function) => (function.oid, NameClass::Function, function.schema, &function.name),
-            Object::Statistics(_) | Object::Comment(_) => return None,
+            Object::Statistics(_) | Object::Comment(_) | Object::Grants(_) | Object::DefaultGrants(_) => return None,
         })
     }
 
@@ -260,6 +270,7 @@ impl Object {
             Object::Composite(ty) => ty.owner,
             Object::Domain(ty) => ty.owner,
             Object::Function(function) => function.owner,
+            Object::Extension(extension) => extension.owner,
             _ => return None,
         })
     }

@@ -133,6 +133,7 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
             Object::Index(index) => self.index(Arc::make_mut(index)),
             Object::Constraint(constraint) => self.constraint(Arc::make_mut(constraint)),
             Object::Role(_) | Object::Database(_) | Object::Statistics(_) | Object::Comment(_) => {}
+            Object::Grants(_) | Object::DefaultGrants(_) => {}
         }
     }
 }

@@ -165,6 +165,13 @@ fn bootstrap(session: &mut Session) -> Result<Vec<(Key, Object)>> {
             temporary: false,
         };
         rows.push((Key::comment(schema.oid, None), Object::Comment(Arc::new("standard public schema".into()))));
+        let grants = |acl| Object::Grants(Arc::new(Grants { own: Some(acl), columns: Vec::new() }));
+        let open = [(DATABASE_OWNER, AclKind::Schema.all()), (PUBLIC, Privileges::USAGE)];
+        rows.push((Key::grants(schema.oid), grants(Acl::from_owner(DATABASE_OWNER, open))));
+        if database.is_template {
+            let closed = [(PUBLIC, Privileges::CONNECT), (BOOTSTRAP_ROLE, AclKind::Database.all())];
+            rows.push((Key::grants(database.oid), grants(Acl::from_owner(BOOTSTRAP_ROLE, closed))));
+        }
         objects.extend([schema.into(), database.into()]);
     }
     rows.extend(objects.into_iter().map(|object| (Key::definition(object.oid()), object)));

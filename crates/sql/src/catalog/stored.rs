@@ -154,6 +154,11 @@ impl StoredExpr {
 }
 
 impl Catalog {
+    /// Whether the text being bound is a stored one, whose names were looked up when it was defined.
+    pub fn is_replaying(&self) -> bool {
+        self.replay().is_some()
+    }
+
     pub(super) fn replay(&self) -> Option<&StoredExpr> {
         self.scopes.last()?.replay.as_ref()
     }
@@ -368,7 +373,9 @@ pub fn column_default(cx: &mut Context, table: &TableDef, column: usize) -> Resu
         ColumnDefault::Generated { .. } => Ok(None),
         ColumnDefault::Expr(stored) => bind_as(cx, table, stored, ExprUse::Default, Some(column)).map(Some),
         ColumnDefault::Identity { sequence, .. } => {
-            bind_as(cx, table, &next_value_of(*sequence), ExprUse::Default, Some(column)).map(Some)
+            let mut bound = bind_as(cx, table, &next_value_of(*sequence), ExprUse::Default, Some(column))?;
+            crate::store::sequence::draw_as_identity(&mut bound.expr);
+            Ok(Some(bound))
         }
     }
 }

@@ -11,7 +11,7 @@ mod to;
 use surety_syntax::ast::{Copy, CopySubject};
 use surety_types::{Error, Result, bail, error};
 
-use crate::catalog::{self, LockMode, Relation, TableDef};
+use crate::catalog::{self, LockMode, Privileges, Relation, TableDef};
 use crate::session::{Client, Context};
 use crate::settings::Encoding;
 use options::{Format, Options};
@@ -38,6 +38,8 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
     };
     let options = options(cx, copy)?;
     let columns = listed_columns(&table, names)?;
+    let privilege = if copy.is_from { Privileges::INSERT } else { Privileges::SELECT };
+    crate::access::require_on_columns(cx, table.oid, privilege, &columns)?;
     if copy.is_from {
         from::table(cx, table, &columns, &options, copy.filter.as_ref(), client)
     } else {

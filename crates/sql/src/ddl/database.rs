@@ -7,6 +7,7 @@ use surety_syntax::ast::{self, NamedOption};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::{names, options, removal};
+use crate::access::{self, Need};
 use crate::catalog::{self, DatabaseDef, LockMode, NameClass};
 use crate::session::Context;
 
@@ -14,8 +15,41 @@ use crate::session::Context;
 const DEPARTURE_POLLS: usize = 500;
 const DEPARTURE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// Finds and locks a database, if `check` passes both before and after the wait.
+fn find(
+    cx: &mut Context,
+    name: &str,
+    mode: LockMode,
+    check: fn(&Context, Oid) -> Result<()>,
+) -> Result<Option<Arc<DatabaseDef>>> {
+    cx.catalog.find(NameClass::Database, Oid(0), name).map_or(Ok(()), |oid| check(cx, oid))?;
+    let found = catalog::find_database(cx, name, mode)?;
+    found.iter().try_for_each(|database| check(cx, database.oid)).map(|()| found)
+}
+
+fn check_owner(cx: &Context, database: Oid) -> Result<()> {
+    Need::Owner.check_oid(cx, database)
+}
+
+fn check_may_copy(cx: &Context, database: Oid) -> Result<()> {
+    match cx.catalog.row(database) {
+        Some(catalog::Object::Database(source)) if !source.is_template && !cx.has_privileges_of(source.owner) => {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to copy database \"{}\"", source.name)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_may_create(cx: &Context, verb: &str) -> Result<()> {
+    if !cx.has_attribute(|role| role.create_database) {
+        bail!(INSUFFICIENT_PRIVILEGE, "permission denied to {verb} database");
+    }
+    Ok(())
+}
+
+/// A database that the current user owns.
 pub(super) fn open(cx: &mut Context, name: &str, mode: LockMode) -> Result<Arc<DatabaseDef>> {
-    catalog::find_database(cx, name, mode)?.ok_or_else(|| catalog::undefined_database(name))
+    find(cx, name, mode, check_owner)?.ok_or_else(|| catalog::undefined_database(name))
 }
 
 fn check_name_is_free(cx: &mut Context, name: &str) -> Result<()> {
@@ -27,7 +61,7 @@ fn check_name_is_free(cx: &mut Context, name: &str) -> Result<()> {
 
 /// Finds a template, and keeps connections away from it.
 fn open_template(cx: &mut Context, name: &str) -> Result<Oid> {
-    let Some(template) = catalog::find_database(cx, name, LockMode::AccessExclusive)? else {
+    let Some(template) = find(cx, name, LockMode::AccessExclusive, check_may_copy)? else {
         bail!(UNDEFINED_DATABASE, "template database \"{name}\" does not exist");
     };
     check_deserted(cx, &template).map_err(|mut error| {
@@ -99,6 +133,8 @@ pub(super) fn create(cx: &mut Context, name: &str, given: &[NamedOption]) -> Res
             other => return Err(option.pos.locate(error!(SYNTAX_ERROR, "option \"{other}\" not recognized"))),
         }
     }
+    check_may_create(cx, "create")?;
+    access::check_may_become(cx, database.owner)?;
     check_name_is_free(cx, name)?;
     let (template, oid) = (open_template(cx, &template)?, database.oid);
     catalog::put(cx, database)?;
@@ -140,6 +176,7 @@ pub(super) fn open_to_rename(cx: &mut Context, name: &str, new_name: &str) -> Re
         bail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed");
     }
     let database = open(cx, name, LockMode::AccessExclusive)?;
+    check_may_create(cx, "rename")?;
     check_name_is_free(cx, new_name)?;
     check_deserted(cx, &database)?;
     Ok(database)
@@ -150,7 +187,7 @@ pub(super) fn remove(cx: &mut Context, name: &str, if_exists: bool, force: bool)
         bail!(OBJECT_IN_USE, "cannot drop the currently open database");
     }
     check_no_prepared(cx, name)?;
-    let Some(database) = catalog::find_database(cx, name, LockMode::AccessExclusive)? else {
+    let Some(database) = find(cx, name, LockMode::AccessExclusive, check_owner)? else {
         let missing = catalog::undefined_database(name);
         if !if_exists {
             return Err(missing);
@@ -161,9 +198,12 @@ pub(super) fn remove(cx: &mut Context, name: &str, if_exists: bool, force: bool)
     if database.is_template {
         bail!(WRONG_OBJECT_TYPE, "cannot drop a template database");
     }
-    for process in cx.catalog.shared().connections(database.oid).into_iter().filter(|_| force) {
-        cx.server.terminate(process);
-    }
+    let evicted = if force { cx.catalog.shared().connections(database.oid) } else { Vec::new() };
+    evicted
+        .iter()
+        .filter_map(|&pid| cx.server.backend(pid))
+        .try_for_each(|backend| access::check_may_signal(cx, &backend, true))?;
+    evicted.into_iter().for_each(|pid| cx.server.terminate(pid));
     check_deserted(cx, &database)?;
     catalog::refresh(cx)?;
     removal::remove_quietly(cx, &[removal::Target::Object(database.oid)])

@@ -8,6 +8,7 @@ use surety_types::{Error, Oid, Result, Type, Value, bail, error};
 
 use super::names::{self, Avoid};
 use super::{column, constraint, expressions, types};
+use crate::access::Need;
 use crate::catalog::{
     self, ColumnDefault, ConstraintDef, ConstraintKind, DomainDef, LockMode, Object, TableDef, Timing,
 };
@@ -53,7 +54,7 @@ pub(super) fn create(cx: &mut Context, name: &QualifiedName, value: &ast::Column
 
 pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction) -> Result<()> {
     // The lock keeps new columns of the domain away while the existing ones are tested.
-    let oid = match types::find_type(cx, name, LockMode::AccessExclusive)? {
+    let oid = match types::find_type(cx, name, LockMode::AccessExclusive, Need::Owner)? {
         Some(Object::Domain(domain)) => domain.oid,
         Some(_) => bail!(WRONG_OBJECT_TYPE, "{name} is not a domain"),
         None => return Err(types::undefined_type(cx, name)),

@@ -5,6 +5,7 @@ use surety_types::{Error, Oid, Result, bail, error};
 
 use super::removal::{self, Target};
 use super::{concurrent, names, schema, types};
+use crate::access::Need;
 use crate::catalog::{self, LockMode, Object};
 use crate::session::Context;
 
@@ -21,7 +22,7 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName, mode: LockMode
             }
             _ => Ok(schema::find(cx, &name.name, mode)?.map(|schema| schema.oid)),
         },
-        ObjectKind::Type | ObjectKind::Domain => match types::find_type(cx, name, mode)? {
+        ObjectKind::Type | ObjectKind::Domain => match types::find_type(cx, name, mode, Need::OwnerOrHost)? {
             None => Ok(None),
             Some(Object::Domain(domain)) => Ok(Some(domain.oid)),
             Some(_) if kind == ObjectKind::Domain => bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not a domain"),
@@ -31,7 +32,7 @@ fn find(cx: &mut Context, kind: ObjectKind, name: &QualifiedName, mode: LockMode
                 Err(removal::required_by(&ty, &removal::describe(cx, Target::Object(other.oid()))))
             }
         },
-        _ => match names::find_relation(cx, name, mode)? {
+        _ => match names::find_relation(cx, name, mode, Need::OwnerOrHost)? {
             Some(relation) if names::kind_of(&relation) != kind => {
                 let actual = names::kind_of(&relation);
                 let command = names::kind_name(actual).to_ascii_uppercase();

@@ -24,6 +24,10 @@ pub(super) fn create(cx: &mut Context, name: &str, if_not_exists: bool, options:
         return Err(error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
             .with_hint("pg_available_extensions lists those that Surety has."));
     };
+    if !cx.is_superuser() {
+        return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied to create extension \"{name}\"")
+            .with_hint("Must be superuser to create this extension."));
+    }
     let option = |name: &str| options.iter().find(|option| option.name == name).and_then(|found| found.value.as_text());
     if let Some(version) = option("new_version").filter(|version| version != extension.version) {
         bail!(
@@ -54,6 +58,7 @@ pub(super) fn find(cx: &mut Context, name: &str, mode: LockMode) -> Result<Optio
     }
     let found = cx.catalog.extensions().into_iter().find(|installed| installed.name == name);
     if let Some(extension) = &found {
+        crate::access::Need::Owner.check_oid(cx, extension.oid)?;
         catalog::lock(cx, extension.oid, mode)?;
     }
     Ok(found.filter(|extension| cx.catalog.exists(extension.oid)))

@@ -5,6 +5,7 @@ use surety_types::{Oid, Result, bail, error};
 
 use super::constraint;
 use super::names::{self, Avoid};
+use crate::access::{self, Need};
 use crate::catalog::{self, ConstraintKind, ForeignKey, LockMode, MAX_INDEX_COLUMNS, Persistence, ReferentialAction};
 use crate::catalog::{Relation, TableDef};
 use crate::exec;
@@ -113,7 +114,7 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
     if let Some(name) = &constraint.name {
         constraint::check_name_is_free(cx, oid, name)?;
     }
-    let parent = match names::relation(cx, &written.table, LockMode::ShareRowExclusive)? {
+    let parent = match names::relation_for(cx, &written.table, LockMode::ShareRowExclusive, Need::Interest)? {
         Relation::Table(parent) if parent.materialized.is_none() => parent,
         _ => bail!(WRONG_OBJECT_TYPE, "referenced relation \"{}\" is not a table", written.table.name),
     };
@@ -132,6 +133,7 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
         on_delete_columns.extend((!on_delete_columns.contains(&column)).then_some(column));
     }
     let (parent_columns, parent_index) = target(&parent, &written.referenced_columns)?;
+    access::require_on_columns(cx, parent.oid, catalog::Privileges::REFERENCES, &parent_columns)?;
     let key = ForeignKey {
         columns,
         parent: parent.oid,

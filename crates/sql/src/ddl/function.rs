@@ -7,6 +7,7 @@ use surety_types::{Error, Oid, Result, SqlState, Type, Volatility, bail, error};
 
 use super::names;
 use super::removal::{self, Target};
+use crate::access::Need;
 use crate::bind::{self, ExprUse};
 use crate::catalog::{self, FunctionDef, Language, LockMode, NameClass, Object, Parallel, Parameter, ParameterMode};
 use crate::routine;
@@ -144,6 +145,9 @@ fn set_attributes(cx: &Context, function: &mut FunctionDef, attributes: &Functio
             ("volatility", _) => function.volatility = Volatility::Volatile,
             ("strict", value) => function.strict = value == "true",
             ("security", value) => function.security_definer = value == "true",
+            ("leakproof", "true") if !cx.is_superuser() => {
+                bail!(INSUFFICIENT_PRIVILEGE, "only superuser can define a leakproof function")
+            }
             ("as" | "language", _) => {}
             ("cost", value) => function.hints.cost = estimate("COST", value)?,
             ("rows", value) if function.returns_set => function.hints.rows = estimate("ROWS", value)?,
@@ -267,7 +271,9 @@ pub(super) fn identify(cx: &mut Context, function: &mut FunctionDef, or_replace:
     let schema = function.schema;
     let mut old = namesake(cx, schema, &function.name, &function.input_types())?;
     if let Some(oid) = old.as_ref().filter(|_| or_replace).map(|old| old.oid) {
+        Need::Owner.check_oid(cx, oid)?;
         catalog::lock(cx, oid, LockMode::Exclusive)?;
+        Need::Owner.check_oid(cx, oid)?;
         old = catalog::function(cx, oid);
     }
     match old {
@@ -282,7 +288,19 @@ pub(super) fn identify(cx: &mut Context, function: &mut FunctionDef, or_replace:
     Ok(())
 }
 
+/// Whether the name is that of a function that Surety has of its own.
+pub(super) fn is_builtin(written: &FunctionName) -> bool {
+    let name = &written.name.name;
+    matches!(written.name.schema.as_deref(), None | Some("pg_catalog"))
+        && (crate::system::functions(name).next().is_some() || !surety_types::registry::named(name).is_empty())
+}
+
+/// A function that the current user owns.
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {
+    find(cx, written, mode, Need::Owner)
+}
+
+pub(super) fn find(cx: &mut Context, written: &FunctionName, mode: LockMode, need: Need) -> Result<Arc<FunctionDef>> {
     let FunctionName { noun, name, arguments } = written;
     let types =
         arguments.iter().flatten().map(|ty| signature_type(cx, ty).map(Type::declared)).collect::<Result<Vec<_>>>()?;
@@ -302,7 +320,9 @@ pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> 
         [] => Err(missing()),
         [only] if ![only.noun(), "routine"].contains(noun) => bail!(WRONG_OBJECT_TYPE, "{shown} is not a {noun}"),
         [only] => {
+            need.check_oid(cx, only.oid)?;
             catalog::lock(cx, only.oid, mode)?;
+            need.check_oid(cx, only.oid)?;
             catalog::function(cx, only.oid).ok_or_else(missing)
         }
         _ => Err(error!(AMBIGUOUS_FUNCTION, "{noun} name \"{name}\" is not unique")
@@ -313,7 +333,7 @@ pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> 
 pub(super) fn remove(cx: &mut Context, names: &[FunctionName], if_exists: bool, cascade: bool) -> Result<()> {
     let mut targets = Vec::new();
     for name in names {
-        match open(cx, name, LockMode::AccessExclusive) {
+        match find(cx, name, LockMode::AccessExclusive, Need::OwnerOrHost) {
             Ok(function) => targets.push(Target::Object(function.oid)),
             Err(error)
                 if if_exists && [SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_OBJECT].contains(&error.state) =>

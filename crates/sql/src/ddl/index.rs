@@ -5,6 +5,7 @@ use surety_types::{Cast, CastContext, Error, Kind, Oid, Result, Type, bail, erro
 
 use super::names::{self, Avoid};
 use super::{column, concurrent, expressions, options};
+use crate::access::Need;
 use crate::catalog::{
     self, IndexColumn, IndexDef, IndexKey, IndexState, LockMode, MAX_INDEX_COLUMNS, Object, Relation,
 };
@@ -160,6 +161,7 @@ pub fn index_column_names(table: &TableDef, index: &IndexDef) -> Vec<String> {
 /// Names the index if it has no name, builds it if it is to be valid, and records it.
 pub(super) fn add(cx: &mut Context, mut index: IndexDef, for_constraint: bool) -> Result<IndexDef> {
     let table = catalog::table(cx, index.table)?;
+    names::check_may_create(cx, table.schema)?;
     if index.columns.len() + index.include.len() > MAX_INDEX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
     }
@@ -254,27 +256,32 @@ pub(super) fn reindex(
     // Plans of other connections name the old files, and lock only the table.
     let concurrently = is_concurrent(options);
     let mode = if concurrently { LockMode::ShareUpdateExclusive } else { LockMode::AccessExclusive };
-    let mut only = None;
+    let (mut only, need) = (None, Need::Privilege(catalog::Privileges::MAINTAIN));
+    let check_all_of = |cx: &Context, place| {
+        if cx.has_privileges_of(catalog::MAINTAIN) { Ok(()) } else { Need::Owner.check_oid(cx, place) }
+    };
     let tables = match (kind, name) {
-        (ObjectKind::Index, Some(name)) => match names::relation(cx, name, mode)? {
+        (ObjectKind::Index, Some(name)) => match names::relation_for(cx, name, mode, need)? {
             Relation::Index(index) => {
                 only = Some(index.oid);
                 vec![index.table]
             }
             other => return Err(names::wrong_kind(&other, kind)),
         },
-        (ObjectKind::Table, Some(name)) => match names::relation(cx, name, mode)? {
+        (ObjectKind::Table, Some(name)) => match names::relation_for(cx, name, mode, need)? {
             Relation::Table(table) => vec![table.oid],
             _ => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table or materialized view", name.name),
         },
         (ObjectKind::Schema, Some(name)) => {
-            let contents = cx.catalog.referrers(catalog::schema(cx, &name.name)?);
+            let schema = catalog::schema(cx, &name.name)?;
+            check_all_of(cx, schema)?;
+            let contents = cx.catalog.referrers(schema);
             contents.iter().filter(|object| matches!(object, Object::Table(_))).map(Object::oid).collect()
         }
         (_, Some(name)) if name.name != cx.database_name() => {
             bail!(FEATURE_NOT_SUPPORTED, "can only reindex the currently open database")
         }
-        _ => cx.catalog.tables(),
+        _ => check_all_of(cx, cx.catalog.database()).map(|()| cx.catalog.tables())?,
     };
     for oid in tables {
         let Some(Relation::Table(table)) = catalog::open(cx, oid, mode)? else { continue };

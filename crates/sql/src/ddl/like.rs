@@ -5,6 +5,7 @@ use surety_types::{Oid, Result, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, index, names};
+use crate::access::Need;
 use crate::catalog::{
     self, ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, IndexKey, Key, LockMode,
 };
@@ -30,7 +31,9 @@ fn sequence_options(sequence: &SequenceDef) -> Vec<NamedOption> {
 
 impl Model {
     pub fn open(cx: &mut Context, name: &ast::QualifiedName, including: Including, first: usize) -> Result<Model> {
-        let relation = names::relation(cx, name, LockMode::AccessShare).map_err(|error| name.pos.locate(error))?;
+        let relation = names::relation_for(cx, name, LockMode::AccessShare, Need::Interest)
+            .map_err(|error| name.pos.locate(error))?;
+        crate::access::require(cx, relation.oid(), catalog::Privileges::SELECT)?;
         if matches!(relation, Relation::Index(_) | Relation::Sequence(_)) {
             let error = error!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", name.name);
             return Err(name.pos.locate(relation.unfit(error)));

@@ -7,6 +7,7 @@ use surety_syntax::ast::{self, ObjectKind, QualifiedName};
 use surety_types::{Result, bail, error};
 
 use super::{create_table, names, truncate};
+use crate::access::Need;
 use crate::catalog::{self, LockMode, Materialized, Relation, TableDef};
 use crate::session::{self, Arguments, Context, EngineResult};
 use crate::{bind, store};
@@ -32,16 +33,22 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateTableAs) -> Result
 
 fn fill(cx: &mut Context, table: Arc<TableDef>) -> Result<u64> {
     let view = table.as_view().expect("the caller has checked");
-    let (mut query, _) = catalog::with_view_query(cx, &view, |cx, query| {
-        session::compile_source(cx, &ast::Statement::Query(Box::new(query.clone())), Arguments::default())
-    })?;
-    create_table::store_rows(cx, table, &mut query, &[])
+    cx.on_behalf_of(table.owner, |cx| {
+        let (mut query, _) = catalog::with_view_query(cx, &view, |cx, query| {
+            session::compile_source(cx, &ast::Statement::Query(Box::new(query.clone())), Arguments::default())
+        })?;
+        create_table::store_rows(cx, table, &mut query, &[])
+    })
 }
 
 /// CONCURRENTLY replaces the rows as DELETE and INSERT would, so readers go on seeing the old ones meanwhile.
 pub(super) fn refresh(cx: &mut Context, name: &QualifiedName, concurrently: bool, with_data: bool) -> Result<()> {
-    let relation =
-        names::relation(cx, name, if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive })?;
+    let relation = names::relation_for(
+        cx,
+        name,
+        if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive },
+        Need::Privilege(catalog::Privileges::MAINTAIN),
+    )?;
     let Relation::Table(table) = &relation else {
         return Err(names::wrong_kind(&relation, ObjectKind::MaterializedView));
     };

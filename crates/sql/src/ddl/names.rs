@@ -6,11 +6,16 @@ use surety_syntax::ast::{self, ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::temporary;
-use crate::catalog::{self, LockMode, MAX_NAME_BYTES, NameClass, Object, Relation, TableDef};
+use crate::access::{self, Need};
+use crate::catalog::{self, LockMode, MAX_NAME_BYTES, NameClass, Object, Privileges, Relation, TableDef};
 use crate::session::Context;
 
-/// The schema part of a name, once its database part is found to be this one.
+/// The schema part of a name, once its database is found to be this one, and the schema one that may be used.
 pub(super) fn qualifier<'a>(cx: &Context, name: &'a QualifiedName) -> Result<Option<&'a str>> {
+    local_schema(cx, name).and_then(|schema| access::check_qualifier(cx, schema).map(|()| schema))
+}
+
+fn local_schema<'a>(cx: &Context, name: &'a QualifiedName) -> Result<Option<&'a str>> {
     if name.database.as_deref().is_some_and(|database| database != cx.database_name()) {
         bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{name}\"");
     }
@@ -19,7 +24,7 @@ pub(super) fn qualifier<'a>(cx: &Context, name: &'a QualifiedName) -> Result<Opt
 
 /// The schema for a new object, locked against DROP, and whether that makes the object temporary.
 pub(super) fn creation_schema(cx: &mut Context, name: &QualifiedName, temporary: bool) -> Result<(Oid, bool)> {
-    let schema = match qualifier(cx, name)? {
+    let schema = match local_schema(cx, name)? {
         Some("pg_temp") => temporary::schema(cx)?,
         Some(schema) => catalog::schema(cx, schema).map_err(|error| name.pos.locate(error))?,
         None if temporary => temporary::schema(cx)?,
@@ -38,8 +43,13 @@ pub(super) fn creation_schema(cx: &mut Context, name: &QualifiedName, temporary:
         bail!(INSUFFICIENT_PRIVILEGE, "cannot create temporary table within security-restricted operation");
     }
     check_user_schema(cx, schema, &name.name)?;
+    check_may_create(cx, schema).map_err(|error| name.pos.locate(error))?;
     catalog::lock(cx, schema, LockMode::AccessShare)?;
     Ok((schema, own_temporary))
+}
+
+pub(super) fn check_may_create(cx: &Context, schema: Oid) -> Result<()> {
+    access::require(cx, schema, Privileges::CREATE)
 }
 
 pub(super) fn check_user_schema(cx: &Context, schema: Oid, name: &str) -> Result<()> {
@@ -56,7 +66,9 @@ fn default_schema(cx: &mut Context) -> Result<Oid> {
         if name == "pg_temp" {
             return temporary::schema(cx);
         }
-        if let Some(schema) = catalog::find_schema(cx, &catalog::path_entry(cx, name)) {
+        if let Some(schema) =
+            catalog::find_schema(cx, &catalog::path_entry(cx, name)).filter(|&schema| catalog::may_use(cx, schema))
+        {
             return Ok(schema);
         }
     }
@@ -108,13 +120,20 @@ pub(super) fn roles(cx: &Context, written: &[ast::Role]) -> Result<Vec<Oid>> {
 }
 
 /// Finds and locks a relation. For an index, its table is locked in that mode first, as every writer does.
-pub(super) fn find_relation(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Option<Relation>> {
+pub(super) fn find_relation(
+    cx: &mut Context,
+    name: &QualifiedName,
+    mode: LockMode,
+    need: Need,
+) -> Result<Option<Relation>> {
     let schema = qualifier(cx, name)?;
     let found = catalog::resolve(cx, NameClass::Relation, schema, &name.name).and_then(|oid| cx.catalog.object(oid));
+    found.iter().try_for_each(|found| need.check(cx, found))?;
     if let Some(Object::Index(index)) = found {
         catalog::lock(cx, index.table, mode)?;
     }
     let relation = catalog::find_relation(cx, schema, &name.name, mode)?;
+    relation.iter().try_for_each(|found| need.check(cx, &found.to_object()))?;
     match &relation {
         Some(Relation::Index(index)) => catalog::lock(cx, index.table, mode)?,
         None if crate::system::view(schema, &name.name).is_some() => {
@@ -125,8 +144,13 @@ pub(super) fn find_relation(cx: &mut Context, name: &QualifiedName, mode: LockMo
     Ok(relation)
 }
 
+/// A relation that the current user owns.
 pub(super) fn relation(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Relation> {
-    if let Some(relation) = find_relation(cx, name, mode)? {
+    relation_for(cx, name, mode, Need::Owner)
+}
+
+pub(super) fn relation_for(cx: &mut Context, name: &QualifiedName, mode: LockMode, need: Need) -> Result<Relation> {
+    if let Some(relation) = find_relation(cx, name, mode, need)? {
         return Ok(relation);
     }
     if let Some(schema) = name.schema.as_deref().filter(|&schema| schema != "pg_temp") {
@@ -145,15 +169,15 @@ pub(super) fn relation_to_alter(
     if !if_exists {
         return relation(cx, name, mode).map(Some);
     }
-    let found = find_relation(cx, name, mode)?;
+    let found = find_relation(cx, name, mode, Need::Owner)?;
     if found.is_none() {
         cx.notice(error!(SUCCESSFUL_COMPLETION, "relation \"{}\" does not exist, skipping", name.name));
     }
     Ok(found)
 }
 
-pub(super) fn table(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Arc<TableDef>> {
-    match relation(cx, name, mode)? {
+pub(super) fn table(cx: &mut Context, name: &QualifiedName, mode: LockMode, need: Need) -> Result<Arc<TableDef>> {
+    match relation_for(cx, name, mode, need)? {
         Relation::Table(table) if table.materialized.is_none() => Ok(table),
         other => Err(wrong_kind(&other, ObjectKind::Table)),
     }

@@ -318,6 +318,10 @@ fn destroy_all(cx: &mut Context, all: &[(Target, Reason)]) -> Result<()> {
                 let name = format!("........pg.dropped.{}........", i + 1);
                 column::change(cx, table, i, |old| *old = ColumnDef { dropped: true, ..ColumnDef::new(name, old.ty) })?;
                 catalog::write(cx, Key::comment(table, Some(i)), None)?;
+                catalog::lock_grants(cx, table)?;
+                let mut grants = cx.catalog.grants(table).map(std::sync::Arc::unwrap_or_clone).unwrap_or_default();
+                grants.columns.retain(|&(column, _)| column != i);
+                catalog::put_grants(cx, table, grants)?;
             }
         }
     }

@@ -6,6 +6,7 @@ use surety_syntax::ast::{self, ObjectKind, QualifiedName};
 use surety_types::{Error, Oid, Result, bail, error};
 
 use super::{constraint, database, function, names, schema, sequence, types};
+use crate::access::{self, Need};
 use crate::catalog::{self, ConstraintDef, Key, LockMode, NameClass, Object, Relation, TableDef};
 use crate::session::Context;
 
@@ -38,7 +39,8 @@ fn relabel(cx: &mut Context, mut object: Object, labels: &Labels) -> Result<()> 
         Object::Index(index) => fields!(index: name, schema),
         Object::Trigger(trigger) => fields!(trigger: name),
         Object::Constraint(constraint) => fields!(constraint: name),
-        Object::Role(_) | Object::Statistics(_) | Object::Comment(_) => {}
+        Object::Role(_) | Object::Statistics(_) | Object::Comment(_) | Object::Grants(_) | Object::DefaultGrants(_) => {
+        }
     }
     catalog::put(cx, object)
 }
@@ -64,6 +66,7 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
     let renamed = match object {
         ast::Object::Function(name) => {
             let found = function::open(cx, name, MODE)?;
+            names::check_may_create(cx, found.schema)?;
             function::check_name_is_free(cx, &found, found.schema, new)?;
             Object::Function(found)
         }
@@ -73,6 +76,7 @@ pub(super) fn rename(cx: &mut Context, object: &ast::Object, new: &str, if_exist
         ast::Object::Named(ObjectKind::Schema, name) => {
             let schema = schema::open(cx, &name.name, LockMode::Exclusive)?;
             schema::check_name_is_free(cx, new)?;
+            access::require(cx, schema.database, catalog::Privileges::CREATE)?;
             Object::Schema(schema)
         }
         ast::Object::Named(ObjectKind::Type | ObjectKind::Domain, name) => {
@@ -126,6 +130,7 @@ fn constraint_of(relation: &Relation, name: &str) -> Result<Arc<ConstraintDef>> 
 
 fn rename_relation(cx: &mut Context, relation: &Relation, new: &str) -> Result<()> {
     let labels = Labels { name: Some(new), ..Labels::default() };
+    names::check_may_create(cx, relation.schema())?;
     names::claim_relation_name(cx, relation.schema(), new, false)?;
     match relation {
         Relation::Table(_) | Relation::View(_) => types::check_name_is_free(cx, relation.schema(), new)?,
@@ -178,6 +183,7 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     if let ast::Object::Function(name) = object {
         let (found, to) = (function::open(cx, name, LockMode::AccessExclusive)?, catalog::schema(cx, schema)?);
         names::check_user_schema(cx, to, &found.name)?;
+        names::check_may_create(cx, to)?;
         if to != found.schema {
             function::check_name_is_free(cx, &found, to, &found.name)?;
         }
@@ -212,6 +218,7 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
     }
     let to = catalog::schema(cx, schema)?;
     names::check_user_schema(cx, to, &name.name)?;
+    names::check_may_create(cx, to)?;
     for object in moved.into_iter().filter(|_| from != to) {
         let name = object.name();
         if !matches!(kind, ObjectKind::Type | ObjectKind::Domain)
@@ -229,8 +236,13 @@ pub(super) fn set_schema(cx: &mut Context, object: &ast::Object, schema: &str, i
 }
 
 pub(super) fn set_relation_owner(cx: &mut Context, oid: Oid, role: &ast::Role) -> Result<()> {
-    let labels = Labels { owner: Some(names::role(cx, role)?), ..Labels::default() };
     let object = cx.catalog.object(oid).ok_or_else(|| catalog::vanished(oid))?;
+    super::access::give(cx, object, names::role(cx, role)?)
+}
+
+/// For a change of owner that is known to be allowed.
+pub(super) fn record_owner(cx: &mut Context, object: Object, owner: Oid) -> Result<()> {
+    let labels = Labels { owner: Some(owner), ..Labels::default() };
     if let Object::Table(table) = &object {
         owned_sequences(cx, table)?.into_iter().try_for_each(|owned| relabel(cx, owned, &labels))?;
     }
@@ -253,10 +265,10 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
             other => return Err(names::wrong_kind(&other, *kind)),
         },
         ast::Object::Constraint { table, name } => {
-            Object::Constraint(constraint_of(&names::relation(cx, table, MODE)?, name)?)
+            Object::Constraint(constraint_of(&names::relation_for(cx, table, MODE, Need::RelationOwner)?, name)?)
         }
         ast::Object::Trigger { table, name } => {
-            Object::Trigger(super::trigger::find(&names::relation(cx, table, MODE)?, name)?)
+            Object::Trigger(super::trigger::find(&names::relation_for(cx, table, MODE, Need::RelationOwner)?, name)?)
         }
         ast::Object::DomainConstraint { domain, name } => {
             Object::Constraint(super::domain::open_constraint(cx, domain, name)?)
@@ -267,7 +279,7 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
             return Ok((Object::Composite(composite.clone()), Some(super::composite::position(&composite, name)?)));
         }
         ast::Object::Column { relation, name } => {
-            let relation = names::relation(cx, relation, MODE)?;
+            let relation = names::relation_for(cx, relation, MODE, Need::RelationOwner)?;
             let position = relation.column(name).ok_or_else(|| names::undefined_column(relation.name(), name))?;
             return Ok((relation.to_object(), Some(position)));
         }
@@ -276,9 +288,9 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
 }
 
 pub(super) fn set_owner(cx: &mut Context, object: &ast::Object, role: &ast::Role) -> Result<()> {
-    let owner = Some(names::role(cx, role)?);
+    let owner = names::role(cx, role)?;
     let (object, _) = open(cx, object)?;
-    relabel(cx, object, &Labels { owner, ..Labels::default() })
+    super::access::give(cx, object, owner)
 }
 
 pub(super) fn comment(cx: &mut Context, object: &ast::Object, text: Option<&str>) -> Result<()> {

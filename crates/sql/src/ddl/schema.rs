@@ -6,13 +6,16 @@ use surety_syntax::ast::{self, Ddl};
 use surety_types::{Error, Result, bail, error};
 
 use super::names;
+use crate::access::{self, Acting, Need};
 use crate::catalog::{self, LockMode, NameClass, Object, SchemaDef};
 use crate::session::Context;
 
-/// Finds and locks a stored schema.
+/// Finds and locks a stored schema that the current user owns.
 pub(super) fn find(cx: &mut Context, name: &str, mode: LockMode) -> Result<Option<Arc<SchemaDef>>> {
     while let Some(oid) = catalog::find_schema(cx, name) {
+        Need::Owner.check_oid(cx, oid)?;
         catalog::lock(cx, oid, mode)?;
+        Need::Owner.check_oid(cx, oid)?;
         match cx.catalog.object(oid) {
             Some(Object::Schema(schema)) if catalog::find_schema(cx, name) == Some(oid) => return Ok(Some(schema)),
             None if oid.0 < catalog::FIRST_USER_OID && catalog::find_schema(cx, name) == Some(oid) => {
@@ -48,6 +51,8 @@ pub(super) fn create(
 ) -> Result<()> {
     let owner = owner.map_or_else(|| names::current_role(cx), |owner| names::role(cx, owner))?;
     let name = name.map_or_else(|| cx.catalog.name(owner), str::to_owned);
+    access::require(cx, cx.catalog.database(), catalog::Privileges::CREATE)?;
+    access::check_may_become(cx, owner)?;
     catalog::reserve_name(cx, NameClass::Schema, cx.catalog.database(), &name)?;
     if if_not_exists && !name.starts_with("pg_") && catalog::find_schema(cx, &name).is_some() {
         cx.notice(error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists, skipping"));
@@ -60,7 +65,9 @@ pub(super) fn create(
     let mut elements = elements.iter().map(|element| place(element, &name)).collect::<Result<Vec<_>>>()?;
     elements.sort_by_key(|(order, _)| *order);
     cx.catalog.first_schema = Some(oid);
-    let done = elements.iter().try_for_each(|(_, element)| super::run(cx, element, Default::default()).map(drop));
+    let done = access::act_as(cx, owner, Acting::Definer, |cx| {
+        elements.iter().try_for_each(|(_, element)| super::run(cx, element, Default::default()).map(drop))
+    });
     cx.catalog.first_schema = None;
     done
 }
@@ -73,6 +80,7 @@ fn place(element: &Ddl, schema: &str) -> Result<(u8, Ddl)> {
         Ddl::CreateTable(statement) => (1, &mut statement.table.name),
         Ddl::CreateView(statement) => (2, &mut statement.name),
         Ddl::CreateIndex(statement) => (3, &mut statement.table),
+        Ddl::Access(_) => return Ok((u8::MAX, element)),
         _ => return Err(Error::unsupported("this statement inside CREATE SCHEMA")),
     };
     let given = name.schema.get_or_insert_with(|| schema.to_owned());

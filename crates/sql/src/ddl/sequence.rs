@@ -151,6 +151,9 @@ fn apply_owned_by(cx: &mut Context, sequence: &mut SequenceDef, options: &[Named
             let Some(Relation::Table(table)) = relation.filter(|table| table.schema() == sequence.schema) else {
                 bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
             };
+            if table.owner != sequence.owner {
+                bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must have same owner as table it is linked to");
+            }
             Some((table.oid, table.column(column).ok_or_else(|| names::undefined_column(name, column))?))
         }
     };
@@ -169,11 +172,14 @@ fn define(
     owned_by: Option<(Oid, usize)>,
     options: &[NamedOption],
 ) -> Result<Oid> {
+    names::check_may_create(cx, schema)?;
     let mut sequence = SequenceDef {
         oid: catalog::new_oid(cx)?,
         schema,
         name: name.to_owned(),
-        owner: names::current_role(cx)?,
+        owner: owned_by
+            .and_then(|(table, _)| cx.catalog.row(table)?.owner())
+            .map_or_else(|| names::current_role(cx), Ok)?,
         persistence,
         ty: Type::INT8,
         start: 1,

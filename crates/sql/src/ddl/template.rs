@@ -44,6 +44,14 @@ fn check_portable(object: &Object) -> Result<()> {
     }
 }
 
+fn copy_default_grants(cx: &mut Context, from: Oid, to: Oid) -> Result<()> {
+    let mut all = cx.catalog.default_grants(from);
+    for each in &mut all {
+        each.oid = catalog::new_oid(cx)?;
+    }
+    catalog::put_default_grants(cx, to, all)
+}
+
 pub(super) fn copy(cx: &mut Context, template: Oid, database: Oid) -> Result<()> {
     let originals = objects(cx, template);
     let mut numbers = BTreeMap::from([(template, database)]);
@@ -75,10 +83,16 @@ pub(super) fn copy(cx: &mut Context, template: Oid, database: Oid) -> Result<()>
         }
         // Not `put`, since what it refers to may come later, and nobody else can reach these names.
         catalog::write(cx, Key::definition(oid), Some(copy))?;
+        if let Some(grants) = cx.catalog.grants(original.oid()) {
+            catalog::put_grants(cx, oid, Arc::unwrap_or_clone(grants))?;
+        }
+        original.owner().map_or(Ok(()), |owner| catalog::hold_role(cx, owner))?;
+        copy_default_grants(cx, original.oid(), oid)?;
         for (column, text) in cx.catalog.comments(original.oid()) {
             catalog::write(cx, Key::comment(oid, column), Some(Object::Comment(text)))?;
         }
     }
+    copy_default_grants(cx, template, database)?;
     for index in indexes {
         if index.state != catalog::IndexState::Valid {
             let index = files::emptied(cx, &index)?;

@@ -15,6 +15,13 @@ pub(super) fn schema(cx: &mut Context) -> Result<Oid> {
     if let Some(schema) = cx.catalog.temporary_schema() {
         return Ok(schema);
     }
+    if !crate::access::has_on(cx, cx.role(), cx.catalog.database(), catalog::Privileges::TEMPORARY) {
+        let database = cx.database_name();
+        return Err(error!(
+            INSUFFICIENT_PRIVILEGE,
+            "permission denied to create temporary tables in database \"{database}\""
+        ));
+    }
     let (oid, database, owner) = (catalog::new_oid(cx)?, cx.catalog.database(), catalog::BOOTSTRAP_ROLE);
     catalog::put(cx, SchemaDef { oid, database, name: format!("pg_temp_{oid}"), owner, temporary: true })?;
     cx.catalog.adopt_temporary_schema(oid);

@@ -7,13 +7,19 @@ use surety_types::{Error, Oid, Result, SqlState, bail, error};
 
 use super::removal::{self, Target};
 use super::{constraint, expressions, names};
+use crate::access::{self, Need};
 use crate::bind::ExprUse;
 use crate::catalog::{self, Firing, LockMode, Relation, StoredExpr, TableDef, TriggerDef, TriggerOperation};
 use crate::exec::RowExpr;
 use crate::session::Context;
 
 pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
-    let table = match names::relation(cx, &create.table, LockMode::ShareRowExclusive)? {
+    let table = match names::relation_for(
+        cx,
+        &create.table,
+        LockMode::ShareRowExclusive,
+        Need::Privilege(catalog::Privileges::TRIGGER),
+    )? {
         Relation::Table(table) if table.materialized.is_none() => table,
         Relation::View(view) if create.for_each_row => {
             return Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is a view", view.name)
@@ -29,6 +35,7 @@ pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
     }
     let condition = create.condition.as_ref().map(|written| condition(cx, &table, create, written)).transpose()?;
     let function = crate::routine::find_trigger_function(cx, &create.function)?;
+    access::require(cx, function, catalog::Privileges::EXECUTE)?;
     let oid = match table.trigger(&create.name) {
         None => catalog::new_oid(cx)?,
         Some(_) if !create.or_replace => return Err(duplicate(&table, &create.name)),
@@ -101,13 +108,14 @@ pub(super) fn open_to_rename(
     name: &str,
     new: &str,
 ) -> Result<Arc<TriggerDef>> {
-    let table = names::table(cx, table, LockMode::AccessExclusive)?;
+    let table = names::table(cx, table, LockMode::AccessExclusive, Need::Owner)?;
     let trigger = find(&Relation::Table(table.clone()), name)?;
     if name != new && table.trigger(new).is_some() { Err(duplicate(&table, new)) } else { Ok(trigger) }
 }
 
 pub(super) fn remove(cx: &mut Context, table: &QualifiedName, name: &str, if_exists: bool) -> Result<()> {
-    let missing = match names::relation(cx, table, LockMode::AccessExclusive).and_then(|relation| find(&relation, name))
+    let missing = match names::relation_for(cx, table, LockMode::AccessExclusive, Need::RelationOwner)
+        .and_then(|relation| find(&relation, name))
     {
         Ok(trigger) => return removal::remove(cx, &[Target::Object(trigger.oid)], false),
         Err(error) => error,

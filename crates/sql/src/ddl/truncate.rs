@@ -6,7 +6,8 @@ use surety_syntax::ast::QualifiedName;
 use surety_types::{Result, error};
 
 use super::{names, sequence};
-use crate::catalog::{self, Key, LockMode, TableDef};
+use crate::access::{self, Need};
+use crate::catalog::{self, Key, LockMode, Privileges, TableDef};
 use crate::session::Context;
 use crate::store;
 
@@ -14,7 +15,7 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
     let mut tables: Vec<Arc<TableDef>> = Vec::new();
     let mut listed = std::collections::BTreeSet::new();
     for name in names {
-        let table = names::table(cx, name, LockMode::AccessExclusive)?;
+        let table = names::table(cx, name, LockMode::AccessExclusive, Need::Privilege(Privileges::TRUNCATE))?;
         tables.extend(listed.insert(table.oid).then_some(table));
     }
     let mut next = 0;
@@ -31,6 +32,7 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
                 .with_detail(format!("Table \"{child}\" references \"{}\".", table.name))
                 .with_hint(format!("Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE.")));
             }
+            access::require(cx, reference.child, Privileges::TRUNCATE)?;
             tables.push(catalog::open_table(cx, reference.child, LockMode::AccessExclusive)?);
             cx.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{child}\""));
         }
@@ -39,6 +41,7 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
         for table in &tables {
             empty(cx, table)?;
             for owned in sequence::owned_by(cx, table.oid).iter().filter(|_| restart_identity) {
+                Need::Owner.check_oid(cx, owned.oid)?;
                 sequence::restart(cx, owned.oid)?;
             }
         }

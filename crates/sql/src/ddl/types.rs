@@ -4,6 +4,7 @@ use surety_syntax::ast::{self, EnumChange, QualifiedName};
 use surety_types::{EnumLabel, Error, Oid, Result, Type, bail, error};
 
 use super::{column, names};
+use crate::access::Need;
 use crate::catalog::{self, CompositeDef, EnumDef, LockMode, MAX_NAME_BYTES, NameClass, Object};
 use crate::session::Context;
 
@@ -63,10 +64,12 @@ pub(super) fn create_composite(cx: &mut Context, name: &QualifiedName, written: 
 }
 
 /// Finds and locks the object that defines a type.
-pub(super) fn find_type(cx: &mut Context, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
+pub(super) fn find_type(cx: &mut Context, name: &QualifiedName, mode: LockMode, need: Need) -> Result<Option<Object>> {
     let schema = names::qualifier(cx, name)?;
     while let Some(oid) = catalog::resolve_type(cx, schema, &name.name) {
+        need.check_oid(cx, oid)?;
         catalog::lock(cx, oid, mode)?;
+        need.check_oid(cx, oid)?;
         if catalog::resolve_type(cx, schema, &name.name) == Some(oid) {
             return Ok(cx.catalog.object(oid));
         }
@@ -90,7 +93,7 @@ pub(super) fn undefined_type(cx: &Context, name: &QualifiedName) -> Error {
 
 /// Locks a type that is not a relation's against other changes. Its users are not held up.
 pub(super) fn open(cx: &mut Context, name: &QualifiedName) -> Result<Object> {
-    match find_type(cx, name, LockMode::Exclusive)? {
+    match find_type(cx, name, LockMode::Exclusive, Need::Owner)? {
         Some(found @ (Object::Enum(_) | Object::Composite(_) | Object::Domain(_))) => Ok(found),
         Some(_) => Err(error!(WRONG_OBJECT_TYPE, "{name} is a table's row type").with_hint("Use ALTER TABLE instead.")),
         None => Err(undefined_type(cx, name)),

@@ -4,6 +4,7 @@ use surety_syntax::ast::{self, ObjectKind};
 use surety_types::{Result, bail, error};
 
 use super::{column, names, options};
+use crate::access::Need;
 use crate::bind;
 use crate::catalog::{self, ColumnDef, LockMode, NameClass, Relation, TableOptions, ViewDef};
 use crate::session::Context;
@@ -31,9 +32,11 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
     let options = options::set(ObjectKind::View, &TableOptions::default(), &statement.options)?;
 
     let existing = cx.catalog.find(NameClass::Relation, schema, name).filter(|_| statement.or_replace);
+    existing.map_or(Ok(()), |oid| Need::Owner.check_oid(cx, oid))?;
     let (oid, owner) =
         match existing.map(|oid| catalog::open(cx, oid, LockMode::AccessExclusive)).transpose()?.flatten() {
             Some(Relation::View(old)) => {
+                Need::Owner.check_oid(cx, old.oid)?;
                 check_replacement(cx, &old.columns, &columns)?;
                 if columns.len() > old.columns.len() {
                     super::retype::check_row_type_unused(cx, old.oid)?;

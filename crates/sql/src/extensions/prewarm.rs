@@ -17,6 +17,7 @@ pub static FUNCTIONS: &[F] = &[
 ];
 
 fn open(cx: &mut Context, oid: Oid) -> Result<Relation> {
+    crate::access::require(cx, oid, catalog::Privileges::SELECT)?;
     // An index's file is replaced under its table's lock.
     if let Some(Object::Index(index)) = cx.catalog.row(oid) {
         catalog::lock(cx, index.table, LockMode::AccessShare)?;

@@ -3,6 +3,7 @@
 //! Their relations store nothing. Each is a list of columns and a function that makes its rows from the catalog as the
 //! transaction sees it, and the executor joins and filters those rows like any others.
 
+mod acl_items;
 mod deparse;
 mod functions;
 mod identity;

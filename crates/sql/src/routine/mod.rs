@@ -171,6 +171,10 @@ impl Routine {
         let function = kept.as_ref().map(|kept| kept.function.clone()).or_else(|| catalog::function(cx, site.function));
         let function =
             function.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been dropped", site.function))?;
+        // The right to call a trigger's function is checked when the trigger is created.
+        if function.result != Type::TRIGGER {
+            access::require(cx, site.function, catalog::Privileges::EXECUTE)?;
+        }
         let run = |cx: &mut Context| {
             session::within_statement(cx, &function.settings, |cx| {
                 let routine = match kept {

@@ -48,6 +48,7 @@ pub(super) fn bind_statement(
     parameters: &mut Parameters,
 ) -> Result<(ir::Statement, Option<Arc<[Column]>>)> {
     let bound = bind::statement(cx, statement, parameters)?;
+    cx.catalog.note_demands(bound.demands);
     let column = |bind::Output { name, ty, origin }| Column {
         name,
         ty,
@@ -72,6 +73,7 @@ impl Compiled {
         });
         let dependencies = catalog::finish_recording(cx);
         let (plan, columns) = planned?;
+        dependencies.authorize(cx)?;
         Ok(Box::new(Compiled {
             columns,
             execution: Execution::new(plan.clone()),

@@ -67,6 +67,8 @@ fn convert(fault: Fault) -> Error {
         Fault::GidUnknown { .. } => plain(SqlState::UNDEFINED_OBJECT),
         Fault::GidOfOtherDatabase => plain(SqlState::FEATURE_NOT_SUPPORTED)
             .with_hint("Connect to the database where the transaction was prepared to finish it."),
+        Fault::GidOfOtherOwner => plain(SqlState::INSUFFICIENT_PRIVILEGE)
+            .with_hint("Must be superuser or the user that prepared the transaction."),
         Fault::MixedLockScopes => plain(SqlState::FEATURE_NOT_SUPPORTED),
         Fault::InRecovery => plain(SqlState::READ_ONLY_SQL_TRANSACTION),
         Fault::RecoveryConflict => plain(SqlState::SERIALIZATION_FAILURE)

@@ -7,9 +7,9 @@ use surety_types::{Error, Result, Value, bail};
 
 use super::compiled::{Arguments, Compiled, planned_command};
 use super::{Column, Context, EngineResult, Output, Tag, cursor, portal, prepared, set, transaction};
-use crate::catalog::{self, LockMode, Relation};
+use crate::catalog::{self, LockMode, Privileges, Relation};
 use crate::exec::{self, ExplainOptions};
-use crate::{bind, copy, ddl, store};
+use crate::{access, bind, copy, ddl, store};
 
 /// Runs a statement whose plan, if it has one, is not kept.
 pub(super) fn statement(
@@ -21,6 +21,7 @@ pub(super) fn statement(
 ) -> Result<Tag> {
     transaction::check_usable(cx, statement)?;
     catalog::refresh(cx)?;
+    access::check_unrestricted(cx, statement)?;
     match statement {
         Statement::Query(_)
         | Statement::Insert(_)
@@ -65,7 +66,10 @@ pub(super) fn statement(
             }
             store::vacuum(cx, command).map(|()| Tag::plain(if command.is_vacuum { "VACUUM" } else { "ANALYZE" }))
         }
-        Statement::Checkpoint => cx.server.engine.checkpoint().sql().map(|_| Tag::plain("CHECKPOINT")),
+        Statement::Checkpoint => {
+            access::check_may_checkpoint(cx)?;
+            cx.server.engine.checkpoint().sql().map(|_| Tag::plain("CHECKPOINT"))
+        }
         Statement::Explain { statement, options } => explain(cx, statement, options, arguments, output),
         Statement::Discard(what) => discard(cx, *what),
         Statement::Listen(channel) => {
@@ -137,16 +141,33 @@ fn lock_tables(cx: &mut Context, names: &[QualifiedName], mode: TableLockMode, n
     for name in names {
         bind::check_database(cx, name)?;
         let schema = name.schema.as_deref();
-        if nowait && let Some(oid) = catalog::resolve(cx, catalog::NameClass::Relation, schema, &name.name) {
-            try_lock(cx, oid, mode)?;
+        if let Some(oid) = catalog::resolve(cx, catalog::NameClass::Relation, schema, &name.name) {
+            check_may_lock(cx, cx.role(), oid, mode)?;
+            if nowait {
+                try_lock(cx, oid, mode)?;
+            }
         }
         let relation = catalog::relation(cx, schema, &name.name, mode)?;
         if !matches!(relation, Relation::Table(_) | Relation::View(_)) {
             bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", name.name);
         }
+        check_may_lock(cx, cx.role(), relation.oid(), mode)?;
         lock_beneath(cx, relation, mode, nowait)?;
     }
     Ok(Tag::plain("LOCK TABLE"))
+}
+
+fn check_may_lock(cx: &Context, role: surety_types::Oid, relation: surety_types::Oid, mode: LockMode) -> Result<()> {
+    let mut any = Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE | Privileges::MAINTAIN;
+    match mode {
+        LockMode::AccessShare => any |= Privileges::SELECT | Privileges::INSERT,
+        LockMode::RowShare | LockMode::RowExclusive => any |= Privileges::INSERT,
+        _ => {}
+    }
+    match cx.catalog.row(relation) {
+        Some(found) if !access::has_on(cx, role, relation, any) => Err(access::denied(cx, &found)),
+        _ => Ok(()),
+    }
 }
 
 fn try_lock(cx: &mut Context, oid: surety_types::Oid, mode: LockMode) -> Result<()> {
@@ -162,8 +183,12 @@ fn lock_beneath(cx: &mut Context, relation: Relation, mode: LockMode, nowait: bo
     let mut pending = vec![relation];
     while let Some(relation) = pending.pop() {
         let Relation::View(view) = relation else { continue };
+        let role = access::checker_within(&view).unwrap_or(cx.role());
         for oid in catalog::Object::View(view).references() {
-            if matches!(cx.catalog.relation(oid), Some(Relation::Table(_) | Relation::View(_))) && seen.insert(oid) {
+            if matches!(cx.catalog.relation(oid), Some(Relation::Table(_) | Relation::View(_)))
+                && seen.insert((role, oid))
+            {
+                check_may_lock(cx, role, oid, mode)?;
                 if nowait {
                     try_lock(cx, oid, mode)?;
                 }

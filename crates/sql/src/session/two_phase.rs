@@ -3,7 +3,7 @@
 //! Whatever could make a commit fail, such as a deferred constraint, is checked before the transaction is prepared.
 //! The engine keeps the rest: after that this connection knows no more of the transaction than any other does.
 
-use surety_engine::Session;
+use surety_engine::Outcome;
 use surety_syntax::ast::Transaction as Command;
 use surety_types::{Result, SqlState, bail};
 
@@ -38,10 +38,14 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     let command = if phase == Phase::Commit { "COMMIT PREPARED" } else { "ROLLBACK PREPARED" };
     cx.transaction.require_not_failed()?;
     cx.require_no_block(command)?;
-    let finish = if phase == Phase::Commit { Session::commit_prepared } else { Session::rollback_prepared };
+    let decision = if phase == Phase::Commit { Outcome::Committed } else { Outcome::RolledBack };
     cx.server.require_primary(command)?;
+    crate::catalog::refresh(cx)?;
+    let owner = (!cx.is_superuser()).then_some(cx.role().0);
     let level = cx.settings().standby_confirmation;
-    let outcome = replication::witnessed(cx, level, |cx| finish(&mut cx.engine, gid, cx.catalog.database().0).sql());
+    let outcome = replication::witnessed(cx, level, |cx| {
+        cx.engine.finish_prepared(gid, cx.catalog.database().0, owner, decision).sql()
+    });
     let outcome = outcome.map(|finished| {
         cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
         if phase == Phase::Commit {

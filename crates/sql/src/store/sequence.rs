@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use surety_engine::{Counter, CounterState, FileId};
-use surety_types::{Error, Oid, Result, bail, error};
+use surety_types::{Error, Oid, Result, Type, Value, bail, error};
 
-use crate::catalog::{self, LockMode, Persistence, Relation, SequenceDef};
+use crate::access;
+use crate::catalog::{self, LockMode, Object, Persistence, Privileges, Relation, SequenceDef};
+use crate::ir::{Callee, Expr, ExprKind, SystemFunction};
 use crate::session::{Context, EngineResult};
 
 /// A larger `CACHE` counts as this.
@@ -29,6 +31,8 @@ pub(super) struct State {
 struct Opened {
     definition: Arc<SequenceDef>,
     counter: Counter,
+    /// The last role that used it, with what that role may do.
+    user: Option<(Oid, Privileges)>,
 }
 
 /// DISCARD SEQUENCES.
@@ -47,14 +51,26 @@ pub fn inspect(cx: &mut Context, oid: Oid) -> Result<Option<CounterState>> {
     cx.catalog.sequence(oid).map(|sequence| read_state(cx, &sequence)).transpose()
 }
 
+/// The same, if the current user has one of these privileges.
+pub fn inspect_with(cx: &mut Context, oid: Oid, any: Privileges) -> Result<Option<CounterState>> {
+    if access::has_on(cx, cx.role(), oid, any) { inspect(cx, oid) } else { Ok(None) }
+}
+
+/// The value last drawn, if there is one and the current user may know it.
+pub fn last_drawn(cx: &mut Context, oid: Oid) -> Result<Option<i64>> {
+    let state = inspect_with(cx, oid, Privileges::SELECT | Privileges::USAGE)?;
+    Ok(state.filter(|state| state.is_called).map(|state| state.value))
+}
+
 /// A sequence's `log_cnt`.
 pub fn reserved(cx: &mut Context, oid: Oid) -> Result<i64> {
-    open(cx, oid, None)?;
+    open(cx, oid, None, None)?;
     Ok(cx.store.sequences.opened[&oid].counter.reserved().into())
 }
 
 /// Locks a sequence, and leaves it in `cx.store.sequences.opened`. `writer` is the function that is going to change it.
-fn open(cx: &mut Context, oid: Oid, writer: Option<&str>) -> Result<()> {
+/// The current user must have one of the `needed` privileges.
+fn open(cx: &mut Context, oid: Oid, writer: Option<&str>, needed: Option<Privileges>) -> Result<()> {
     catalog::lock(cx, oid, LockMode::RowExclusive)?;
     let version = cx.catalog.version();
     if std::mem::replace(&mut cx.store.sequences.opened_at, version) != version {
@@ -66,9 +82,22 @@ fn open(cx: &mut Context, oid: Oid, writer: Option<&str>) -> Result<()> {
             other => return Err(other.unfit(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name()))),
         };
         let counter = cx.engine.engine().counter(definition.counter).sql()?;
-        cx.store.sequences.opened.insert(oid, Opened { definition, counter });
+        cx.store.sequences.opened.insert(oid, Opened { definition, counter, user: None });
     }
-    match (cx.store.sequences.opened[&oid].definition.persistence, writer) {
+    let role = cx.role();
+    let Opened { definition, user, .. } = &cx.store.sequences.opened[&oid];
+    let (persistence, user) = (definition.persistence, *user);
+    if let Some(needed) = needed
+        && !user.is_some_and(|(known, held)| known == role && held.intersects(needed))
+    {
+        let sequence = Object::Sequence(definition.clone());
+        let held = access::held(cx, role, &sequence).privileges;
+        if !held.intersects(needed) {
+            return Err(access::denied(cx, &sequence));
+        }
+        cx.store.sequences.opened.entry(oid).and_modify(|opened| opened.user = Some((role, held)));
+    }
+    match (persistence, writer) {
         (Persistence::Temporary(_), _) => catalog::open(cx, oid, LockMode::RowExclusive).map(drop),
         (_, Some(function)) => cx.require_writable(function),
         (_, None) => Ok(()),
@@ -86,9 +115,26 @@ fn exhausted(sequence: &SequenceDef) -> Error {
     error!(SEQUENCE_GENERATOR_LIMIT_EXCEEDED, "nextval: reached {end} value of sequence \"{name}\" ({limit})")
 }
 
+/// `nextval` for an identity column, which takes no privilege on the sequence.
+static NEXT_IDENTITY: SystemFunction = SystemFunction::new("nextval", &[Type::REGCLASS], Type::INT8, |cx, args| {
+    draw(cx, args[0].oid(), None).map(Value::Int)
+});
+
+/// Makes the call of `nextval` in an identity column's default the one that checks no privilege.
+pub fn draw_as_identity(default: &mut Expr) {
+    match &mut default.kind {
+        ExprKind::Call(call) if call.callee.name() == "nextval" => call.callee = Callee::System(&NEXT_IDENTITY),
+        _ => default.each_operand_mut(&mut draw_as_identity),
+    }
+}
+
 pub fn next_value(cx: &mut Context, oid: Oid) -> Result<i64> {
-    open(cx, oid, Some("nextval()"))?;
-    let Opened { definition, counter } = &cx.store.sequences.opened[&oid];
+    draw(cx, oid, Some(Privileges::USAGE | Privileges::UPDATE))
+}
+
+fn draw(cx: &mut Context, oid: Oid, needed: Option<Privileges>) -> Result<i64> {
+    open(cx, oid, Some("nextval()"), needed)?;
+    let Opened { definition, counter, .. } = &cx.store.sequences.opened[&oid];
     let mut draw = || counter.next(&mut cx.engine, |last| step(definition, last)).sql();
     let value = if definition.cache > 1 {
         let cached = cx.store.sequences.cached.entry(counter.id()).or_default();
@@ -106,8 +152,8 @@ pub fn next_value(cx: &mut Context, oid: Oid) -> Result<i64> {
 }
 
 pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
-    open(cx, oid, Some("setval()"))?;
-    let Opened { definition, counter } = &cx.store.sequences.opened[&oid];
+    open(cx, oid, Some("setval()"), Some(Privileges::UPDATE))?;
+    let Opened { definition, counter, .. } = &cx.store.sequences.opened[&oid];
     let SequenceDef { name, min, max, .. } = &**definition;
     if !(*min..=*max).contains(&value) {
         bail!(
@@ -124,7 +170,7 @@ pub fn set_value(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Res
 }
 
 pub fn current_value(cx: &mut Context, oid: Oid) -> Result<i64> {
-    open(cx, oid, None)?;
+    open(cx, oid, None, Some(Privileges::USAGE | Privileges::SELECT))?;
     cx.store.sequences.values.get(&oid).copied().ok_or_else(|| {
         let name = cx.catalog.name(oid);
         error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "currval of sequence \"{name}\" is not yet defined in this session")

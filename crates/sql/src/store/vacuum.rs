@@ -7,7 +7,7 @@ use surety_types::{Oid, Result, bail, error};
 use super::{analyze, files};
 use crate::catalog::{self, LockMode, Relation, TableDef};
 use crate::session::{Context, EngineResult};
-use crate::{ddl, exec};
+use crate::{access, ddl, exec};
 
 #[derive(Default)]
 struct Options {
@@ -55,6 +55,10 @@ pub fn vacuum(cx: &mut Context, command: &ast::Vacuum) -> Result<()> {
     let (work, targets) = (if command.is_vacuum { "vacuum" } else { "analyze" }, targets(cx, command)?);
     let names: Vec<String> = targets.iter().map(|&(oid, _)| cx.catalog.name(oid)).collect();
     for ((oid, columns), name) in targets.into_iter().zip(names) {
+        if !may_maintain(cx, oid) {
+            cx.warning(error!(WARNING, "permission denied to {work} \"{name}\", skipping it"));
+            continue;
+        }
         let mode = if options.full { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive };
         if options.skip_locked && !catalog::try_lock(cx, oid, mode)? {
             cx.warning(error!(LOCK_NOT_AVAILABLE, "skipping {work} of \"{name}\" --- lock not available"));
@@ -80,6 +84,13 @@ pub fn vacuum(cx: &mut Context, command: &ast::Vacuum) -> Result<()> {
         clean_catalog(cx)?;
     }
     Ok(())
+}
+
+/// The owner of a database may tend all its tables.
+fn may_maintain(cx: &Context, table: Oid) -> bool {
+    !cx.catalog.exists(table)
+        || access::Need::Owner.check_oid(cx, cx.catalog.database()).is_ok()
+        || access::has_on(cx, cx.role(), table, catalog::Privileges::MAINTAIN)
 }
 
 fn targets<'a>(cx: &mut Context, command: &'a ast::Vacuum) -> Result<Vec<(Oid, &'a [String])>> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use surety_types::{Oid, Result, Type, Value, bail, error};
+use surety_types::{Result, Type, Value, bail, error};
 
 use super::{Rows, SCHEMA, locks, timestamp, xid};
-use crate::catalog::NameClass;
+use crate::access;
 use crate::ir::{SystemFunction as Function, SystemView as View};
 use crate::session::{Backend, BackendState, Context};
 
@@ -15,7 +15,7 @@ const POLL: Duration = Duration::from_millis(10);
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("pg_cancel_backend", &[Type::INT4], Type::BOOL, |cx, args| {
-        signal(cx, &args[0], Backend::cancel).map(Value::Bool)
+        signal(cx, &args[0], false).map(Value::Bool)
     }),
     Function::new("pg_terminate_backend", &[Type::INT4], Type::BOOL, terminate),
     Function::new("pg_terminate_backend", &[Type::INT4, Type::INT8], Type::BOOL, terminate),
@@ -26,12 +26,17 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new("pg_stat_force_next_flush", &[], Type::VOID, |_, _| Ok(super::void())),
 ];
 
-fn signal(cx: &mut Context, pid: &Value, send: fn(&Backend)) -> Result<bool> {
+fn signal(cx: &mut Context, pid: &Value, ends: bool) -> Result<bool> {
     let Some(backend) = cx.server.backend(pid.int() as i32) else {
         cx.warning(error!(WARNING, "PID {} is not a PostgreSQL backend process", pid.int()));
         return Ok(false);
     };
-    send(&backend);
+    access::check_may_signal(cx, &backend, ends)?;
+    if ends {
+        backend.terminate_by_command()
+    } else {
+        backend.cancel()
+    }
     cx.check_now().map(|()| true)
 }
 
@@ -40,7 +45,7 @@ fn terminate(cx: &mut Context, args: &[Value]) -> Result<Value> {
     let Ok(mut left) = u64::try_from(millis).map(Duration::from_millis) else {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"timeout\" must not be negative");
     };
-    let found = signal(cx, &args[0], Backend::terminate_by_command)?;
+    let found = signal(cx, &args[0], true)?;
     while millis > 0 && cx.server.backend(pid).is_some() {
         if left.is_zero() {
             cx.warning(error!(WARNING, "backend with PID {pid} did not terminate within {millis} milliseconds"));
@@ -97,13 +102,13 @@ fn activity(cx: &mut Context) -> Result<Rows> {
             BackendState::IdleInFailedTransaction => ("idle in transaction (aborted)", reading),
         };
         let txn = if backend.pid == cx.pid() { cx.engine.txn_id() } else { activity.txn };
-        vec![
+        let mut row = vec![
             activity.database.into(),
             backend.database.as_str().into(),
             backend.pid.into(),
             Value::Null,
-            cx.catalog.find(NameClass::Role, Oid(0), &backend.user).into(),
-            backend.user.as_str().into(),
+            activity.role.into(),
+            super::name_of(cx, activity.role.0),
             Value::text(&activity.application),
             backend.address.map(|address| Value::from(address.ip())).into(),
             Value::Null,
@@ -120,7 +125,17 @@ fn activity(cx: &mut Context) -> Result<Rows> {
             Value::Null,
             activity.text.into(),
             if backend.is_replication { "walsender" } else { "client backend" }.into(),
-        ]
+        ];
+        if !access::may_watch(cx, activity.role) {
+            for (value, &(column, _)) in row.iter_mut().zip(VIEWS[0].columns) {
+                match column {
+                    "datid" | "datname" | "pid" | "usesysid" | "usename" | "application_name" | "backend_xid" => {}
+                    "query" => *value = "<insufficient privilege>".into(),
+                    _ => *value = Value::Null,
+                }
+            }
+        }
+        row
     };
     Ok(cx.server.backends().iter().map(|backend| row(backend)).collect())
 }

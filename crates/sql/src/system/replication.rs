@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use surety_engine::{Lsn, SlotInfo};
-use surety_types::{Error, Interval, Oid, Result, RowShape, Type, Value, bail, datetime, error};
+use surety_types::{Error, Interval, Result, RowShape, Type, Value, bail, datetime, error};
 
 use super::commit::lsn;
 use super::{Rows, SCHEMA, count, timestamp, void};
-use crate::catalog::NameClass;
 use crate::ir::{SystemFunction as Function, SystemView as View};
 use crate::replication::{self, Phase};
 use crate::session::{Context, EngineResult};
+use crate::{access, catalog};
 
 const RESTORE_POINT_MAX_BYTES: usize = 63;
 const PROMOTION_POLL: Duration = Duration::from_millis(10);
@@ -59,6 +59,7 @@ pub static FUNCTIONS: &[Function] = &[
     slot_maker(&[Type::NAME, Type::BOOL]),
     slot_maker(&[Type::NAME, Type::BOOL, Type::BOOL]),
     Function::new("pg_drop_replication_slot", &[Type::NAME], Type::VOID, |cx, args| {
+        access::check_may_use_slots(cx)?;
         replication::drop_slot(cx, args[0].str()).map(|()| void())
     }),
     Function::new("pg_replication_slot_advance", &[Type::NAME, Type::PG_LSN], Type::RECORD, advance_slot)
@@ -134,6 +135,7 @@ fn is_paused(cx: &Context) -> Result<bool> {
 }
 
 fn create_slot(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    access::check_may_use_slots(cx)?;
     let [reserve, is_temporary] = [1, 2].map(|i| args.get(i).is_some_and(Value::is_true));
     let slot = replication::create_slot(cx, args[0].str(), is_temporary, reserve)?;
     let position = slot.restart_lsn().map(lsn);
@@ -142,6 +144,7 @@ fn create_slot(cx: &mut Context, args: &[Value]) -> Result<Value> {
 }
 
 fn advance_slot(cx: &mut Context, args: &[Value]) -> Result<Value> {
+    access::check_may_use_slots(cx)?;
     let (name, wanted) = (args[0].str(), Lsn(args[1].unsigned()).min(cx.server.engine.flush_lsn()));
     let slot = replication::take_slot(cx, name)?;
     let outcome = match slot.restart_lsn() {
@@ -212,10 +215,11 @@ fn senders(cx: &mut Context) -> Result<Rows> {
             Phase::Catchup => "catchup",
             Phase::Streaming => "streaming",
         };
+        let user = backend.activity.lock().role;
         let mut row = vec![
             backend.pid.into(),
-            cx.catalog.find(NameClass::Role, Oid(0), &backend.user).into(),
-            backend.user.as_str().into(),
+            user.into(),
+            super::name_of(cx, user.0),
             Value::text(&backend.activity.lock().application),
             backend.address.map(|address| address.ip().to_string()).into(),
             Value::Null,
@@ -228,6 +232,13 @@ fn senders(cx: &mut Context) -> Result<Rows> {
         row.extend(progress.confirmed.map(position));
         row.extend(progress.lag_micros.map(|lag| lag.map(|micros| Interval { months: 0, days: 0, micros }).into()));
         row.extend([progress.priority.unwrap_or(0).into(), role.into(), timestamp(progress.replied_at)]);
+        let is_hidden = |column: &str| match column {
+            "pid" | "usesysid" | "usename" | "application_name" => false,
+            "client_addr" | "client_port" | "backend_start" => !access::may_watch(cx, user),
+            _ => !cx.has_privileges_of(catalog::READ_ALL_STATS),
+        };
+        let hidden = row.iter_mut().zip(VIEWS[0].columns).filter(|(_, (column, _))| is_hidden(column));
+        hidden.for_each(|(value, _)| *value = Value::Null);
         rows.push(row);
     }
     Ok(rows)

@@ -202,6 +202,8 @@ impl Binder<'_> {
                 Some(_) => Ok(Vec::new()),
                 None => fail!(name.pos, INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist"),
             },
+            // These check no privilege, and serve only to read a sequence as a relation.
+            _ if name.name.starts_with("surety_sequence_") && !self.ids.needs.is_in_sequence => Ok(Vec::new()),
             _ => Ok(candidates(&name.name)),
         }
     }

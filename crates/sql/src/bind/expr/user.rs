@@ -82,6 +82,7 @@ impl Binder<'_> {
             let ty = self.array_type(items[0].ty.declared(), pos)?;
             args.push(Expr::new(ExprKind::Array(items), ty));
         }
+        self.ids.needs.call(function.oid);
         catalog::note_call(self.cx, call.name.schema.as_deref(), &call.name.name, function.oid);
         let &FunctionDef { oid, volatility, strict, returns_set, .. } = function;
         let is_positional = call.arguments.iter().all(|argument| argument.name.is_none());

@@ -72,11 +72,14 @@ impl Binder<'_> {
         let lock = self.level().item_lock;
         let (source, mut item, ids) = match self.open(name, lock)? {
             Stored::Table(table) => {
+                self.ids.needs.read(table.oid);
                 let (source, item, ids) = self.table_source(table);
                 (Source::Table(source), item, ids)
             }
             Stored::View(view) => {
-                let query = self.view_query(&view, lock)?;
+                self.ids.needs.read(view.oid);
+                let mut query = self.view_query(&view, lock)?;
+                crate::bind::privileges::raise_barrier(&view, &mut query);
                 let ids = self.stored_ids(&view.columns);
                 self.ids.views.extend(ids.first().map(|&id| (id, view.clone())));
                 (Source::Query(query), self.view_item(&view, &ids), ids)
@@ -87,10 +90,13 @@ impl Binder<'_> {
             Stored::Sequence(sequence) => {
                 let text = format!(
                     "SELECT last_value, pg_catalog.surety_sequence_log_count({0}::pg_catalog.oid) AS log_cnt, is_called \
-                     FROM pg_catalog.pg_get_sequence_data({0}::pg_catalog.oid)",
+                     FROM pg_catalog.surety_sequence_state({0}::pg_catalog.oid)",
                     sequence.oid
                 );
+                self.ids.needs.read_whole(sequence.oid);
+                self.ids.needs.is_in_sequence = true;
                 let bound = bind_apart(self.cx, &mut self.ids, &surety_syntax::parse_query(&text)?, lock)?;
+                self.ids.needs.is_in_sequence = false;
                 let columns = bound.headings.iter().zip(&bound.query.targets);
                 let columns = columns.map(|(heading, target)| (heading.name.as_str(), target.ty));
                 let (item, ids) = self.fixed_item(Schema::Stored(sequence.schema), &sequence.name, columns);
@@ -98,6 +104,7 @@ impl Binder<'_> {
                 (Source::Query(bound.query), item, ids)
             }
             Stored::System(view) => {
+                self.ids.needs.read_system(view);
                 let (item, ids) = self.fixed_item(Schema::System(view.schema), view.name, view.columns.iter().copied());
                 (Source::SystemView(view), item, ids)
             }
@@ -108,8 +115,9 @@ impl Binder<'_> {
 
     pub(in crate::bind) fn view_query(&mut self, view: &ViewDef, lock: LockMode) -> Result<Box<ir::Query>> {
         self.cx.check_cancel()?;
-        let ids = &mut self.ids;
-        Ok(catalog::with_view_query(self.cx, view, |cx, query| bind_apart(cx, ids, query, lock))?.query)
+        self.within_view(view, |Binder { cx, ids, .. }| {
+            Ok(catalog::with_view_query(cx, view, |cx, query| bind_apart(cx, ids, query, lock))?.query)
+        })
     }
 
     pub(in crate::bind) fn view_item(&self, view: &ViewDef, ids: &[ColumnId]) -> Item {

@@ -5,7 +5,8 @@ use surety_types::{Result, Type, Value, bail, error};
 
 use super::target::Target;
 use crate::bind::clause::{Clause, ExprUse};
-use crate::bind::ids::{operands, renumber};
+use crate::bind::ids::{as_column, operands, renumber};
+use crate::bind::scope::ItemColumn;
 use crate::bind::{Binder, check_collation};
 use crate::catalog::{self, IndexColumn, IndexDef, IndexKey};
 use crate::ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict};
@@ -92,7 +93,20 @@ impl Binder<'_> {
                     bail!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", table.name);
                 };
                 match table.indexes.iter().position(|index| Some(index.oid) == constraint.own_index()) {
-                    Some(position) => vec![position],
+                    Some(position) => {
+                        // Whether there is a conflict tells of the key's columns.
+                        let key: Vec<ColumnId> =
+                            table.indexes[position].columns_read().map(|at| target.ids[at]).collect();
+                        let is_in_key =
+                            |column: &&ItemColumn| as_column(&column.expr).is_some_and(|id| key.contains(&id));
+                        target
+                            .item
+                            .columns
+                            .iter()
+                            .filter(is_in_key)
+                            .for_each(|column| self.ids.needs.read_column(column));
+                        vec![position]
+                    }
                     None => bail!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index"),
                 }
             }

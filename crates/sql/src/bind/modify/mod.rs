@@ -58,8 +58,7 @@ impl Binder<'_> {
         let visible = self.level().register(target.item.clone()).lateral(false);
         self.level().visible.push(visible);
         let others = self.bind_from(others)?;
-        let mut conditions: Vec<Expr> = target.filters.iter().map(|filter| filter.condition.clone()).collect();
-        conditions.extend(match filter.map(|filter| &filter.kind) {
+        let conditions = target.conditions(match filter.map(|filter| &filter.kind) {
             Some(Written::CurrentOf(cursor)) => Some(self.current_of(cursor, &target.item, target.source.table.oid)?),
             _ => self.filter(filter)?,
         });

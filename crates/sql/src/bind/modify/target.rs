@@ -9,9 +9,10 @@ use crate::bind::clause::Clause;
 use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
 use crate::bind::ids::{as_column, ids_in, renumber};
+use crate::bind::privileges::{self, Layer, Writes};
 use crate::bind::scope::{Item, Level, is_system_column};
 use crate::bind::{Binder, Parameters};
-use crate::catalog::{LockMode, StoredExpr, ViewDef};
+use crate::catalog::{LockMode, Privileges, StoredExpr, ViewDef};
 use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, FromItem, Source, SystemFunction, TableSource};
 use crate::session::Context;
 
@@ -23,6 +24,14 @@ pub(super) enum Command {
 }
 
 impl Command {
+    fn privilege(self) -> Privileges {
+        match self {
+            Command::Insert => Privileges::INSERT,
+            Command::Update => Privileges::UPDATE,
+            Command::Delete => Privileges::DELETE,
+        }
+    }
+
     fn verb(self) -> &'static str {
         ["insert into", "update", "delete from"][self as usize]
     }
@@ -40,6 +49,7 @@ pub(super) struct Target {
     pub view_defaults: BTreeMap<usize, StoredExpr>,
     /// The view that the statement names, if it names one.
     pub view: Option<ViewDef>,
+    pub writes: Writes,
 }
 
 pub(super) struct ViewFilter {
@@ -49,9 +59,9 @@ pub(super) struct ViewFilter {
     is_checked: bool,
 }
 
-/// Takes a view's condition, its name and the written row.
+/// Takes a view's condition, its name, the written row and its table.
 static CHECK_OPTION: SystemFunction =
-    SystemFunction::new("check_option", &[Type::BOOL, Type::TEXT, Type::RECORD], Type::BOOL, |cx, args| {
+    SystemFunction::new("check_option", &[Type::BOOL, Type::TEXT, Type::RECORD, Type::OID], Type::BOOL, |cx, args| {
         if args[0].is_true() {
             return Ok(Value::Bool(true));
         }
@@ -60,8 +70,10 @@ static CHECK_OPTION: SystemFunction =
         for (value, field) in row.values.iter().zip(&row.shape.fields) {
             values.push(if value.is_null() { "null".to_owned() } else { codec::to_text(value, field.ty, cx)? });
         }
-        let error = error!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", args[1].str());
-        Err(error.with_detail(format!("Failing row contains ({}).", values.join(", "))))
+        let mut error =
+            error!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", args[1].str());
+        error.detail = cx.catalog.table(args[3].oid()).and_then(|table| crate::access::failing_row(cx, &table, values));
+        Err(error)
     })
     .takes_null();
 
@@ -72,6 +84,7 @@ struct Unfolded {
     outputs: Vec<Expr>,
     filters: Vec<ViewFilter>,
     defaults: BTreeMap<usize, StoredExpr>,
+    layers: Vec<Layer>,
 }
 
 impl Target {
@@ -85,6 +98,16 @@ impl Target {
         columns.any(|column| column.name == name && column.default.expression().is_none())
     }
 
+    /// What a row must meet to be changed: the conditions of the views, and the statement's own.
+    pub fn conditions(&self, own: Option<Expr>) -> Vec<Expr> {
+        let filters: Vec<Expr> = self.filters.iter().map(|filter| filter.condition.clone()).collect();
+        if !self.writes.layers.iter().any(|layer| layer.is_barrier) {
+            return filters.into_iter().chain(own).collect();
+        }
+        let all = filters.iter().cloned().chain(own).enumerate();
+        all.flat_map(|(outer, condition)| privileges::behind_filters(&filters[..outer], condition)).collect()
+    }
+
     /// The expressions that enforce WITH CHECK OPTION.
     pub fn checks(&self) -> Vec<Expr> {
         let check = |filter: &ViewFilter| {
@@ -93,7 +116,12 @@ impl Target {
                 live.map(|(position, column)| Expr::column(self.ids[position], column.ty)).collect();
             let shape = RowShape::anonymous(fields.iter().map(|field| field.ty));
             let row = Expr::new(ExprKind::Row { fields, shape }, Type::RECORD);
-            let args = vec![filter.condition.clone(), Expr::constant(Value::text(&filter.view), Type::TEXT), row];
+            let args = vec![
+                filter.condition.clone(),
+                Expr::constant(Value::text(&filter.view), Type::TEXT),
+                row,
+                Expr::constant(self.source.table.oid.into(), Type::OID),
+            ];
             Expr::new(ExprKind::Call(ir::Call { callee: Callee::System(&CHECK_OPTION), args }), Type::BOOL)
         };
         self.filters.iter().filter(|filter| filter.is_checked).map(check).collect()
@@ -112,7 +140,9 @@ impl Target {
             }
             return Err(written.pos.locate(error));
         };
-        self.ids.iter().position(|&id| as_column(&column.expr) == Some(id)).ok_or_else(|| {
+        let position = self.ids.iter().position(|&id| as_column(&column.expr) == Some(id));
+        self.writes.demand(command.privilege(), position);
+        position.ok_or_else(|| {
             error!(FEATURE_NOT_SUPPORTED, "cannot {} column \"{name}\" of view \"{relation}\"", command.verb())
                 .with_detail("View columns that are not columns of their base relation are not updatable.")
         })
@@ -170,8 +200,9 @@ impl Binder<'_> {
     pub(super) fn target(&mut self, written: &ast::Target, command: Command) -> Result<Target> {
         let mut target = match self.open(&written.name, LockMode::RowExclusive)? {
             Stored::Table(table) => {
+                let writes = self.writes(vec![Layer::table(table.oid)]);
                 let (source, item, ids) = self.table_source(table);
-                Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new(), view: None }
+                Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new(), view: None, writes }
             }
             Stored::View(view) => self.view_target(&view, command, LockMode::RowExclusive)?,
             Stored::Sequence(sequence) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", sequence.name),
@@ -184,6 +215,7 @@ impl Binder<'_> {
         if target.source.table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", target.source.table.name);
         }
+        target.writes.demand(command.privilege(), None);
         if let Some(alias) = &written.alias {
             target.item.name.clone_from(alias);
         }
@@ -191,8 +223,12 @@ impl Binder<'_> {
     }
 
     fn view_target(&mut self, view: &ViewDef, command: Command, lock: LockMode) -> Result<Target> {
-        let query = self.view_query(view, lock)?;
-        let Unfolded { source, ids, outputs, filters, defaults } = self.unfold(view, *query, command)?;
+        let (Unfolded { source, ids, outputs, filters, defaults, .. }, writes) = self.unfolding(view, |binder| {
+            let query = binder.view_query(view, lock)?;
+            let mut unfolded = binder.unfold(view, *query, command)?;
+            let layers = std::mem::take(&mut unfolded.layers);
+            Ok((unfolded, layers))
+        })?;
         let is_table_column = |output: &Expr| as_column(output).is_some_and(|id| ids.contains(&id));
         if command != Command::Delete && !outputs.iter().any(is_table_column) {
             return Err(not_updatable(&view.name, command, "that have no updatable columns"));
@@ -200,12 +236,13 @@ impl Binder<'_> {
         let own_ids = self.stored_ids(&view.columns);
         let mut item = self.view_item(view, &own_ids);
         item.columns.iter_mut().zip(outputs).for_each(|(column, output)| column.expr = output);
-        Ok(Target { source, ids, item, filters, view_defaults: defaults, view: Some(view.clone()) })
+        Ok(Target { source, ids, item, filters, view_defaults: defaults, view: Some(view.clone()), writes })
     }
 
     fn unfold(&self, view: &ViewDef, mut query: ir::Query, command: Command) -> Result<Unfolded> {
         crate::bind::check_depth()?;
         let refusal = |views_that| not_updatable(&view.name, command, views_that);
+        privileges::lower_barrier(&mut query);
         if let Some(obstacle) = obstacle(&query) {
             return Err(refusal(obstacle));
         }
@@ -214,8 +251,9 @@ impl Binder<'_> {
         query.targets.truncate(query.width);
         let mut unfolded = match (source, columns.first().and_then(|id| self.ids.views.get(id))) {
             (Source::Table(source), _) => {
+                let layers = vec![Layer::table(source.table.oid)];
                 let (source, filters) = (TableSource { lock: None, ..source }, Vec::new());
-                Unfolded { source, ids: columns, outputs: query.targets, filters, defaults: BTreeMap::new() }
+                Unfolded { source, ids: columns, outputs: query.targets, filters, defaults: BTreeMap::new(), layers }
             }
             (Source::Query(inner), Some(inner_view)) => {
                 let mut inner = self.unfold(inner_view, *inner, command)?;
@@ -236,10 +274,13 @@ impl Binder<'_> {
             is_checked: option.is_some(),
         });
         unfolded.filters.extend(own);
+        let mut positions = Vec::new();
         for (column, output) in view.columns.iter().zip(&unfolded.outputs) {
             let position = unfolded.ids.iter().position(|&id| as_column(output) == Some(id));
             unfolded.defaults.extend(position.zip(column.default.expression().cloned()));
+            positions.push(position);
         }
+        unfolded.layers.push(Layer::view(view, positions));
         Ok(unfolded)
     }
 

@@ -131,6 +131,7 @@ impl Binder<'_> {
             };
             fail!(name.pos, FEATURE_NOT_SUPPORTED, "{keyword} cannot be applied to {kind}");
         }
+        self.demand_row_locks(query, clause)?;
         mark(query, clause, &clause.tables, false)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_syntax::ast::{MembershipOptions, Role, RoleOptions};
 use surety_types::{Error, Oid, Result, Type, bail, codec, error};
 
-use super::{membership, mentions};
+use super::{membership, owned};
 use crate::access::denied_to;
 use crate::auth::Verifier;
 use crate::catalog::{self, BOOTSTRAP_ROLE, Key, LockMode, NameClass, Object, RoleDef};
@@ -254,7 +254,7 @@ pub(super) fn remove(cx: &mut Context, written: &[Role], if_exists: bool) -> Res
     }
     membership::forget(cx, |member, membership| doomed.contains(&member) || doomed.contains(&membership.role))?;
     for oid in doomed {
-        mentions::check_none(cx, oid)?;
+        owned::check_unused(cx, oid)?;
         catalog::remove(cx, oid)?;
     }
     Ok(())

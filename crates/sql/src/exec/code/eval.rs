@@ -276,7 +276,9 @@ impl Routine {
             Callee::Spread(function) => function.call_spread(&self.call(cx), args),
             Callee::System(function) => match function.body {
                 SystemBody::Scalar(_) if function.strict && args.iter().any(Value::is_null) => Ok(Value::Null),
-                SystemBody::Scalar(body) => body(cx, args),
+                SystemBody::Scalar(body) => {
+                    crate::access::check_builtin_call(cx, function.name).and_then(|()| body(cx, args))
+                }
                 SystemBody::Set(_) => Err(Error::unsupported("a set-returning function in this place")),
             },
         }

@@ -9,6 +9,7 @@ use surety_engine::{Attempt, IfLocked, RowBuf, RowId, RowLock, Snapshot};
 use surety_types::{Cast, CastContext, Error, Oid, Result, Value, error};
 
 use super::lookup::{Conversion, Lookup};
+use crate::access::{Acting, act_as};
 use crate::catalog::{self, ConstraintDef, ForeignKey, LockMode, ReferentialAction, TableDef};
 use crate::exec::RowExpr;
 use crate::exec::table::{
@@ -131,7 +132,7 @@ impl Link {
                     return Ok(None);
                 }
                 let key = describe_columns(cx, &self.child, &self.key.columns, stored)?;
-                format!("Key {key} is not present in table \"{}\".", self.parent.name)
+                format!("{key} is not present in table \"{}\".", self.parent.name)
             }
             nulls if nulls == stored.len() || !self.key.match_full => return Ok(None),
             _ => "MATCH FULL does not allow mixing of null and nonnull key values.".to_owned(),
@@ -160,7 +161,7 @@ impl Link {
         let action = if new.is_some() { self.key.on_update } else { self.key.on_delete };
         if !matches!(action, ReferentialAction::NoAction | ReferentialAction::Restrict) {
             let new_key = new.map(|new| self.parent_key(cx, new)).transpose()?;
-            self.act(cx, action, &key, new_key)?;
+            act_as(cx, self.child.owner, Acting::Definer, |cx| self.act(cx, action, &key, new_key))?;
             // The default may be the very key that has gone.
             if action != ReferentialAction::SetDefault {
                 return Ok(());
@@ -183,9 +184,9 @@ impl Link {
         let constraint = format!("foreign key constraint \"{name}\" on table \"{child}\"");
         let error = match restricts {
             true => error!(RESTRICT_VIOLATION, "{subject} violates RESTRICT setting of {constraint}")
-                .with_detail(format!("Key {key} is referenced from table \"{child}\".")),
+                .with_detail(format!("{key} is referenced from table \"{child}\".")),
             false => error!(FOREIGN_KEY_VIOLATION, "{subject} violates {constraint}")
-                .with_detail(format!("Key {key} is still referenced from table \"{child}\".")),
+                .with_detail(format!("{key} is still referenced from table \"{child}\".")),
         };
         Err(located(cx, &self.child, error.with_constraint(name)))
     }

@@ -23,6 +23,7 @@ pub(crate) use self::pending::{Pending, PendingMark, nested};
 pub(super) use self::validate::contains_nulls;
 pub(crate) use self::validate::validate;
 use super::table::{KeyMaker, Keyed, RowReader, Triggers};
+use crate::access::{Acting, act_as};
 use crate::catalog::{self, ConstraintDef, NameClass, Object, ReferentialAction, TableDef, Timing, TriggerDef};
 use crate::session::{Context, EngineResult};
 
@@ -103,6 +104,9 @@ impl Rule {
     fn enforce(&mut self, cx: &mut Context, what: Happening) -> Result<()> {
         cx.check_cancel()?;
         match (self, what) {
+            (Rule::Trigger(trigger, all), Happening::Written { role, .. }) if role != cx.role() => {
+                act_as(cx, role, Acting::Definer, |cx| all.fire(cx, trigger, what))
+            }
             (Rule::Trigger(trigger, all), _) => all.fire(cx, trigger, what),
             (Rule::Constraint(rule), Happening::Keyed(id)) => rule.check_unique(cx, id),
             (Rule::Constraint(rule), Happening::Refers(id)) => rule.link(cx)?.check_child(cx, id)?.map_or(Ok(()), Err),
@@ -162,6 +166,9 @@ pub(crate) fn end_statement(cx: &mut Context) -> Result<()> {
 fn drain_statement(checker: &mut Checker, cx: &mut Context) -> Result<()> {
     while let Some(event) = cx.pending.pop() {
         match checker.rule(cx, event)? {
+            Some(rule @ Rule::Trigger(..)) if cx.identity.is_restricted() && rule.is_deferred(cx, event) => {
+                bail!(INSUFFICIENT_PRIVILEGE, "cannot fire deferred trigger within security-restricted operation")
+            }
             Some(rule) if rule.is_deferred(cx, event) => cx.pending.defer(event),
             Some(rule) => rule.enforce(cx, event.what)?,
             None => {}

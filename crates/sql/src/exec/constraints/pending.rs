@@ -31,8 +31,8 @@ pub(in crate::exec) enum Happening {
     Deleted(RowId),
     /// The key of a referenced row changed.
     Rekeyed { old: RowId, new: RowId },
-    /// A row was written, for an AFTER trigger.
-    Written { old: Option<RowId>, new: Option<RowId> },
+    /// A row was written, for an AFTER trigger, which runs as the role that wrote it.
+    Written { old: Option<RowId>, new: Option<RowId>, role: Oid },
     /// A part of the statement has ended its writes to the table. The trigger fires for the last of these.
     Ended { operation: TriggerOperation, serial: u32 },
 }

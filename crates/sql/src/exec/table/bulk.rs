@@ -123,7 +123,7 @@ fn duplicated(
     let mut detail = "Duplicate keys exist.".to_owned();
     if reader.heap().fetch(&cx.engine, &snapshot, id, &mut row).sql()?.is_some() {
         reader.read_all(row.row(), &mut values)?;
-        detail = format!("Key {} is duplicated.", keys.describe(cx, table, index, &values)?);
+        detail = keys.describe(cx, table, index, &values)?.map_or(detail, |key| format!("Key {key} is duplicated."));
     }
     let error = error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
     Ok(located(cx, table, error.with_detail(detail).with_constraint(&index.name)))

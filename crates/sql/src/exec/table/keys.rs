@@ -84,7 +84,16 @@ impl KeyMaker {
     }
 
     /// As in "(a, b)=(1, 2)".
-    pub fn describe(&self, cx: &mut Context, table: &TableDef, index: &IndexDef, row: &[Value]) -> Result<String> {
+    pub fn describe(
+        &self,
+        cx: &mut Context,
+        table: &TableDef,
+        index: &IndexDef,
+        row: &[Value],
+    ) -> Result<Option<String>> {
+        if !crate::access::may_read(cx, table.oid, self.columns.iter().copied()) {
+            return Ok(None);
+        }
         let mut parts: Vec<(String, Value, Type)> = Vec::new();
         for ((part, _), column) in self.parts.iter().zip(&index.columns) {
             let name = match &column.key {
@@ -97,13 +106,13 @@ impl KeyMaker {
             };
             parts.push((name, value, column.ty));
         }
-        describe(cx, &parts)
+        describe(cx, &parts).map(Some)
     }
 
     pub fn duplicate(&self, cx: &mut Context, table: &TableDef, index: &IndexDef, row: &[Value]) -> Result<Error> {
-        let error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", index.name);
-        let key = self.describe(cx, table, index, row)?;
-        Ok(located(cx, table, error.with_detail(format!("Key {key} already exists.")).with_constraint(&index.name)))
+        let mut error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", index.name);
+        error.detail = self.describe(cx, table, index, row)?.map(|key| format!("Key {key} already exists."));
+        Ok(located(cx, table, error.with_constraint(&index.name)))
     }
 }
 

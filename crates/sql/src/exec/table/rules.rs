@@ -96,15 +96,18 @@ pub(super) fn describe(cx: &Context, parts: &[(String, Value, Type)]) -> Result<
     Ok(format!("({})=({})", names.join(", "), values.join(", ")))
 }
 
-/// As in "(a, b)=(1, 2)", for a value of each of the columns.
+/// As in "Key (a, b)=(1, 2)", for a value of each of the columns, or just "Key" if the user may not see them.
 pub(in crate::exec) fn describe_columns(
     cx: &Context,
     table: &TableDef,
     columns: &[usize],
     key: &[Value],
 ) -> Result<String> {
+    if !crate::access::may_read(cx, table.oid, columns.iter().copied()) {
+        return Ok("Key".to_owned());
+    }
     let part = |(&at, value): (&usize, &Value)| (table.columns[at].name.clone(), value.clone(), table.columns[at].ty);
-    describe(cx, &columns.iter().zip(key).map(part).collect::<Vec<_>>())
+    Ok(format!("Key {}", describe(cx, &columns.iter().zip(key).map(part).collect::<Vec<_>>())?))
 }
 
 pub(super) enum Broken<'a> {
@@ -124,7 +127,7 @@ pub(super) fn violation(cx: &Context, table: &TableDef, broken: Broken, row: &[V
         });
     }
     let relation = &table.name;
-    let error = match broken {
+    let mut error = match broken {
         Broken::NotNull(position) => {
             let name = &table.columns[position].name;
             error!(
@@ -138,5 +141,6 @@ pub(super) fn violation(cx: &Context, table: &TableDef, broken: Broken, row: &[V
                 .with_constraint(name)
         }
     };
-    Ok(located(cx, table, error.with_detail(format!("Failing row contains ({}).", values.join(", ")))))
+    error.detail = crate::access::failing_row(cx, table, values);
+    Ok(located(cx, table, error))
 }

@@ -250,7 +250,7 @@ impl Triggers {
                     continue;
                 }
             }
-            let what = Happening::Written { old: old.map(|(id, _)| id), new: new.map(|(id, _)| id) };
+            let what = Happening::Written { old: old.map(|(id, _)| id), new: new.map(|(id, _)| id), role: cx.role() };
             cx.pending.push(Event { table: self.table.oid, constraint: trigger.definition.oid, what });
         }
         Ok(())
@@ -260,9 +260,9 @@ impl Triggers {
     pub fn fire(&self, cx: &mut Context, trigger: &TriggerDef, what: Happening) -> Result<()> {
         let (operation, old, new) = match what {
             Happening::Ended { operation, .. } => (operation, None, None),
-            Happening::Written { old: None, new } => (Operation::Insert, None, new),
-            Happening::Written { old, new: None } => (Operation::Delete, old, None),
-            Happening::Written { old, new } => (Operation::Update, old, new),
+            Happening::Written { old: None, new, .. } => (Operation::Insert, None, new),
+            Happening::Written { old, new: None, .. } => (Operation::Delete, old, None),
+            Happening::Written { old, new, .. } => (Operation::Update, old, new),
             _ => return Err(Error::internal("the event is not a trigger's")),
         };
         let record = |id: Option<RowId>| -> Result<Value> {

@@ -2,7 +2,8 @@
 
 use surety_types::{Result, RowShape, Type, Value, error};
 
-use crate::catalog::{self, Object};
+use crate::access;
+use crate::catalog::{self, AclKind, Object, Privileges};
 use crate::ir::SystemFunction as F;
 use crate::session::Context;
 use crate::store::sequence;
@@ -29,10 +30,11 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("setval", &[REGCLASS, INT8, Type::BOOL], INT8, set_value),
     F::new("pg_get_serial_sequence", &[Type::TEXT, Type::TEXT], Type::TEXT, serial_sequence).stable(),
     F::new("pg_sequence_last_value", &[REGCLASS], INT8, |cx, args| {
-        Ok(sequence::inspect(cx, args[0].oid())?.filter(|state| state.is_called).map(|state| state.value).into())
+        sequence::last_drawn(cx, args[0].oid()).map(Value::from)
     }),
     F::new("pg_sequence_parameters", &[Type::OID], Type::RECORD, |cx, args| {
         let found = cx.catalog.sequence(args[0].oid()).ok_or_else(|| catalog::vanished(args[0].oid()))?;
+        access::require(cx, found.oid, AclKind::Sequence.all())?;
         let [start, min, max, increment, cache] =
             [found.start, found.min, found.max, found.increment, found.cache].map(Value::Int);
         Ok(Value::record(
@@ -42,15 +44,22 @@ pub(super) static FUNCTIONS: &[F] = &[
     })
     .returning(PARAMETERS),
     F::new("pg_get_sequence_data", &[REGCLASS], Type::RECORD, |cx, args| {
-        let (value, is_called) =
-            sequence::inspect(cx, args[0].oid())?.map(|state| (state.value, state.is_called)).unzip();
-        Ok(Value::record(RowShape::named(STATE), vec![value.into(), is_called.into()]))
+        sequence::inspect_with(cx, args[0].oid(), Privileges::SELECT).map(state)
+    })
+    .returning(STATE),
+    F::new("surety_sequence_state", &[REGCLASS], Type::RECORD, |cx, args| {
+        sequence::inspect(cx, args[0].oid()).map(state)
     })
     .returning(STATE),
     F::new("surety_sequence_log_count", &[REGCLASS], Type::INT8, |cx, args| {
         sequence::reserved(cx, args[0].oid()).map(Value::Int)
     }),
 ];
+
+fn state(found: Option<surety_engine::CounterState>) -> Value {
+    let (value, is_called) = found.map(|state| (state.value, state.is_called)).unzip();
+    Value::record(RowShape::named(STATE), vec![value.into(), is_called.into()])
+}
 
 fn set_value(cx: &mut Context, args: &[Value]) -> Result<Value> {
     sequence::set_value(cx, args[0].oid(), args[1].int(), args.get(2).is_none_or(Value::bool)).map(Value::Int)

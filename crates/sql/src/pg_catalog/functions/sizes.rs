@@ -82,6 +82,9 @@ fn measure(cx: &mut Context, args: &[Value], part: fn(Size) -> i64) -> Result<Va
 
 /// It takes no locks, so a table whose file goes meanwhile counts as empty.
 fn database_size(cx: &Context, database: Oid) -> Result<Value> {
+    if !cx.has_privileges_of(catalog::READ_ALL_STATS) {
+        crate::access::require(cx, database, catalog::Privileges::CONNECT)?;
+    }
     let contents = cx.catalog.referrers(database).into_iter().flat_map(|schema| cx.catalog.referrers(schema.oid()));
     let owners = contents.filter_map(Object::into_relation).filter(|relation| !matches!(relation, Relation::Index(_)));
     Ok(owners.map(|relation| Size::of(cx, &relation).map_or(0, Size::total)).sum::<i64>().into())

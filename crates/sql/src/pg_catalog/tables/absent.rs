@@ -26,7 +26,6 @@ empty_relations! {
         oid OID, conname NAME, connamespace OID, conowner OID, conforencoding INT4, contoencoding INT4, conproc REGPROC,
         condefault BOOL
     }
-    pg_catalog.pg_default_acl { oid OID, defaclrole OID, defaclnamespace OID, defaclobjtype CHAR, defaclacl ACLS }
     pg_catalog.pg_event_trigger {
         oid OID, evtname NAME, evtevent NAME, evtowner OID, evtfoid OID, evtenabled CHAR, evttags TEXTS
     }
@@ -70,9 +69,6 @@ empty_relations! {
     pg_catalog.pg_seclabel { objoid OID, classoid OID, objsubid INT4, provider TEXT, label TEXT }
     pg_catalog.pg_seclabels {
         objoid OID, classoid OID, objsubid INT4, objtype TEXT, objnamespace OID, objname TEXT, provider TEXT, label TEXT
-    }
-    pg_catalog.pg_shdepend {
-        dbid OID, classid OID, objid OID, objsubid INT4, refclassid OID, refobjid OID, deptype CHAR
     }
     pg_catalog.pg_shseclabel { objoid OID, classoid OID, provider TEXT, label TEXT }
     pg_catalog.pg_statistic_ext {

@@ -11,7 +11,8 @@ use crate::pg_catalog::identity::all_routines;
 
 pub(super) const HEAP: Oid = Oid(2);
 pub(super) const BTREE: Oid = Oid(403);
-const LANGUAGES: [(Oid, &str); 3] = [(Oid(12), "internal"), (Oid(14), "sql"), (Oid(13_001), "plpgsql")];
+pub(in crate::pg_catalog) const LANGUAGES: [(Oid, &str); 3] =
+    [(Oid(12), "internal"), (Oid(14), "sql"), (Oid(13_001), "plpgsql")];
 
 /// Something of each parameter, unless all of them are plain inputs.
 fn unless_plain<T: Cell>(function: &FunctionDef, part: impl Fn(&crate::catalog::Parameter) -> T) -> Value {
@@ -187,6 +188,6 @@ relations! { "pg_catalog";
         probin: TEXT,
         prosqlbody: NODE_TREE = user.as_ref().filter(|function| function.meanings.is_some()).map(|function| &function.body),
         proconfig: TEXTS = user.as_ref().map(|function| assignments(&function.settings)),
-        proacl: ACLS,
+        proacl: ACLS = user.as_ref().and_then(|function| stored_acl(cx, function.oid, None)),
     }
 }

@@ -225,7 +225,7 @@ relations! { "pg_catalog";
         relrewrite: OID = 0,
         relfrozenxid: XID = 0,
         relminmxid: XID = 0,
-        relacl: ACLS,
+        relacl: ACLS = stored_acl(cx, class.oid(), None).filter(|_| class.kind() != 'c'),
         reloptions: TEXTS = class.options(),
         relpartbound: NODE_TREE,
     }
@@ -258,7 +258,7 @@ relations! { "pg_catalog";
         attinhcount: INT2 = 0,
         attcollation: OID = own_collation(column.collation.as_deref(), column.ty),
         attstattarget: INT2 = column.statistics_target,
-        attacl: ACLS,
+        attacl: ACLS = usize::try_from(number - 1).ok().and_then(|position| stored_acl(cx, class.oid(), Some(position))),
         attoptions: TEXTS,
         attfdwoptions: TEXTS,
         attmissingval: TEXTS,

@@ -1,10 +1,15 @@
 //! Databases and schemas.
 
 use super::*;
-use crate::catalog::{BOOTSTRAP_ROLE, DATABASE_OWNER, DatabaseDef, INFORMATION_SCHEMA, NameClass, PG_CATALOG};
+use crate::catalog::{
+    Acl, AclKind, BOOTSTRAP_ROLE, DatabaseDef, INFORMATION_SCHEMA, NameClass, PG_CATALOG, PUBLIC, Privileges,
+};
+use crate::pg_catalog::acl_items::list_value;
 use crate::pg_catalog::functions::UTF8;
 
 const DEFAULT_TABLESPACE: Oid = Oid(1663);
+pub(in crate::pg_catalog) const TABLESPACES: [(Oid, &str); 2] =
+    [(DEFAULT_TABLESPACE, "pg_default"), (Oid(1664), "pg_global")];
 
 pub(super) fn databases(cx: &Context) -> Vec<Arc<DatabaseDef>> {
     let pick = |object| if let Object::Database(found) = object { Some(found) } else { None };
@@ -21,13 +26,10 @@ fn is_builtin(schema: Oid) -> bool {
     schema == PG_CATALOG || schema == INFORMATION_SCHEMA
 }
 
-/// `public` is open to all and the system's schemas can be read by all, as a new PostgreSQL database has it.
-fn schema_privileges(cx: &Context, schema: Oid, owner: Oid) -> Value {
-    if owner != DATABASE_OWNER && !is_builtin(schema) {
-        return Value::Null;
-    }
-    let grantor = cx.catalog.name(owner);
-    list([format!("{grantor}=UC/{grantor}"), format!("=U/{grantor}")])
+/// Everyone may use the system's schemas.
+fn schema_privileges(cx: &Context, schema: Oid, owner: Oid) -> Option<Value> {
+    let open = Acl::from_owner(owner, [(owner, AclKind::Schema.all()), (PUBLIC, Privileges::USAGE)]);
+    if is_builtin(schema) { Some(list_value(cx, &open)) } else { stored_acl(cx, schema, None) }
 }
 
 relations! { "pg_catalog";
@@ -64,10 +66,10 @@ relations! { "pg_catalog";
         datlocale: TEXT,
         daticurules: TEXT,
         datcollversion: TEXT,
-        datacl: ACLS,
+        datacl: ACLS = stored_acl(cx, database.oid, None),
     }
 
-    pg_tablespace(_) for (oid, name) in [(DEFAULT_TABLESPACE, "pg_default"), (Oid(1664), "pg_global")] => {
+    pg_tablespace(_) for (oid, name) in TABLESPACES => {
         oid: OID = oid,
         spcname: NAME = name,
         spcowner: OID = BOOTSTRAP_ROLE,

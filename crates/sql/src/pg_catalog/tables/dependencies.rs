@@ -1,6 +1,5 @@
 //! The catalogs that point at objects of any kind: dependencies and comments.
 
-use super::cluster::databases;
 use super::*;
 use crate::catalog::{self, ColumnDefault, FIRST_USER_OID, StoredExpr};
 use crate::pg_catalog::identity::*;
@@ -193,6 +192,10 @@ fn comments(cx: &Context, focus: Focus) -> Vec<(Address, Arc<String>)> {
         .collect()
 }
 
+fn shared_objects(cx: &Context) -> Vec<Object> {
+    [NameClass::Database, NameClass::Role].map(|class| cx.catalog.all(class)).concat()
+}
+
 relations! { "pg_catalog";
     pg_depend(cx) for (user, used, kind) in dependencies(cx) => {
         classid: OID = user.0,
@@ -211,9 +214,9 @@ relations! { "pg_catalog";
         description: TEXT = &*text,
     }
 
-    pg_shdescription(cx) for (database, text) in with_parts(databases(cx), |found| cx.catalog.comment(found.oid, None)) => {
-        objoid: OID = database.oid,
-        classoid: OID = PG_DATABASE,
+    pg_shdescription(cx) for (object, text) in with_parts(shared_objects(cx), |found| cx.catalog.comment(found.oid(), None)) => {
+        objoid: OID = object.oid(),
+        classoid: OID = if matches!(object, Object::Role(_)) { super::grants::PG_AUTHID } else { PG_DATABASE },
         description: TEXT = &*text,
     }
 }

@@ -4,6 +4,7 @@ use surety_types::{Kind, Result, Type, Volatility};
 
 use super::classes::{Class, classes};
 use super::cluster::schemas;
+use super::grants::{is_changeable, is_column_known, is_known, is_own};
 use super::types::name_and_schema;
 use super::*;
 use crate::catalog::{ColumnDefault, ConstraintKind, ForeignKey, Language, Relation, Timing};
@@ -28,13 +29,26 @@ pub fn character_bytes(ty: Type) -> Option<usize> {
         .then(|| ty.max_characters().map_or(VALUE_BYTES, |length| length * CHARACTER_BYTES))
 }
 
+fn known_routines(cx: &Context) -> Vec<Arc<crate::catalog::FunctionDef>> {
+    all_routines(cx)
+        .into_iter()
+        .filter_map(|(_, function)| function)
+        .filter(|function| is_known(cx, function.oid))
+        .collect()
+}
+
 fn tables_and_views(cx: &Context, focus: Focus) -> Vec<Class> {
-    classes(cx, focus).into_iter().filter(|class| matches!(class.kind(), 'r' | 'v')).collect()
+    classes(cx, focus)
+        .into_iter()
+        .filter(|class| matches!(class.kind(), 'r' | 'v') && is_known(cx, class.oid()))
+        .collect()
 }
 
 pub(super) fn columns(cx: &Context, focus: Focus) -> Vec<(Class, (usize, ColumnDef))> {
     let live = |class: &Class| class.columns(cx).into_iter().enumerate().filter(|(_, column)| !column.dropped);
-    with_parts(tables_and_views(cx, focus), live).collect()
+    with_parts(tables_and_views(cx, focus), live)
+        .filter(|(class, (position, _))| is_column_known(cx, class.oid(), *position))
+        .collect()
 }
 
 /// The most characters, or bits, that a value has.
@@ -101,22 +115,30 @@ fn expression(cx: &mut Context, class: &Class, position: usize, generated: bool)
 
 type Constraint = (Arc<TableDef>, Arc<ConstraintDef>);
 
+fn changeable_constraints(cx: &Context, focus: Focus) -> Vec<Constraint> {
+    constraints(cx, focus).filter(|(table, _)| is_changeable(cx, table.oid)).collect()
+}
+
 fn foreign_keys(cx: &Context, focus: Focus) -> Vec<(Constraint, ForeignKey)> {
-    with_parts(constraints(cx, focus).collect(), |(_, rule)| rule.foreign_key().cloned()).collect()
+    with_parts(changeable_constraints(cx, focus), |(_, rule)| rule.foreign_key().cloned()).collect()
 }
 
 /// Each column of each key, with its place in the key.
 fn key_columns(cx: &Context, focus: Focus) -> Vec<(Constraint, (usize, usize))> {
     let keys = constraints(cx, focus).filter(|(_, rule)| rule.index().is_some()).collect();
-    with_parts(keys, |(table, rule)| constrained_columns(table, rule).into_iter().enumerate()).collect()
+    with_parts(keys, |(table, rule)| constrained_columns(table, rule).into_iter().enumerate())
+        .filter(|((table, _), (_, column))| is_column_known(cx, table.oid, *column))
+        .collect()
 }
 
 /// The table and columns that a constraint is about. For a foreign key, those that it points at.
+/// Only the table's owner is told.
 fn subject(cx: &Context, (table, rule): &Constraint) -> Option<(Arc<TableDef>, Vec<usize>)> {
-    match rule.foreign_key() {
+    let found = match rule.foreign_key() {
         Some(key) => Some((cx.catalog.table(key.parent)?, key.parent_columns.clone())),
         None => Some((table.clone(), constrained_columns(table, rule))),
-    }
+    };
+    found.filter(|(table, _)| is_own(cx, table.oid))
 }
 
 fn used_columns(cx: &Context, focus: Focus) -> Vec<(Constraint, (Arc<TableDef>, usize))> {
@@ -144,7 +166,7 @@ fn check_clause(cx: &mut Context, table: &TableDef, rule: &ConstraintDef) -> Res
 }
 
 relations! { "information_schema";
-    schemata(cx) for (schema, owner) in schemas(cx) => {
+    schemata(cx) for (schema, owner) in schemas(cx).into_iter().filter(|&(schema, _)| is_known(cx, schema)) => {
         catalog_name: NAME = cx.database_name(),
         schema_name: NAME = cx.catalog.name(schema),
         schema_owner: NAME = cx.catalog.name(owner),
@@ -215,7 +237,7 @@ relations! { "information_schema";
         is_updatable: VARCHAR = is_writable(cx, &class)?,
     }
 
-    routines(cx) for function in all_routines(cx).into_iter().filter_map(|(_, function)| function) => {
+    routines(cx) for function in known_routines(cx) => {
         specific_catalog: NAME = cx.database_name(),
         specific_schema: NAME = cx.catalog.name(function.schema),
         specific_name: NAME = format!("{}_{}", function.name, function.oid),
@@ -253,7 +275,7 @@ relations! { "information_schema";
         maximum_cardinality: INT4,
         dtd_identifier: NAME,
         routine_body: VARCHAR = if function.language == Language::Sql { "SQL" } else { "EXTERNAL" },
-        routine_definition: VARCHAR = &function.body,
+        routine_definition: VARCHAR = is_own(cx, function.oid).then_some(&function.body),
         external_name: VARCHAR,
         external_language: VARCHAR = function.language.name().to_uppercase(),
         parameter_style: VARCHAR = "GENERAL",
@@ -300,12 +322,12 @@ relations! { "information_schema";
         result_cast_dtd_identifier: NAME,
     }
 
-    views(cx, focus by table_name) for class in classes(cx, focus).iter().filter(|class| class.kind() == 'v') => {
+    views(cx, focus by table_name) for class in tables_and_views(cx, focus).iter().filter(|class| class.kind() == 'v') => {
         table_catalog: NAME = cx.database_name(),
         table_schema: NAME = cx.catalog.name(class.schema()),
         table_name: NAME = class.name(),
         view_definition: VARCHAR = match class {
-            Class::Stored(Relation::View(view)) => deparse::view(cx, view.oid, false)?,
+            Class::Stored(Relation::View(view)) if is_own(cx, view.oid) => deparse::view(cx, view.oid, false)?,
             _ => None,
         },
         check_option: VARCHAR = match class {
@@ -319,7 +341,7 @@ relations! { "information_schema";
         is_trigger_insertable_into: VARCHAR = "NO",
     }
 
-    sequences(cx, focus by sequence_name) for sequence in sequences(cx, focus).iter().filter(|found| !crate::ddl::is_identity_sequence(cx, found)) => {
+    sequences(cx, focus by sequence_name) for sequence in sequences(cx, focus).iter().filter(|found| is_known(cx, found.oid) && !crate::ddl::is_identity_sequence(cx, found)) => {
         sequence_catalog: NAME = cx.database_name(),
         sequence_schema: NAME = cx.catalog.name(sequence.schema),
         sequence_name: NAME = &sequence.name,
@@ -334,7 +356,7 @@ relations! { "information_schema";
         cycle_option: VARCHAR = yes_no(sequence.cycle),
     }
 
-    domains(cx, focus by domain_name) for domain in domains(cx, focus) => {
+    domains(cx, focus by domain_name) for domain in domains(cx, focus).iter().filter(|found| is_known(cx, found.oid)).cloned().collect::<Vec<_>>() => {
         domain_catalog: NAME = cx.database_name(),
         domain_schema: NAME = cx.catalog.name(domain.schema),
         domain_name: NAME = &domain.name,
@@ -356,7 +378,7 @@ relations! { "information_schema";
         dtd_identifier: NAME = "1",
     }
 
-    table_constraints(cx, focus by table_name) for (table, rule) in constraints(cx, focus) => {
+    table_constraints(cx, focus by table_name) for (table, rule) in changeable_constraints(cx, focus) => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,
@@ -423,7 +445,7 @@ relations! { "information_schema";
         delete_rule: VARCHAR = deparse::action(key.on_delete),
     }
 
-    check_constraints(cx) for (table, rule) in constraints(cx, Focus::All).filter(|(_, rule)| rule.index().is_none()) => {
+    check_constraints(cx) for (table, rule) in constraints(cx, Focus::All).filter(|(table, rule)| rule.index().is_none() && is_own(cx, table.oid)).collect::<Vec<_>>() => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,

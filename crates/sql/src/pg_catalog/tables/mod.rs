@@ -37,6 +37,7 @@ mod cluster;
 mod dependencies;
 mod derived;
 mod extensions;
+mod grants;
 pub(super) mod information_schema;
 mod roles;
 mod summaries;
@@ -49,7 +50,9 @@ use std::sync::{Arc, LazyLock};
 
 use surety_types::{Oid, Result, Value};
 
-pub(super) use self::builtin::special_operator_class;
+pub(super) use self::builtin::{LANGUAGES, special_operator_class};
+pub(super) use self::cluster::TABLESPACES;
+use super::acl_items::stored_value as stored_acl;
 use crate::catalog::{ColumnDef, ConstraintDef, IndexDef, NameClass, Object, SequenceDef, TableDef};
 use crate::ir::SystemView;
 use crate::session::Context;
@@ -141,16 +144,15 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
         .chain([derived::VIEWS, type_usage::VIEWS])
         .chain([extensions::VIEWS])
         .chain([triggers::VIEWS, triggers::standard::views(), information_schema::VIEWS, usage::VIEWS])
-        .chain([roles::VIEWS])
+        .chain([roles::VIEWS, grants::VIEWS, grants::standard::views()])
         .flatten()
 }
 
-/// Relations that have the rows of another, since there is one role and the system's tables have no files.
-const SYNONYMS: [(&str, &str); 4] = [
+/// Relations that have the rows of another, since the system's tables have no files.
+const SYNONYMS: [(&str, &str); 3] = [
     ("pg_stat_all_tables", "pg_stat_user_tables"),
     ("pg_stat_all_indexes", "pg_stat_user_indexes"),
     ("pg_statio_all_tables", "pg_statio_user_tables"),
-    ("role_table_grants", "table_privileges"),
 ];
 
 pub fn views() -> impl Iterator<Item = &'static SystemView> {

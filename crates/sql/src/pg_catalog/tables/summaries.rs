@@ -26,9 +26,12 @@ fn column_statistics(
     cx: &Context,
     focus: Focus,
 ) -> impl Iterator<Item = (Arc<TableDef>, (usize, ColumnStatistics))> + use<> {
-    with_parts(tables(cx, focus), |table| {
+    let each = with_parts(tables(cx, focus), |table| {
         table.live_columns().filter_map(|(i, _)| Some((i, table.column_statistics(i)?.clone()))).collect::<Vec<_>>()
-    })
+    });
+    each.filter(|(table, (column, _))| crate::access::may_read(cx, table.oid, [*column]))
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 fn texts<'a>(cx: &Context, values: impl Iterator<Item = &'a Value>, ty: Type) -> Result<Value> {
@@ -83,7 +86,7 @@ relations! { "pg_catalog";
         increment_by: INT8 = sequence.increment,
         cycle: BOOL = sequence.cycle,
         cache_size: INT8 = sequence.cache,
-        last_value: INT8 = store::sequence::inspect(cx, sequence.oid)?.filter(|state| state.is_called).map(|state| state.value),
+        last_value: INT8 = store::sequence::last_drawn(cx, sequence.oid)?,
     }
 
     pg_stats(cx, focus by tablename) for (table, (column, found)) in column_statistics(cx, focus) => {

@@ -52,7 +52,11 @@ pub(super) mod standard {
             let operations = trigger.operations.clone().into_iter().filter(|&kind| kind != TriggerOperation::Truncate);
             operations.map(move |operation| (table.clone(), trigger.clone(), operation))
         };
-        triggers(cx, Focus::All).into_iter().flat_map(each).collect()
+        triggers(cx, Focus::All)
+            .into_iter()
+            .filter(|(table, _)| grants::is_changeable(cx, table.oid))
+            .flat_map(each)
+            .collect()
     }
 
     fn order(table: &TableDef, trigger: &TriggerDef, operation: TriggerOperation) -> usize {

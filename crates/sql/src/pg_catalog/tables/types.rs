@@ -163,7 +163,10 @@ relations! { "pg_catalog";
         typcollation: OID = own_collation(ty.own_collation().map(|collation| collation.name()), ty),
         typdefaultbin: NODE_TREE = default_tree(domain.as_deref()).map(|tree| tree.to_string()),
         typdefault: TEXT = default_tree(domain.as_deref()).map(|tree| tree.print(cx, false)).transpose()?,
-        typacl: ACLS,
+        typacl: ACLS = {
+            let oid = domain.as_ref().map_or(ty.oid(), |domain| domain.oid);
+            stored_acl(cx, oid, None).filter(|_| cx.catalog.relation(oid).is_none())
+        },
     }
 
     pg_enum(cx, focus by enumtypid) for (definition, position) in with_parts(enums(cx, focus), |definition| 0..definition.labels.len()) => {

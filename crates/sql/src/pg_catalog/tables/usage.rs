@@ -1,15 +1,15 @@
-//! The SQL standard's views of what uses what, and of who may do what.
+//! The SQL standard's views of what uses what.
 
 use super::*;
 use crate::catalog::Relation;
-
-const PRIVILEGES: [&str; 7] = ["INSERT", "SELECT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER"];
 
 /// Each view with each table or view that it reads.
 fn sources(cx: &Context, focus: Focus) -> Vec<(Object, Relation)> {
     let views = focus.objects(cx).into_iter().filter(|object| matches!(object, Object::View(_))).collect();
     let read = |view: &Object| view.references().into_iter().filter_map(|oid| cx.catalog.relation(oid));
-    with_parts(views, read).filter(|(_, source)| !source.columns().is_empty()).collect()
+    with_parts(views, read)
+        .filter(|(_, source)| !source.columns().is_empty() && grants::is_own(cx, source.oid()))
+        .collect()
 }
 
 fn source_columns(cx: &Context, focus: Focus) -> Vec<((Object, Relation), usize)> {
@@ -17,16 +17,6 @@ fn source_columns(cx: &Context, focus: Focus) -> Vec<((Object, Relation), usize)
         view.query().into_iter().flat_map(|query| query.columns_of(source.oid())).collect::<Vec<_>>()
     };
     with_parts(sources(cx, focus), used).collect()
-}
-
-/// Each table and view with its owner, who has every privilege. Nobody else has any.
-fn owned(cx: &Context, focus: Focus) -> Vec<(Object, String)> {
-    let owner = |object: &Object| match object {
-        Object::Table(table) if table.materialized.is_none() => Some(cx.catalog.name(table.owner)),
-        Object::View(view) => Some(cx.catalog.name(view.owner)),
-        _ => None,
-    };
-    with_parts(focus.objects(cx), owner).collect()
 }
 
 relations! { "information_schema";
@@ -47,21 +37,6 @@ relations! { "information_schema";
         table_schema: NAME = cx.catalog.name(source.schema()),
         table_name: NAME = source.name(),
         column_name: NAME = source.columns().get(column).map(|found| &found.name),
-    }
-
-    table_privileges(cx, focus by table_name) for ((object, owner), privilege) in with_parts(owned(cx, focus), |_| PRIVILEGES) => {
-        grantor: NAME = &owner,
-        grantee: NAME = &owner,
-        table_catalog: NAME = cx.database_name(),
-        table_schema: NAME = cx.catalog.name(object.namespace()),
-        table_name: NAME = object.name(),
-        privilege_type: VARCHAR = privilege,
-        is_grantable: VARCHAR = "YES",
-        with_hierarchy: VARCHAR = if privilege == "SELECT" { "YES" } else { "NO" },
-    }
-
-    enabled_roles(cx) for role in [cx.user()] => {
-        role_name: NAME = role,
     }
 
     information_schema_catalog_name(cx) for name in [cx.database_name()] => {
