@@ -17,7 +17,8 @@ use crate::store;
 
 /// The schema and persistence of a new table. `None` if IF NOT EXISTS found one.
 fn place(cx: &mut Context, new: &ast::NewTable) -> Result<Option<(Oid, Persistence)>> {
-    let (schema, temporary) = names::creation_schema(cx, &new.name, new.persistence == ast::Persistence::Temporary)?;
+    let (schema, temporary) = names::creation_schema(cx, &new.name, new.persistence == ast::Persistence::Temporary)
+        .map_err(|error| new.name.pos.locate(error))?;
     let persistence = match (temporary, new.persistence, new.on_commit) {
         (true, ast::Persistence::Unlogged, _) => {
             let error =

@@ -43,7 +43,7 @@ pub(super) fn creation_schema(cx: &mut Context, name: &QualifiedName, temporary:
         bail!(INSUFFICIENT_PRIVILEGE, "cannot create temporary table within security-restricted operation");
     }
     check_user_schema(cx, schema, &name.name)?;
-    check_may_create(cx, schema).map_err(|error| name.pos.locate(error))?;
+    check_may_create(cx, schema)?;
     catalog::lock(cx, schema, LockMode::AccessShare)?;
     Ok((schema, own_temporary))
 }

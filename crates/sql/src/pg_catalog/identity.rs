@@ -14,6 +14,7 @@ use crate::system;
 pub(super) const PG_TYPE: Oid = Oid(1247);
 pub(super) const PG_PROC: Oid = Oid(1255);
 pub(super) const PG_CLASS: Oid = Oid(1259);
+pub(super) const PG_AUTHID: Oid = Oid(1260);
 pub(super) const PG_DATABASE: Oid = Oid(1262);
 pub(super) const PG_EXTENSION: Oid = Oid(3079);
 pub(super) const PG_ATTRDEF: Oid = Oid(2604);
@@ -226,6 +227,7 @@ pub fn function_name(cx: &Context, oid: Oid, with_args: bool) -> Option<String> 
 /// The catalog that lists an object.
 pub(super) fn catalog_of(object: &catalog::Object) -> Oid {
     match object {
+        catalog::Object::Role(_) => PG_AUTHID,
         catalog::Object::Database(_) => PG_DATABASE,
         catalog::Object::Schema(_) => PG_NAMESPACE,
         catalog::Object::Extension(_) => PG_EXTENSION,

@@ -12,5 +12,6 @@ mod lifecycle;
 mod protocol;
 mod raw;
 mod replication;
+mod roles;
 mod row_conflicts;
 mod two_phase;

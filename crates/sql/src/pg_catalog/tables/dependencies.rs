@@ -216,7 +216,7 @@ relations! { "pg_catalog";
 
     pg_shdescription(cx) for (object, text) in with_parts(shared_objects(cx), |found| cx.catalog.comment(found.oid(), None)) => {
         objoid: OID = object.oid(),
-        classoid: OID = if matches!(object, Object::Role(_)) { super::grants::PG_AUTHID } else { PG_DATABASE },
+        classoid: OID = catalog_of(&object),
         description: TEXT = &*text,
     }
 }

@@ -4,11 +4,10 @@ use super::*;
 use crate::access::{self, Mention, Subject};
 use crate::catalog::{AclItem, AclKind, DefaultGrants, Membership, PUBLIC, Privileges};
 use crate::pg_catalog::acl_items::list_value;
-use crate::pg_catalog::identity::catalog_of;
+use crate::pg_catalog::identity::{PG_AUTHID, catalog_of};
 
 const PG_AUTH_MEMBERS: Oid = Oid(1261);
 const PG_DEFAULT_ACL: Oid = Oid(826);
-pub(super) const PG_AUTHID: Oid = Oid(1260);
 
 /// Whether the current user owns the object, or inherits from its owner.
 pub(super) fn is_own(cx: &Context, oid: Oid) -> bool {
