@@ -1,7 +1,7 @@
 //! What `LIKE other` copies into a new table.
 
 use surety_syntax::ast::{self, Including, NamedOption, OptionValue};
-use surety_types::{Oid, Result, error};
+use surety_types::{Oid, Result, SqlState, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, index, names};
@@ -31,8 +31,9 @@ fn sequence_options(sequence: &SequenceDef) -> Vec<NamedOption> {
 
 impl Model {
     pub fn open(cx: &mut Context, name: &ast::QualifiedName, including: Including, first: usize) -> Result<Model> {
-        let relation = names::relation_for(cx, name, LockMode::AccessShare, Need::Interest)
-            .map_err(|error| name.pos.locate(error))?;
+        let relation = names::relation_for(cx, name, LockMode::AccessShare, Need::Interest).map_err(|error| {
+            if error.state == SqlState::INSUFFICIENT_PRIVILEGE { error } else { name.pos.locate(error) }
+        })?;
         crate::access::require(cx, relation.oid(), catalog::Privileges::SELECT)?;
         if matches!(relation, Relation::Index(_) | Relation::Sequence(_)) {
             let error = error!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", name.name);

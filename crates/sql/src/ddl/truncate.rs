@@ -32,9 +32,9 @@ pub(super) fn run(cx: &mut Context, names: &[QualifiedName], restart_identity: b
                 .with_detail(format!("Table \"{child}\" references \"{}\".", table.name))
                 .with_hint(format!("Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE.")));
             }
+            cx.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{child}\""));
             access::require(cx, reference.child, Privileges::TRUNCATE)?;
             tables.push(catalog::open_table(cx, reference.child, LockMode::AccessExclusive)?);
-            cx.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{child}\""));
         }
     }
     crate::exec::around_truncate(cx, &tables, |cx| {
