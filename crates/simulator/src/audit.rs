@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::{Column, Effect, TABLES, Table, TableId, Tables};
-use crate::stage::{Client, Outcome, Stage, require};
+use crate::stage::{Client, Outcome, Stage, parse, require};
+use crate::workload::{references, registers};
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 
@@ -31,6 +32,8 @@ pub fn audit(stage: &Stage, loss_window: Duration) -> Outcome {
     client.ask("SET lock_timeout = 1; SET enable_seqscan = off")?;
     let indexed: Vec<i64> = client.column("SELECT txn FROM journal WHERE txn >= 0 ORDER BY txn")?;
     require!(indexed.iter().eq(&journal), "the journal's index disagrees with its table");
+    references::check(client)?;
+    registers::check(client)?;
     let tables: Tables = stage.history().settled().clone();
     TABLES.into_iter().try_for_each(|id| audit_table(client, id, tables.0.get(&id)))
 }
@@ -57,6 +60,11 @@ fn audit_indexes(client: &mut Client, id: TableId, table: &Table) -> Outcome {
     let by_label = client.ask(&format!("SELECT id, chain, label FROM {id} WHERE label >= '' ORDER BY label DESC"))?;
     table.compare(&format!("{id} by label"), &by_label, |row| row.texts[Column::Label as usize].is_some())?;
     require!(by_label.is_sorted_by(|a, b| a[2] >= b[2]), "the labels of {id} are out of order");
+    // There may be an index on it.
+    let by_chain = client.ask(&format!("SELECT id, chain FROM {id} WHERE chain >= 0 ORDER BY chain"))?;
+    table.compare(&format!("{id} by chain"), &by_chain, |_| true)?;
+    let chains = by_chain.iter().map(|row| parse(&row[1])).collect::<Outcome<Vec<i64>>>()?;
+    require!(chains.is_sorted(), "the chains of {id} are out of order");
     let by_id = client.ask(&format!("SELECT id, chain FROM {id} WHERE id >= 0 ORDER BY id"))?;
     table.compare(&format!("{id} by id"), &by_id, |_| true)
 }

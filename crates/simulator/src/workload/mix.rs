@@ -10,6 +10,8 @@ pub struct Mix {
     pub readers: u8,
     pub checkpoints: bool,
     pub vacuums: bool,
+    /// Indexes are built, rebuilt and dropped concurrently.
+    pub indexes: bool,
     /// The unit of every pause.
     pub pace_micros: u64,
     /// Row ids are below this.
@@ -28,6 +30,7 @@ pub struct Mix {
     pub savepoints: u8,
     pub ddl: u8,
     pub locks: u8,
+    pub references: u8,
     /// Of values for the column `body`.
     pub large: u8,
     /// Of vacuums.
@@ -52,6 +55,7 @@ impl Mix {
             prepared: 0,
             decisions: 0,
             ddl: 0,
+            indexes: false,
             full: 0,
             ..Mix::draw(rng)
         }
@@ -63,6 +67,7 @@ impl Mix {
             readers: one(rng, &[0, 0, 1, 2]),
             checkpoints: rng.bool(),
             vacuums: rng.bool(),
+            indexes: rng.u8(..3) == 0,
             pace_micros: one(rng, &[200, 1000, 4000]),
             keys: one(rng, &[8, 60, 60, 200]),
             index_scans: rng.u8(..4) > 0,
@@ -75,6 +80,7 @@ impl Mix {
             savepoints: one(rng, &[0, 10, 40]),
             ddl: one(rng, &[0, 0, 2, 10]),
             locks: one(rng, &[0, 10, 30]),
+            references: one(rng, &[0, 0, 10, 60]),
             large: one(rng, &[0, 5, 30]),
             full: one(rng, &[0, 30, 100]),
         }

@@ -1,7 +1,10 @@
 //! The connections of one life: writers, readers that check their snapshots, and upkeep.
 
+mod indexer;
 mod mix;
 mod reader;
+pub mod references;
+pub mod registers;
 mod statement;
 mod upkeep;
 mod writer;
@@ -45,6 +48,8 @@ type Round = fn(&mut Actor) -> Outcome;
 pub fn create_schema(stage: &Stage, rng: &mut Rng) -> Outcome {
     let mut client = stage.connect("setup")?;
     client.ask("CREATE TABLE journal (txn bigint PRIMARY KEY, drawn bigserial)")?;
+    client.ask(references::SCHEMA)?;
+    client.ask(registers::SCHEMA)?;
     let txn = stage.history().begin();
     for table in TABLES {
         client.ask(&table.create_sql())?;
@@ -67,10 +72,11 @@ pub struct Workload {
 impl Workload {
     pub fn start(stage: &Rc<Stage>, mix: &Mix, rng: &mut Rng) -> Workload {
         let is_over = Rc::new(Cell::new(false));
-        let kinds: [(&str, u8, Round); 4] = [
+        let kinds: [(&str, u8, Round); 5] = [
             ("writer", mix.writers, writer::round),
             ("reader", mix.readers, reader::round),
             ("checkpoint", mix.checkpoints.into(), upkeep::checkpoint),
+            ("indexer", mix.indexes.into(), indexer::round),
             ("vacuum", mix.vacuums.into(), upkeep::vacuum),
         ];
         let mut jobs = Vec::new();

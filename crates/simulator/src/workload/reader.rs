@@ -1,6 +1,6 @@
 //! A reader that holds a snapshot while rows are pruned, tables rewritten and indexes rebuilt under it.
 
-use super::Actor;
+use super::{Actor, one};
 use crate::model::{Column, TABLES};
 use crate::stage::Outcome;
 
@@ -15,7 +15,7 @@ pub fn round(actor: &mut Actor) -> Outcome {
     for _ in 0..actor.rng.u8(1..3) {
         actor.rest(5);
         let by_label = actor.chance(30);
-        let filter = if by_label { "label >= ''" } else { "id >= 0" };
+        let filter = if by_label { "label >= ''" } else { one(actor.rng, &["id >= 0", "chain >= 0"]) };
         let Some(rows) = actor.client.attempt(&format!("{} WHERE {filter}", id.select_sql()), &["55P03", "40P01"])?
         else {
             break;

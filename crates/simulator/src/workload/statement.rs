@@ -18,6 +18,9 @@ fn literal(text: &Option<Rc<str>>) -> String {
 impl Actor<'_> {
     /// Runs one statement. After false the transaction must roll back, at least to its last savepoint.
     pub(super) fn write(&mut self, txn: Txn) -> Outcome<bool> {
+        if self.chance(self.mix.references) {
+            return self.refer();
+        }
         let table = if self.chance(60) { TABLES[0] } else { TABLES[self.rng.usize(1..TABLES.len())] };
         let effects = if self.chance(self.mix.ddl) {
             self.define(table)

@@ -1,5 +1,6 @@
 //! One test for each promise that a known mistake in a database would break. All run SQL on a simulated machine.
 
+mod concurrent_index;
 mod damage;
 mod deferred_commit;
 mod disk_faults;

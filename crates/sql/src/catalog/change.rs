@@ -66,6 +66,12 @@ pub fn write(cx: &mut Context, key: Key, object: Option<Object>) -> Result<()> {
     if old.is_none() && object.is_none() {
         return Ok(());
     }
+    if let Some(Object::Trigger(trigger)) = old.as_ref().or(object.as_ref())
+        && let Some(Object::View(view)) = cx.catalog.row(trigger.table)
+    {
+        // That is how the plans that write to the view learn of the change.
+        write(cx, Key::definition(view.oid), Some(ViewDef::clone(&view).into()))?;
+    }
     match cx.catalog.batches.last_mut() {
         Some(batch) => batch.unwritten.extend([key]),
         None => store(cx, key, object.as_ref())?,

@@ -207,7 +207,7 @@ structures! {
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
     ConstraintDef { oid, table, name, kind, timing, validated }
     ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
-    TriggerDef { oid, table, name, before, for_each_row, operations, columns, condition, function, args, timing, firing }
+    TriggerDef { oid, table, name, when, for_each_row, operations, columns, condition, function, args, timing, firing, old_table, new_table, referenced }
     ViewDef { oid, schema, name, owner, temporary, columns, options, query }
     SequenceDef { oid, schema, name, owner, persistence, ty, start, increment, min, max, cache, cycle, owned_by, counter }
     EnumDef { oid, schema, name, owner, labels }
@@ -272,6 +272,7 @@ choices! {
     Volatility { 0 Immutable, 1 Stable, 2 Volatile }
     Persistence { 0 Permanent, 1 Unlogged, 2 Temporary(on_commit) }
     TriggerOperation { 0 Insert, 1 Delete, 2 Update, 3 Truncate }
+    TriggerTime { 0 After, 1 Before, 2 InsteadOf }
     Firing { 0 Origin, 1 Replica, 2 Always, 3 Never }
     OnCommit { 0 PreserveRows, 1 DeleteRows, 2 Drop }
     ColumnDefault { 0 None, 1 Expr(expr), 2 Identity { always, sequence }, 3 Generated { expr, stored } }

@@ -52,7 +52,12 @@ impl Catalog {
             Object::Table(table) => Some(table),
             Object::Domain(domain) => Some(Arc::new(self.domain_as_table(&domain))),
             Object::View(view) => {
-                Some(Arc::new(TableDef::new(oid, view.schema, &view.name, view.owner, view.columns.clone())))
+                let mut table = TableDef::new(oid, view.schema, &view.name, view.owner, view.columns.clone());
+                table.triggers = self.triggers_of(oid);
+                if view.temporary {
+                    table.persistence = super::Persistence::Temporary(super::OnCommit::PreserveRows);
+                }
+                Some(Arc::new(table))
             }
             _ => None,
         }

@@ -339,7 +339,7 @@ impl Object {
                 ConstraintKind::ForeignKey(key) => found.extend([key.parent, key.parent_index]),
             },
             Object::Trigger(trigger) => {
-                found.push(trigger.function);
+                found.extend(trigger.referenced.into_iter().chain([trigger.function]));
                 found.extend(trigger.condition.iter().flat_map(StoredExpr::references));
             }
             Object::Sequence(sequence) => found.extend(sequence.owned_by.map(|(table, _)| table)),

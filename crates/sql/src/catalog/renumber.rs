@@ -126,7 +126,8 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 }
             }
             Object::Trigger(trigger) => {
-                let super::TriggerDef { oid, table, function, condition, .. } = Arc::make_mut(trigger);
+                let super::TriggerDef { oid, table, function, condition, referenced, .. } = Arc::make_mut(trigger);
+                *referenced = referenced.map(&self.0);
                 self.oids([oid, table, function]);
                 condition.iter_mut().for_each(|condition| self.expr(condition));
             }

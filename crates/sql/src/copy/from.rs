@@ -10,8 +10,8 @@ use super::fields::Fields;
 use super::input::Input;
 use super::options::{Format, Header, OnError, Options, Verbosity, forced_columns};
 use crate::bind::{self, ExprUse};
-use crate::catalog::{self, TableDef};
-use crate::exec::{self, RowExpr, TableWriter};
+use crate::catalog::{self, TableDef, TriggerOperation};
+use crate::exec::{self, Occasion, RowExpr, TableWriter, Triggers};
 use crate::session::{Client, Context};
 
 /// The most of a line or value that an error quotes.
@@ -28,6 +28,41 @@ struct Target {
     default: Option<RowExpr>,
 }
 
+enum Writer {
+    Table(Box<TableWriter>),
+    View(Box<Triggers>),
+}
+
+impl Writer {
+    fn new(cx: &mut Context, table: &Arc<TableDef>) -> Result<Writer> {
+        match table.has_instead(TriggerOperation::Insert).then(|| Triggers::new(cx, table)).transpose()?.flatten() {
+            Some(triggers) => Ok(Writer::View(triggers)),
+            None => Ok(Writer::Table(Box::new(TableWriter::new(cx, table.clone())?))),
+        }
+    }
+
+    fn begin_inserts(&self, cx: &mut Context) -> Result<()> {
+        match self {
+            Writer::Table(writer) => writer.begin_inserts(cx),
+            Writer::View(triggers) => triggers.before_statement(cx, Occasion::INSERT),
+        }
+    }
+
+    fn insert(&mut self, cx: &mut Context, row: &mut [Value]) -> Result<bool> {
+        match self {
+            Writer::Table(writer) => writer.insert(cx, row),
+            Writer::View(triggers) => triggers.instead_of_insert(cx, row),
+        }
+    }
+
+    fn end_inserts(&self, cx: &mut Context) -> Result<()> {
+        match self {
+            Writer::Table(writer) => writer.end_inserts(cx),
+            Writer::View(triggers) => triggers.after_statement(cx, Occasion::INSERT),
+        }
+    }
+}
+
 struct Loader<'a> {
     table: Arc<TableDef>,
     options: &'a Options,
@@ -35,7 +70,7 @@ struct Loader<'a> {
     /// The defaults of the columns that the data leaves out.
     defaults: Vec<(usize, RowExpr)>,
     filter: Option<RowExpr>,
-    writer: TableWriter,
+    writer: Writer,
     row: Vec<Value>,
     loaded: u64,
     skipped: u64,
@@ -117,7 +152,7 @@ impl<'a> Loader<'a> {
         }
         let filter = filter.map(|filter| bind::table_expr(cx, filter, Some(&table), ExprUse::CopyWhere)).transpose()?;
         let filter = filter.map(|bound| RowExpr::compile(cx, bound)).transpose()?;
-        let (writer, row) = (TableWriter::new(cx, table.clone())?, vec![Value::Null; table.columns.len()]);
+        let (writer, row) = (Writer::new(cx, &table)?, vec![Value::Null; table.columns.len()]);
         Ok(Loader { table, options, targets, defaults, filter, writer, row, loaded: 0, skipped: 0 })
     }
 

@@ -11,7 +11,7 @@ mod to;
 use surety_syntax::ast::{Copy, CopySubject};
 use surety_types::{Error, Result, bail, error};
 
-use crate::catalog::{self, LockMode, Privileges, Relation, TableDef};
+use crate::catalog::{self, LockMode, Privileges, Relation, TableDef, TriggerOperation};
 use crate::session::{Client, Context};
 use crate::settings::Encoding;
 use options::{Format, Options};
@@ -34,6 +34,14 @@ pub(crate) fn run(cx: &mut Context, copy: &Copy, client: &mut dyn Client) -> Res
     let mode = if copy.is_from { LockMode::RowExclusive } else { LockMode::AccessShare };
     let table = match catalog::relation(cx, name.schema.as_deref(), &name.name, mode)? {
         Relation::Table(table) if table.materialized.is_none() || !copy.is_from => table,
+        Relation::View(view)
+            if let Some(table) = cx
+                .catalog
+                .as_table(view.oid)
+                .filter(|table| copy.is_from && table.has_instead(TriggerOperation::Insert)) =>
+        {
+            table
+        }
         other => return Err(not_a_table(&other, &name.name, copy.is_from)),
     };
     let options = options(cx, copy)?;
@@ -61,7 +69,9 @@ fn not_a_table(relation: &Relation, name: &str, is_from: bool) -> Error {
     match relation {
         Relation::View(_) if !is_from => error!(WRONG_OBJECT_TYPE, "cannot copy from view \"{name}\"")
             .with_hint("Try the COPY (SELECT ...) TO variant."),
-        Relation::View(_) | Relation::Table(_) => {
+        Relation::View(_) => error!(WRONG_OBJECT_TYPE, "cannot copy to view \"{name}\"")
+            .with_hint("To enable copying to a view, provide an INSTEAD OF INSERT trigger."),
+        Relation::Table(_) => {
             error!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{name}\"", relation.kind_name())
         }
         Relation::Sequence(_) => error!(WRONG_OBJECT_TYPE, "cannot copy {direction} sequence \"{name}\""),

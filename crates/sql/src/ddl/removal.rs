@@ -157,7 +157,9 @@ fn dependents_of_object(cx: &Context, oid: Oid) -> Vec<(Target, Bond)> {
             Object::Constraint(rule) if rule.table == oid || rule.own_index() == Some(oid) => {
                 found.push((whole, Bond::Part));
             }
-            Object::Trigger(trigger) if trigger.table == oid => found.push((whole, Bond::Part)),
+            Object::Trigger(trigger) if trigger.table == oid || trigger.referenced == Some(oid) => {
+                found.push((whole, Bond::Part))
+            }
             Object::Sequence(sequence) if sequence.schema != oid => found.push((whole, Bond::Part)),
             _ => found.push((whole, Bond::Use)),
         }

@@ -268,7 +268,8 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
             Object::Constraint(constraint_of(&names::relation_for(cx, table, MODE, Need::RelationOwner)?, name)?)
         }
         ast::Object::Trigger { table, name } => {
-            Object::Trigger(super::trigger::find(&names::relation_for(cx, table, MODE, Need::RelationOwner)?, name)?)
+            let relation = names::relation_for(cx, table, MODE, Need::RelationOwner)?;
+            Object::Trigger(super::trigger::find(cx, &relation, name)?)
         }
         ast::Object::DomainConstraint { domain, name } => {
             Object::Constraint(super::domain::open_constraint(cx, domain, name)?)

@@ -9,36 +9,94 @@ use super::removal::{self, Target};
 use super::{constraint, expressions, names};
 use crate::access::{self, Need};
 use crate::bind::ExprUse;
-use crate::catalog::{self, Firing, LockMode, Relation, StoredExpr, TableDef, TriggerDef, TriggerOperation};
+use crate::catalog::{
+    self, Firing, LockMode, Relation, StoredExpr, TableDef, TriggerDef, TriggerOperation, TriggerTime,
+};
 use crate::exec::RowExpr;
 use crate::session::Context;
 
-pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
-    let table = match names::relation_for(
-        cx,
-        &create.table,
-        LockMode::ShareRowExclusive,
-        Need::Privilege(catalog::Privileges::TRIGGER),
-    )? {
-        Relation::Table(table) if table.materialized.is_none() => table,
-        Relation::View(view) if create.for_each_row => {
-            return Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is a view", view.name)
-                .with_detail("Views cannot have row-level BEFORE or AFTER triggers."));
+/// The table or view, if it can have such a trigger.
+fn subject(cx: &mut Context, create: &CreateTrigger) -> Result<Arc<TableDef>> {
+    let relation = names::relation_for(cx, &create.table, LockMode::ShareRowExclusive, Need::Privilege(catalog::Privileges::TRIGGER))?;
+    let (is_instead, truncates) =
+        (create.when == TriggerTime::InsteadOf, create.operations.contains(&TriggerOperation::Truncate));
+    let detail = match &relation {
+        Relation::Table(table) if table.materialized.is_none() => {
+            is_instead.then_some("Tables cannot have INSTEAD OF triggers.")
         }
-        Relation::View(_) => return Err(Error::unsupported("a trigger on a view")),
+        Relation::View(_) if create.for_each_row && !is_instead => {
+            Some("Views cannot have row-level BEFORE or AFTER triggers.")
+        }
+        Relation::View(_) if truncates => Some("Views cannot have TRUNCATE triggers."),
+        Relation::View(_) if !create.transitions.is_empty() => Some("Triggers on views cannot have transition tables."),
+        Relation::View(_) => None,
         other => {
             return Err(other.unfit(error!(WRONG_OBJECT_TYPE, "relation \"{}\" cannot have triggers", other.name())));
         }
     };
-    if create.for_each_row && create.operations.contains(&TriggerOperation::Truncate) {
-        bail!(FEATURE_NOT_SUPPORTED, "TRUNCATE FOR EACH ROW triggers are not supported");
+    if let Some(detail) = detail {
+        return Err(
+            error!(WRONG_OBJECT_TYPE, "\"{}\" is a {}", relation.name(), relation.kind_name()).with_detail(detail)
+        );
     }
+    let fault = match () {
+        () if create.for_each_row && truncates => "TRUNCATE FOR EACH ROW triggers are not supported",
+        () if is_instead && !create.for_each_row => "INSTEAD OF triggers must be FOR EACH ROW",
+        () if is_instead && create.condition.is_some() => "INSTEAD OF triggers cannot have WHEN conditions",
+        () if is_instead && !create.columns.is_empty() => "INSTEAD OF triggers cannot have column lists",
+        () => return cx.catalog.as_table(relation.oid()).ok_or_else(|| catalog::vanished(relation.oid())),
+    };
+    bail!(FEATURE_NOT_SUPPORTED, "{fault}")
+}
+
+/// The names of the OLD and the NEW table.
+fn transition_tables(create: &CreateTrigger) -> Result<[Option<String>; 2]> {
+    let mut names = [None, None];
+    for ast::Transition { is_new, name } in &create.transitions {
+        let (which, own, other) = match is_new {
+            true => ("NEW", "an INSERT", TriggerOperation::Delete),
+            false => ("OLD", "a DELETE", TriggerOperation::Insert),
+        };
+        match create.operations[..] {
+            _ if create.when != TriggerTime::After => {
+                bail!(INVALID_OBJECT_DEFINITION, "transition table name can only be specified for an AFTER trigger")
+            }
+            [.., TriggerOperation::Truncate] => {
+                bail!(FEATURE_NOT_SUPPORTED, "TRUNCATE triggers with transition tables are not supported")
+            }
+            [_, _, ..] => bail!(
+                FEATURE_NOT_SUPPORTED,
+                "transition tables cannot be specified for triggers with more than one event"
+            ),
+            _ if !create.columns.is_empty() => {
+                bail!(FEATURE_NOT_SUPPORTED, "transition tables cannot be specified for triggers with column lists")
+            }
+            [only] if only == other => {
+                bail!(INVALID_OBJECT_DEFINITION, "{which} TABLE can only be specified for {own} or UPDATE trigger")
+            }
+            _ => {}
+        }
+        if names[usize::from(*is_new)].replace(name.clone()).is_some() {
+            bail!(INVALID_OBJECT_DEFINITION, "{which} TABLE cannot be specified multiple times");
+        }
+    }
+    if names[0].is_some() && names[0] == names[1] {
+        bail!(INVALID_OBJECT_DEFINITION, "OLD TABLE name and NEW TABLE name cannot be the same");
+    }
+    Ok(names)
+}
+
+pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
+    let table = subject(cx, create)?;
+    let referenced =
+        create.referenced.as_ref().map(|name| names::relation(cx, name, LockMode::AccessShare)).transpose()?;
+    let [old_table, new_table] = transition_tables(create)?;
     let condition = create.condition.as_ref().map(|written| condition(cx, &table, create, written)).transpose()?;
     let function = crate::routine::find_trigger_function(cx, &create.function)?;
     access::require(cx, function, catalog::Privileges::EXECUTE)?;
     let oid = match table.trigger(&create.name) {
         None => catalog::new_oid(cx)?,
-        Some(_) if !create.or_replace => return Err(duplicate(&table, &create.name)),
+        Some(_) if !create.or_replace => return Err(duplicate(&table.name, &create.name)),
         Some(old) if old.timing.is_some() => {
             bail!(DUPLICATE_OBJECT, "trigger \"{}\" for relation \"{}\" is a constraint trigger", old.name, table.name)
         }
@@ -56,7 +114,10 @@ pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
         oid,
         table: table.oid,
         name: create.name.clone(),
-        before: create.before,
+        when: create.when,
+        old_table,
+        new_table,
+        referenced: referenced.map(|relation| relation.oid()),
         for_each_row: create.for_each_row,
         operations: create.operations.clone(),
         columns,
@@ -83,7 +144,7 @@ fn condition(cx: &mut Context, table: &TableDef, create: &CreateTrigger, written
             () if is_new && create.operations.contains(&TriggerOperation::Delete) => {
                 "DELETE trigger's WHEN condition cannot reference NEW values"
             }
-            () if is_new && create.before && column.is_generated() => {
+            () if is_new && create.when == TriggerTime::Before && column.is_generated() => {
                 "BEFORE trigger's WHEN condition cannot reference NEW generated columns"
             }
             () => continue,
@@ -93,12 +154,12 @@ fn condition(cx: &mut Context, table: &TableDef, create: &CreateTrigger, written
     Ok(stored)
 }
 
-fn duplicate(table: &TableDef, name: &str) -> Error {
-    error!(DUPLICATE_OBJECT, "trigger \"{name}\" for relation \"{}\" already exists", table.name)
+fn duplicate(table: &str, name: &str) -> Error {
+    error!(DUPLICATE_OBJECT, "trigger \"{name}\" for relation \"{table}\" already exists")
 }
 
-pub(super) fn find(relation: &Relation, name: &str) -> Result<Arc<TriggerDef>> {
-    let found = if let Relation::Table(table) = relation { table.trigger(name).cloned() } else { None };
+pub(super) fn find(cx: &Context, relation: &Relation, name: &str) -> Result<Arc<TriggerDef>> {
+    let found = cx.catalog.as_table(relation.oid()).and_then(|table| table.trigger(name).cloned());
     found.ok_or_else(|| error!(UNDEFINED_OBJECT, "trigger \"{name}\" for table \"{}\" does not exist", relation.name()))
 }
 
@@ -108,18 +169,17 @@ pub(super) fn open_to_rename(
     name: &str,
     new: &str,
 ) -> Result<Arc<TriggerDef>> {
-    let table = names::table(cx, table, LockMode::AccessExclusive, Need::Owner)?;
-    let trigger = find(&Relation::Table(table.clone()), name)?;
-    if name != new && table.trigger(new).is_some() { Err(duplicate(&table, new)) } else { Ok(trigger) }
+    let relation = names::relation_for(cx, table, LockMode::AccessExclusive, Need::Owner)?;
+    let trigger = find(cx, &relation, name)?;
+    if name != new && find(cx, &relation, new).is_ok() { Err(duplicate(relation.name(), new)) } else { Ok(trigger) }
 }
 
 pub(super) fn remove(cx: &mut Context, table: &QualifiedName, name: &str, if_exists: bool) -> Result<()> {
-    let missing = match names::relation_for(cx, table, LockMode::AccessExclusive, Need::RelationOwner)
-        .and_then(|relation| find(&relation, name))
-    {
-        Ok(trigger) => return removal::remove(cx, &[Target::Object(trigger.oid)], false),
-        Err(error) => error,
-    };
+    let missing =
+        match names::relation_for(cx, table, LockMode::AccessExclusive, Need::RelationOwner).and_then(|relation| find(cx, &relation, name)) {
+            Ok(trigger) => return removal::remove(cx, &[Target::Object(trigger.oid)], false),
+            Err(error) => error,
+        };
     let skipped = match missing.state {
         SqlState::UNDEFINED_OBJECT if if_exists => {
             format!("trigger \"{name}\" for relation \"{table}\" does not exist")
@@ -134,7 +194,7 @@ pub(super) fn remove(cx: &mut Context, table: &QualifiedName, name: &str, if_exi
 pub(super) fn set_firing(cx: &mut Context, table: Oid, which: &Triggers, firing: Firing) -> Result<()> {
     let table = catalog::table(cx, table)?;
     let chosen = match which {
-        Triggers::Named(name) => vec![find(&Relation::Table(table), name)?],
+        Triggers::Named(name) => vec![find(cx, &Relation::Table(table), name)?],
         Triggers::All if table.has_foreign_keys() => {
             let own = table.constraints.iter().filter(|rule| rule.foreign_key().is_some()).map(|rule| rule.oid);
             let keys = own.chain(table.referenced_by.iter().map(|key| key.constraint));

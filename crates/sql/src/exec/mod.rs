@@ -32,8 +32,8 @@ use self::ops::{Builder, Measures, Producer};
 pub(crate) use self::ops::{current_version, like_range};
 use self::run::{Run, Shared};
 pub(crate) use self::table::{
-    RowReader, TableWriter, TriggerCall, around_truncate, build_index, build_index_as_of, complete_index, fill_of,
-    rewrite,
+    Occasion, RowReader, TableWriter, TransitionTable, TriggerCall, Triggers, around_truncate, build_index,
+    build_index_as_of, complete_index, fill_of, rewrite, shape_of,
 };
 use crate::plan::Plan;
 use crate::session::{Context, EngineResult};

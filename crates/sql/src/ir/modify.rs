@@ -14,6 +14,9 @@ pub struct Modify {
     /// RETURNING they hold the row as written, or as it was for DELETE.
     pub columns: Vec<ColumnId>,
     pub action: Action,
+    /// Present if the target is a view whose triggers do the write. The action is then always an INSERT, whose source
+    /// has two outputs: the old row and the new, each a record or NULL.
+    pub instead: Option<Instead>,
     /// Evaluated for each row that is written, as `returning` is. They are true or raise an error.
     pub checks: Vec<Expr>,
     pub returning: Vec<Expr>,
@@ -21,6 +24,13 @@ pub struct Modify {
     pub old: RowVersion,
     /// For `new.*` in RETURNING; NULLs for a deleted row.
     pub new: RowVersion,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instead {
+    pub operation: crate::catalog::TriggerOperation,
+    /// By position: whether an UPDATE assigns the column.
+    pub assigned: Vec<bool>,
 }
 
 /// Ids for one version of the written row. Empty if it is not needed.

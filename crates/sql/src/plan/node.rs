@@ -238,6 +238,7 @@ pub(crate) enum Recheck {
 pub(crate) struct Modify {
     pub target: TableColumns,
     pub write: Write,
+    pub instead: Option<crate::ir::Instead>,
     pub old: crate::ir::RowVersion,
     pub new: crate::ir::RowVersion,
     /// The registers that ON CONFLICT DO UPDATE reads.

@@ -20,7 +20,7 @@ pub(crate) use inline::{bind_body, body_text};
 use parking_lot::Mutex;
 use surety_syntax::program::{Action, Conflict, Program, ReturnKind, Slot, VariableType};
 use surety_types::{Error, Oid, Result, RowShape, Rows, SqlState, Type, Value, Volatility, bail, error};
-pub(crate) use trigger::{call_trigger, find_trigger_function};
+pub(crate) use trigger::{TRANSITION_ROWS, call_trigger, find_trigger_function, transition_tables};
 
 use self::place::Place;
 use self::queries::KeptPlan;

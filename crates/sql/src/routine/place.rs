@@ -7,6 +7,7 @@ use surety_types::{Error, Result};
 
 use super::{Routine, without_position};
 use crate::catalog::{FunctionDef, Language};
+use crate::exec::TransitionTable;
 use crate::session::Context;
 
 pub(super) struct Place {
@@ -14,6 +15,8 @@ pub(super) struct Place {
     line: usize,
     action: &'static str,
     statement: Option<QueryId>,
+    /// What the call's own statements can read as tables, if it is a trigger's.
+    pub transition_tables: Vec<TransitionTable>,
 }
 
 pub(super) fn within<T>(
@@ -22,7 +25,13 @@ pub(super) fn within<T>(
     work: impl FnOnce(&mut Context) -> Result<T>,
 ) -> Result<T> {
     let depth = cx.routines.places.len();
-    cx.routines.places.push(Place { routine: routine.clone(), line: 0, action: "", statement: None });
+    cx.routines.places.push(Place {
+        routine: routine.clone(),
+        line: 0,
+        action: "",
+        statement: None,
+        transition_tables: Vec::new(),
+    });
     let outcome = work(cx);
     cx.routines.places.truncate(depth);
     outcome
@@ -63,7 +72,7 @@ pub(super) fn locate(cx: &Context, function: &FunctionDef, step: &Step, error: E
 /// The running calls, innermost first.
 pub(super) fn stack(cx: &Context) -> String {
     let mut lines = Vec::new();
-    for Place { routine, line, action, statement } in cx.routines.places.iter().rev() {
+    for Place { routine, line, action, statement, .. } in cx.routines.places.iter().rev() {
         let text = statement.map(|query| &routine.program.queries[query].text);
         lines.extend(text.filter(|text| !text.is_empty()).map(|text| quote(text)));
         lines.push(describe(cx, &routine.function, *line, action));

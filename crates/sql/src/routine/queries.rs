@@ -18,6 +18,8 @@ pub(super) struct KeptPlan {
     shape: Option<Arc<RowShape>>,
     /// The slot of each parameter, with the fields that it had if it is a `record`.
     used: Vec<(Slot, Option<Arc<RowShape>>)>,
+    /// The names of the transition tables that it was bound beside.
+    transition_tables: Vec<String>,
 }
 
 #[derive(Default)]
@@ -102,6 +104,7 @@ impl<'a> Frame<'a> {
         let kept = self.routine.plans[query].lock().pop();
         if let Some(kept) = kept
             && kept.used.iter().all(|(slot, shape)| self.record_shape(*slot) == shape.as_ref())
+            && kept.transition_tables.iter().eq(super::transition_tables(cx).iter().map(|table| &table.name))
             && kept.compiled.acquire(cx)?
         {
             return Ok(kept);
@@ -121,7 +124,8 @@ impl<'a> Frame<'a> {
         })?;
         let slots = parameters.variables.iter().flat_map(|found| &found.used);
         let used = slots.map(|&slot| (slot, self.record_shape(slot).cloned())).collect();
-        Ok(KeptPlan { shape: compiled.columns.as_deref().map(shape_of), compiled, used })
+        let transition_tables = super::transition_tables(cx).iter().map(|table| table.name.clone()).collect();
+        Ok(KeptPlan { shape: compiled.columns.as_deref().map(shape_of), compiled, used, transition_tables })
     }
 
     /// Runs a statement. Its own errors quote it, and those of the receiver do not.

@@ -5,7 +5,8 @@ use surety_types::{Oid, Result, Type, Value, bail, codec};
 
 use super::{CallSite, Routine};
 use crate::catalog;
-use crate::exec::TriggerCall;
+use crate::exec::{TransitionTable, TriggerCall};
+use crate::ir::SystemFunction;
 use crate::session::Context;
 
 const TEXTS: Type = Type::TEXT.array();
@@ -38,6 +39,20 @@ pub(crate) fn find_trigger_function(cx: &mut Context, name: &QualifiedName) -> R
     }
 }
 
+/// Those that the statements of the innermost running function can name.
+pub(crate) fn transition_tables(cx: &Context) -> &[TransitionTable] {
+    cx.routines.places.last().map_or(&[], |place| &place.transition_tables)
+}
+
+/// Takes the name of a transition table, and gives its rows.
+pub(crate) static TRANSITION_ROWS: SystemFunction =
+    SystemFunction::set("transition_rows", &[Type::TEXT], Type::RECORD, |cx, args| {
+        let found = transition_tables(cx).iter().find(|table| table.name == args[0].str()).cloned();
+        let mut rows = found.ok_or_else(|| catalog::undefined_relation(None, args[0].str()))?.read(cx)?;
+        Ok(Box::new((0..rows.len()).map(move |row| rows.get(row).map(|row| row[0].clone()))))
+    })
+    .stable();
+
 /// TG_ARGV, whose subscripts start at 0.
 fn arguments(cx: &Context, args: &[String]) -> Result<Value> {
     let Some(last) = args.len().checked_sub(1) else { return Ok(Value::Null) };
@@ -55,6 +70,11 @@ pub(crate) fn call_trigger(cx: &mut Context, function: Oid, call: &TriggerCall) 
         let rest = [table.oid.into(), Value::Int(call.args.len() as i64), arguments(cx, call.args)?];
         let values = [call.new.clone(), call.old.clone()].into_iter().chain(texts).chain(rest);
         frame.values[frame.routine.parameters + 1..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+        cx.routines
+            .places
+            .last_mut()
+            .into_iter()
+            .for_each(|place| place.transition_tables.clone_from(&call.transition_tables));
         frame.run(cx, &[])
     })
 }

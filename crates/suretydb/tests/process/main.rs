@@ -13,5 +13,6 @@ mod protocol;
 mod raw;
 mod replication;
 mod roles;
+mod routines;
 mod row_conflicts;
 mod two_phase;

@@ -7,7 +7,7 @@ pub struct CreateTrigger {
     pub name: String,
     pub table: QualifiedName,
     pub or_replace: bool,
-    pub before: bool,
+    pub when: TriggerTime,
     pub for_each_row: bool,
     pub operations: Vec<TriggerOperation>,
     /// The list of `UPDATE OF`.
@@ -15,9 +15,37 @@ pub struct CreateTrigger {
     pub condition: Option<Expr>,
     pub function: QualifiedName,
     pub args: Vec<String>,
+    /// `REFERENCING`, as written.
+    pub transitions: Vec<Transition>,
     pub is_constraint: bool,
+    /// `FROM` in a constraint trigger.
+    pub referenced: Option<QualifiedName>,
     pub deferrable: bool,
     pub initially_deferred: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transition {
+    pub is_new: bool,
+    pub name: String,
+}
+
+/// The discriminants are PostgreSQL's bits in `pg_trigger.tgtype`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TriggerTime {
+    After = 0,
+    Before = 2,
+    InsteadOf = 64,
+}
+
+impl TriggerTime {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::After => "AFTER",
+            Self::Before => "BEFORE",
+            Self::InsteadOf => "INSTEAD OF",
+        }
+    }
 }
 
 /// The discriminants are PostgreSQL's bits in `pg_trigger.tgtype`.

@@ -5,18 +5,28 @@ use surety_types::Result;
 
 use super::expr::optional_expr;
 use super::{list, malformed, name_of_parts, qualified_name, refuse_if, relation, strings, text};
-use crate::ast::{AlterAction, CreateTrigger, Ddl, Firing, QualifiedName, TriggerOperation, Triggers};
+use crate::ast::{
+    AlterAction, CreateTrigger, Ddl, Firing, QualifiedName, Transition, TriggerOperation, TriggerTime, Triggers,
+};
 
 pub(super) fn create(create: &raw::CreateTrigStmt) -> Result<Ddl> {
-    let timing = i32::from(create.timing);
-    refuse_if(timing == raw::TRIGGER_TYPE_INSTEAD, "an INSTEAD OF trigger", -1)?;
-    refuse_if(!create.transitionRels.is_empty(), "a trigger with transition tables", -1)?;
-    refuse_if(create.constrrel.is_some(), "FROM in a constraint trigger", -1)?;
+    let when = match i32::from(create.timing) {
+        raw::TRIGGER_TYPE_INSTEAD => TriggerTime::InsteadOf,
+        raw::TRIGGER_TYPE_BEFORE => TriggerTime::Before,
+        _ => TriggerTime::After,
+    };
+    let transitions = super::each(&create.transitionRels, |node| {
+        let written = super::node_as::<raw::TriggerTransition>(node)?;
+        refuse_if(!written.isTable, "ROW variable naming in the REFERENCING clause", -1)?;
+        Ok(Transition { is_new: written.isNew, name: text(&written.name)? })
+    })?;
     Ok(Ddl::CreateTrigger(CreateTrigger {
         name: text(&create.trigname)?,
         table: relation(&create.relation)?,
         or_replace: create.replace,
-        before: timing == raw::TRIGGER_TYPE_BEFORE,
+        when,
+        transitions,
+        referenced: create.constrrel.is_some().then(|| relation(&create.constrrel)).transpose()?,
         for_each_row: create.row,
         operations: TriggerOperation::ALL.into_iter().filter(|&bit| create.events & bit as i16 != 0).collect(),
         columns: strings(&create.columns)?,

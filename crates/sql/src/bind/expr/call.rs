@@ -168,8 +168,8 @@ impl Binder<'_> {
         for passed in &resolved.passed {
             match passed {
                 Passed::Written(index) => args.extend(converted[*index].take()),
-                Passed::Default(position, ty) if let Some(user) = user => {
-                    args.push(self.default_argument(user, position, *ty)?)
+                Passed::Default(position, _) if let Some(user) = user => {
+                    args.push(self.default_argument(user, position, &args)?)
                 }
                 Passed::Default(text, ty) => args.push(Expr::constant(codec::parse_text(text, *ty, &*self.cx)?, *ty)),
             }

@@ -45,14 +45,18 @@ impl Binder<'_> {
     }
 
     /// `position` is the parameter's among the arguments, as [`FunctionDef::signature`] spells it.
-    pub(super) fn default_argument(&mut self, function: &FunctionDef, position: &str, ty: Type) -> Result<Expr> {
+    pub(super) fn default_argument(
+        &mut self,
+        function: &FunctionDef,
+        position: &str,
+        earlier: &[Expr],
+    ) -> Result<Expr> {
         let parameter = position.parse().ok().and_then(|position| function.passed().nth(position));
         let parameter = parameter.ok_or_else(|| Error::internal("a default has no parameter"))?;
-        let ty = match parameter.mode {
-            _ if !parameter.ty.is_polymorphic() => parameter.ty,
-            catalog::ParameterMode::Variadic => ty.array_type().unwrap_or(ty),
-            _ => ty,
-        };
+        let ty = function.real_type(parameter.ty, &Vec::from_iter(earlier.iter().map(|arg| arg.ty)));
+        if ty.is_polymorphic() {
+            return Err(Error::unsupported("a polymorphic default that no earlier argument gives a type"));
+        }
         let stored = catalog::parameter_default(self.cx, &catalog::Parameter { ty, ..parameter.clone() })?;
         let default = self.import(stored)?;
         Ok(self.checked(default, parameter.ty))

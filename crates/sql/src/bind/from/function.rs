@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, Alias, ExprKind as Written, Pos, QualifiedName};
-use surety_types::{Field, Result, RowShape, Type, bail};
+use surety_types::{Field, Result, RowShape, Type, Value, bail};
 
 use super::Joined;
 use crate::bind::clause::Clause;
@@ -11,8 +11,9 @@ use crate::bind::expr::{output_name, output_shape};
 use crate::bind::ids::{Role, as_column};
 use crate::bind::scope::{Item, ItemColumn, WholeRow};
 use crate::bind::{Binder, type_name};
-use crate::catalog::MAX_COLUMNS;
-use crate::ir::{Expr, ExprKind, FromFunction, Source};
+use crate::catalog::{MAX_COLUMNS, TableDef};
+use crate::ir::{Call, Callee, Expr, ExprKind, FromFunction, Source};
+use crate::routine;
 
 /// `unnest(a, b)` stands for `unnest(a), unnest(b)`.
 fn split_unnest(written: &ast::FromFunction) -> Option<Vec<ast::FromFunction>> {
@@ -71,6 +72,31 @@ impl Binder<'_> {
             item.whole_row = if only.fields.is_some() { WholeRow::Row(only.expr.ty) } else { WholeRow::Scalar };
         }
         self.plain_leaf(Source::Functions { functions, ordinality }, item, alias)
+    }
+
+    /// The table whose rows the running trigger knows under this name.
+    pub(in crate::bind) fn transition_table(&self, name: &QualifiedName) -> Option<Arc<TableDef>> {
+        let found = routine::transition_tables(self.cx).iter().find(|table| table.name == name.name)?;
+        self.cx.catalog.table(found.table.oid).filter(|_| name.schema.is_none() && !self.cx.catalog.is_replaying())
+    }
+
+    pub(super) fn read_transition_table(
+        &mut self,
+        name: &str,
+        table: &TableDef,
+        alias: Option<&Alias>,
+    ) -> Result<Joined> {
+        let shape = crate::exec::shape_of(table);
+        let columns = table.live_columns().map(|(_, column)| {
+            let id = self.new_id(Role::Column, &column.name, column.value_type());
+            ItemColumn::new(&column.name, self.ids.expr(id))
+        });
+        let item = Item::new(name, columns.collect());
+        let args = vec![Expr::constant(Value::text(name), Type::TEXT)];
+        let expr =
+            Expr::new(ExprKind::Call(Call { callee: Callee::System(&routine::TRANSITION_ROWS), args }), shape.ty);
+        let functions = vec![FromFunction { expr, fields: Some(shape) }];
+        self.plain_leaf(Source::Functions { functions, ordinality: false }, item, alias)
     }
 
     fn table_function(&mut self, written: &ast::Expr) -> Result<Expr> {

@@ -95,6 +95,9 @@ impl Binder<'_> {
         {
             return self.plain_leaf(source, Item::new(&name.name, columns), alias);
         }
+        if let Some(table) = self.transition_table(name) {
+            return self.read_transition_table(&name.name, &table, alias);
+        }
         let (source, item, ids) = self.read_stored(name)?;
         self.leaf(source, ids, item, alias)
     }

@@ -2,6 +2,7 @@
 
 mod conflict;
 mod insert;
+mod instead;
 mod merge;
 mod target;
 
@@ -212,24 +213,31 @@ impl Binder<'_> {
             Action::Merge(merge) => self.finish_merge(merge, target.checks())?,
             _ => target.checks(),
         };
-        let Target { mut source, ids, item, .. } = target;
+        if target.meets_triggers && matches!(action, Action::Merge(_)) {
+            return Err(Error::unsupported("MERGE into a view that has INSTEAD OF triggers"));
+        }
+        let Target { mut source, ids, item, instead, .. } = target;
         self.drop_unused_system_columns(&mut source);
         let [old, new] =
             versions.map(
                 |version| if version.ids().any(|id| self.ids.facts(id).used) { version } else { RowVersion::default() },
             );
         let ctes = self.pop_level().bound_ctes;
-        let modify = Modify {
+        let mut modify = Modify {
             ctes,
             target: source,
             alias: item.name,
             columns: ids,
             action,
             checks,
+            instead: None,
             returning: outputs,
             old,
             new,
         };
+        if let Some(rows) = instead {
+            modify = self.by_triggers(modify, rows)?;
+        }
         Ok((Box::new(modify), headings))
     }
 

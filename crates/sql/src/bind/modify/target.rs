@@ -1,6 +1,7 @@
 //! The table that a statement writes, by its own name or through views that only select from it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use surety_syntax::ast::{self, TargetColumn};
 use surety_types::{Error, Result, RowShape, SqlState, Type, Value, bail, codec, error};
@@ -10,9 +11,10 @@ use crate::bind::expr::with_values;
 use crate::bind::from::Stored;
 use crate::bind::ids::{as_column, ids_in, renumber};
 use crate::bind::privileges::{self, Layer, Writes};
+use crate::bind::query::relation;
 use crate::bind::scope::{Item, Level, is_system_column};
 use crate::bind::{Binder, Parameters};
-use crate::catalog::{LockMode, Privileges, StoredExpr, ViewDef};
+use crate::catalog::{LockMode, Privileges, StoredExpr, TableDef, TriggerOperation, TriggerTime, ViewDef};
 use crate::ir::{self, Callee, ColumnId, Distinct, Expr, ExprKind, FromItem, Source, SystemFunction, TableSource};
 use crate::session::Context;
 
@@ -25,11 +27,11 @@ pub(super) enum Command {
 
 impl Command {
     fn privilege(self) -> Privileges {
-        match self {
-            Command::Insert => Privileges::INSERT,
-            Command::Update => Privileges::UPDATE,
-            Command::Delete => Privileges::DELETE,
-        }
+        [Privileges::INSERT, Privileges::UPDATE, Privileges::DELETE][self as usize]
+    }
+
+    pub fn operation(self) -> TriggerOperation {
+        [TriggerOperation::Insert, TriggerOperation::Update, TriggerOperation::Delete][self as usize]
     }
 
     fn verb(self) -> &'static str {
@@ -50,6 +52,11 @@ pub(super) struct Target {
     /// The view that the statement names, if it names one.
     pub view: Option<ViewDef>,
     pub writes: Writes,
+    /// Present if `source` stands for a view whose triggers do the write: that view's rows, in `ids`.
+    pub instead: Option<FromItem>,
+    pub command: Command,
+    /// Some view on the way has an INSTEAD OF trigger, for whatever command.
+    pub meets_triggers: bool,
 }
 
 pub(super) struct ViewFilter {
@@ -85,6 +92,22 @@ struct Unfolded {
     filters: Vec<ViewFilter>,
     defaults: BTreeMap<usize, StoredExpr>,
     layers: Vec<Layer>,
+    rows: Option<FromItem>,
+    meets_triggers: bool,
+}
+
+impl Unfolded {
+    fn new(source: TableSource, ids: Vec<ColumnId>, outputs: Vec<Expr>) -> Unfolded {
+        let (filters, defaults, rows, meets_triggers) = Default::default();
+        let (layers, source) = (vec![Layer::table(source.table.oid)], TableSource { lock: None, ..source });
+        Unfolded { source, ids, outputs, filters, defaults, layers, rows, meets_triggers }
+    }
+
+    fn of_triggers(view: Arc<TableDef>, query: Box<ir::Query>, ids: Vec<ColumnId>, outputs: Vec<Expr>) -> Unfolded {
+        let rows = Some(relation(Source::Query(query), ids.clone(), &view.name));
+        let source = TableSource { table: view, system_columns: Vec::new(), lock: None };
+        Unfolded { rows, meets_triggers: true, ..Unfolded::new(source, ids, outputs) }
+    }
 }
 
 impl Target {
@@ -174,7 +197,7 @@ fn obstacle(query: &ir::Query) -> Option<&'static str> {
 }
 
 /// `expr`, with each of `ids` standing for the value at its position.
-fn substitute(mut expr: Expr, ids: &[ColumnId], values: &[Expr]) -> Result<Expr> {
+pub(super) fn substitute(mut expr: Expr, ids: &[ColumnId], values: &[Expr]) -> Result<Expr> {
     let position = |id: ColumnId| ids.iter().position(|&own| own == id);
     if let Some(at) = as_column(&expr).and_then(position) {
         return Ok(values[at].clone());
@@ -190,7 +213,7 @@ pub fn is_updatable(cx: &mut Context, view: &ViewDef) -> Result<bool> {
     let mut parameters = Parameters::none();
     let mut binder = Binder::new(cx, &mut parameters);
     binder.levels.push(Level::new(Clause::From));
-    match binder.view_target(view, Command::Update, LockMode::AccessShare) {
+    match binder.view_target(view, Command::Update, LockMode::AccessShare, None) {
         Err(error) if error.state == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => Ok(false),
         outcome => outcome.map(|_| true),
     }
@@ -198,20 +221,32 @@ pub fn is_updatable(cx: &mut Context, view: &ViewDef) -> Result<bool> {
 
 impl Binder<'_> {
     pub(super) fn target(&mut self, written: &ast::Target, command: Command) -> Result<Target> {
+        if self.transition_table(&written.name).is_some() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "relation \"{}\" cannot be the target of a modifying statement",
+                written.name.name
+            );
+        }
         let mut target = match self.open(&written.name, LockMode::RowExclusive)? {
             Stored::Table(table) => {
                 let writes = self.writes(vec![Layer::table(table.oid)]);
                 let (source, item, ids) = self.table_source(table);
-                Target { source, ids, item, filters: Vec::new(), view_defaults: BTreeMap::new(), view: None, writes }
+                let (filters, view_defaults, view, instead, meets_triggers) = Default::default();
+                Target { source, ids, item, filters, view_defaults, view, writes, instead, command, meets_triggers }
             }
-            Stored::View(view) => self.view_target(&view, command, LockMode::RowExclusive)?,
+            Stored::View(view) => {
+                self.view_target(&view, command, LockMode::RowExclusive, self.triggered(&view, command))?
+            }
             Stored::Sequence(sequence) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", sequence.name),
             Stored::System(view) => {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot {} system catalog \"{}\"", command.verb(), view.name)
             }
         };
         // A stored text knows the table as it was, without the columns added since. The write must keep and fill those.
-        target.source.table = crate::catalog::table(self.cx, target.source.table.oid)?;
+        if let Some(current) = self.cx.catalog.table(target.source.table.oid) {
+            target.source.table = current;
+        }
         if target.source.table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", target.source.table.name);
         }
@@ -222,13 +257,33 @@ impl Binder<'_> {
         Ok(target)
     }
 
-    fn view_target(&mut self, view: &ViewDef, command: Command, lock: LockMode) -> Result<Target> {
-        let (Unfolded { source, ids, outputs, filters, defaults, .. }, writes) = self.unfolding(view, |binder| {
-            let query = binder.view_query(view, lock)?;
-            let mut unfolded = binder.unfold(view, *query, command)?;
+    /// The view as a table, if its triggers do this command's work.
+    fn triggered(&self, view: &ViewDef, command: Command) -> Option<Arc<TableDef>> {
+        self.cx.catalog.as_table(view.oid).filter(|table| table.has_instead(command.operation()))
+    }
+
+    fn view_target(
+        &mut self,
+        view: &ViewDef,
+        command: Command,
+        lock: LockMode,
+        triggered: Option<Arc<TableDef>>,
+    ) -> Result<Target> {
+        let (unfolded, writes) = self.unfolding(view, |binder| {
+            let query = binder.view_query(view, if triggered.is_some() { LockMode::AccessShare } else { lock })?;
+            let mut unfolded = match triggered {
+                Some(table) => {
+                    let ids = binder.stored_ids(&view.columns);
+                    let live = ids.iter().zip(&view.columns).filter(|(_, column)| !column.dropped);
+                    let outputs = live.map(|(&id, _)| binder.ids.expr(id)).collect();
+                    Unfolded::of_triggers(table, query, ids, outputs)
+                }
+                None => binder.unfold(view, *query, command)?,
+            };
             let layers = std::mem::take(&mut unfolded.layers);
             Ok((unfolded, layers))
         })?;
+        let Unfolded { source, ids, outputs, filters, defaults, rows, meets_triggers, .. } = unfolded;
         let is_table_column = |output: &Expr| as_column(output).is_some_and(|id| ids.contains(&id));
         if command != Command::Delete && !outputs.iter().any(is_table_column) {
             return Err(not_updatable(&view.name, command, "that have no updatable columns"));
@@ -236,7 +291,18 @@ impl Binder<'_> {
         let own_ids = self.stored_ids(&view.columns);
         let mut item = self.view_item(view, &own_ids);
         item.columns.iter_mut().zip(outputs).for_each(|(column, output)| column.expr = output);
-        Ok(Target { source, ids, item, filters, view_defaults: defaults, view: Some(view.clone()), writes })
+        Ok(Target {
+            source,
+            ids,
+            item,
+            filters,
+            view_defaults: defaults,
+            view: Some(view.clone()),
+            writes,
+            instead: rows,
+            command,
+            meets_triggers,
+        })
     }
 
     fn unfold(&self, view: &ViewDef, mut query: ir::Query, command: Command) -> Result<Unfolded> {
@@ -250,10 +316,9 @@ impl Binder<'_> {
         let ir::Relation { source, columns, .. } = *relation;
         query.targets.truncate(query.width);
         let mut unfolded = match (source, columns.first().and_then(|id| self.ids.views.get(id))) {
-            (Source::Table(source), _) => {
-                let layers = vec![Layer::table(source.table.oid)];
-                let (source, filters) = (TableSource { lock: None, ..source }, Vec::new());
-                Unfolded { source, ids: columns, outputs: query.targets, filters, defaults: BTreeMap::new(), layers }
+            (Source::Table(source), _) => Unfolded::new(source, columns, query.targets),
+            (Source::Query(inner), Some(inner_view)) if let Some(table) = self.triggered(inner_view, command) => {
+                Unfolded::of_triggers(table, inner, columns, query.targets)
             }
             (Source::Query(inner), Some(inner_view)) => {
                 let mut inner = self.unfold(inner_view, *inner, command)?;
@@ -264,6 +329,9 @@ impl Binder<'_> {
             }
             _ => return Err(refusal(NOT_SINGLE)),
         };
+        let is_instead = |trigger: &Arc<crate::catalog::TriggerDef>| trigger.when == TriggerTime::InsteadOf;
+        unfolded.meets_triggers |=
+            self.cx.catalog.as_table(view.oid).is_some_and(|view| view.triggers.iter().any(is_instead));
         let option = view.options.get("check_option");
         if option.is_some_and(|option| option.eq_ignore_ascii_case("cascaded")) {
             unfolded.filters.iter_mut().for_each(|filter| filter.is_checked = true);
@@ -288,7 +356,8 @@ impl Binder<'_> {
     pub(super) fn other_row(&mut self, target: &Target, name: &str) -> Result<(Item, Vec<ColumnId>)> {
         let (item, ids) = match &target.view {
             Some(view) => {
-                let again = self.view_target(view, Command::Delete, LockMode::RowExclusive)?;
+                let command = target.command;
+                let again = self.view_target(view, command, LockMode::RowExclusive, self.triggered(view, command))?;
                 (again.item, again.ids)
             }
             None => self.table_item(&target.source.table),

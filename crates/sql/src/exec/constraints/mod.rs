@@ -71,7 +71,7 @@ impl Checker {
         if let Some(at) = self.rules.iter().position(|&(oid, _)| oid == event.constraint) {
             return Ok(Some(&mut self.rules[at].1));
         }
-        let Some(table) = cx.catalog.table(event.table) else { return Ok(None) };
+        let Some(table) = cx.catalog.as_table(event.table) else { return Ok(None) };
         let rule = match table.constraint_by_oid(event.constraint).cloned() {
             Some(constraint) => {
                 Some(Rule::Constraint(Box::new(Constraint { table, constraint, link: None, unique: None })))

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use surety_engine::RowId;
 use surety_types::{Oid, Result};
@@ -37,6 +38,9 @@ pub(in crate::exec) enum Happening {
     Ended { operation: TriggerOperation, serial: u32 },
 }
 
+/// The versions that one kind of write to a table has ended, and those that it has made.
+type Transition = [Arc<Vec<RowId>>; 2];
+
 /// What waits for the end of one statement.
 #[derive(Default)]
 struct Statement {
@@ -47,6 +51,7 @@ struct Statement {
     begun: Vec<(Oid, TriggerOperation)>,
     /// The AFTER STATEMENT triggers that are due, each with the serial of its last event.
     endings: Vec<(Oid, TriggerOperation, u32)>,
+    transitions: Vec<((Oid, TriggerOperation), Transition)>,
 }
 
 #[derive(Default)]
@@ -113,6 +118,7 @@ impl Pending {
         self.statement.tried = 0;
         self.statement.begun.clear();
         self.statement.endings.clear();
+        self.statement.transitions.clear();
         if self.outer.is_empty() {
             self.inner_commands.clear();
             if self.deferred.is_empty() {
@@ -151,6 +157,14 @@ impl Pending {
         let is_first = !self.statement.begun.contains(&(table, operation));
         self.statement.begun.extend(is_first.then_some((table, operation)));
         is_first
+    }
+
+    pub(in crate::exec) fn transition(&mut self, table: Oid, operation: TriggerOperation) -> &mut Transition {
+        let all = &mut self.statement.transitions;
+        match all.iter().position(|(key, _)| *key == (table, operation)) {
+            Some(at) => &mut all[at].1,
+            None => &mut all.push_mut(((table, operation), Transition::default())).1,
+        }
     }
 
     pub(in crate::exec) fn push_ending(&mut self, table: Oid, trigger: Oid, operation: TriggerOperation) {

@@ -210,7 +210,11 @@ impl<'a> Describer<'a> {
             }
             Op::Modify(modify) => {
                 let operation = match &modify.write {
-                    Write::Insert { .. } => "Insert",
+                    Write::Insert { .. } => match modify.instead.as_ref().map(|instead| instead.operation) {
+                        Some(crate::catalog::TriggerOperation::Update) => "Update",
+                        Some(crate::catalog::TriggerOperation::Delete) => "Delete",
+                        _ => "Insert",
+                    },
                     Write::Change { set: Some(_), .. } => "Update",
                     Write::Change { set: None, .. } => "Delete",
                     Write::Merge(_) => "Merge",

@@ -107,6 +107,7 @@ impl Builder<'_> {
             Op::Aggregate(aggregate) => aggregate::build(self, node, aggregate),
             Op::Window(calls) => window::build(self, node, calls),
             Op::Lock { tables, recheck } => lock::build(self, node, tables, recheck),
+            Op::Modify(modify) if modify.instead.is_some() => super::instead::build(self, node, modify),
             Op::Modify(modify) => modify::build(self, node, modify),
             Op::Join { .. } => Err(Error::internal("a join was left without a method")),
         }

@@ -11,6 +11,7 @@ mod build;
 mod cte;
 mod hash_join;
 mod index_ranges;
+mod instead;
 mod lock;
 mod merge;
 mod modify;

@@ -1,7 +1,8 @@
 //! Fires a table's triggers, in the order of their names.
 //!
 //! A BEFORE trigger runs on the spot. An AFTER trigger whose condition holds becomes an event, which runs with the
-//! statement's foreign-key checks, or for a deferred constraint trigger before the commit or PREPARE.
+//! statement's foreign-key checks, or for a deferred constraint trigger before the commit or PREPARE. A transition
+//! table is a list of row ids that the statement gathers. A view comes as a table that has no file.
 
 use std::sync::Arc;
 
@@ -10,15 +11,15 @@ use surety_types::{CastContext, Error, Field, Result, RowShape, Type, Value, app
 
 use super::reader::{RowReader, ascending};
 use crate::bind::ExprUse;
-use crate::catalog::{self, TableDef, TriggerDef, TriggerOperation as Operation};
+use crate::catalog::{self, TableDef, TriggerDef, TriggerOperation as Operation, TriggerTime};
 use crate::exec::constraints::{Event, Happening};
-use crate::exec::{RowExpr, nested};
+use crate::exec::{RowExpr, RowStore, nested};
 use crate::session::{Context, EngineResult};
 
 /// What a trigger's function is told.
 pub(crate) struct TriggerCall<'a> {
     pub name: &'a str,
-    /// "BEFORE" or "AFTER".
+    /// "BEFORE", "AFTER" or "INSTEAD OF".
     pub when: &'static str,
     /// "ROW" or "STATEMENT".
     pub level: &'static str,
@@ -28,6 +29,45 @@ pub(crate) struct TriggerCall<'a> {
     /// Records of the table's live columns, or NULL.
     pub old: Value,
     pub new: Value,
+    pub transition_tables: Vec<TransitionTable>,
+}
+
+/// The versions that a statement has made, or ended.
+#[derive(Clone)]
+pub(crate) struct TransitionTable {
+    pub name: String,
+    pub table: Arc<TableDef>,
+    rows: Arc<Vec<RowId>>,
+}
+
+impl TransitionTable {
+    /// Each row is one record.
+    pub fn read(&self, cx: &mut Context) -> Result<RowStore> {
+        let (reader, shape) = (RowReader::new(cx, &self.table)?, shape_of(&self.table));
+        let mut rows = RowStore::new(cx.settings().work_mem_bytes);
+        for &id in self.rows.iter() {
+            cx.check_cancel()?;
+            rows.push(cx, &[record(&self.table, &shape, &fetch(cx, &reader, id)?)])?;
+        }
+        Ok(rows)
+    }
+}
+
+pub(crate) fn shape_of(table: &TableDef) -> Arc<RowShape> {
+    let fields = table.live_columns().map(|(_, column)| Field { name: column.name.clone(), ty: column.ty });
+    Arc::new(RowShape { ty: Type::composite(table.oid), fields: fields.collect() })
+}
+
+fn record(table: &TableDef, shape: &Arc<RowShape>, values: &[Value]) -> Value {
+    Value::record(shape.clone(), table.live_columns().map(|(position, _)| values[position].clone()).collect())
+}
+
+fn fetch(cx: &Context, reader: &RowReader, id: RowId) -> Result<Vec<Value>> {
+    let (mut row, mut values) = (RowBuf::default(), Vec::new());
+    if !reader.heap().fetch_version(&cx.engine, None, id, &mut row).sql()? {
+        return Err(Error::internal("a trigger's row has vanished"));
+    }
+    reader.read_all(row.row(), &mut values).map(|()| values)
 }
 
 struct Trigger {
@@ -36,16 +76,17 @@ struct Trigger {
     condition: Option<(RowExpr, Vec<usize>)>,
 }
 
-pub(in crate::exec) struct Triggers {
+pub(crate) struct Triggers {
     table: Arc<TableDef>,
-    reader: RowReader,
+    /// `None` for a view.
+    reader: Option<RowReader>,
     shape: Arc<RowShape>,
     all: Vec<Trigger>,
 }
 
 /// A write, as far as it decides which triggers it concerns.
 #[derive(Clone, Copy)]
-pub(in crate::exec) struct Occasion<'a> {
+pub(crate) struct Occasion<'a> {
     pub operation: Operation,
     /// For an UPDATE, by position.
     pub assigned: &'a [bool],
@@ -83,16 +124,19 @@ impl Triggers {
             }
             all.push(Trigger { definition: definition.clone(), condition });
         }
-        let fields = table.live_columns().map(|(_, column)| Field { name: column.name.clone(), ty: column.ty });
-        let shape = Arc::new(RowShape { ty: Type::composite(table.oid), fields: fields.collect() });
-        Ok(Some(Box::new(Triggers { table: table.clone(), reader: RowReader::new(cx, table)?, shape, all })))
+        let reader = cx.catalog.table(table.oid).map(|_| RowReader::new(cx, table)).transpose()?;
+        Ok(Some(Box::new(Triggers { table: table.clone(), reader, shape: shape_of(table), all })))
+    }
+
+    fn reader(&self) -> Result<&RowReader> {
+        self.reader.as_ref().ok_or_else(|| Error::internal("a view has no stored rows"))
     }
 
     fn concerned<'s>(
         &'s self,
         cx: &Context,
         occasion: Occasion<'s>,
-        before: bool,
+        when: TriggerTime,
         for_each_row: bool,
     ) -> impl Iterator<Item = &'s Trigger> + use<'s> {
         let is_replica = cx.settings().is_replica;
@@ -105,7 +149,7 @@ impl Triggers {
             occasion.assigned[position] || inputs.any(|input| occasion.assigned[input])
         };
         self.all.iter().filter(move |Trigger { definition, .. }| {
-            (definition.before, definition.for_each_row) == (before, for_each_row)
+            (definition.when, definition.for_each_row) == (when, for_each_row)
                 && definition.operations.contains(&occasion.operation)
                 && definition.is_enabled(is_replica)
                 && (occasion.operation != Operation::Update
@@ -115,10 +159,7 @@ impl Triggers {
     }
 
     fn record(&self, values: &[Value]) -> Value {
-        Value::record(
-            self.shape.clone(),
-            self.table.live_columns().map(|(position, _)| values[position].clone()).collect(),
-        )
+        record(&self.table, &self.shape, values)
     }
 
     fn call(
@@ -129,8 +170,29 @@ impl Triggers {
         old: Value,
         new: Value,
     ) -> Result<Value> {
-        let (name, when, level, operation) = (&trigger.name, trigger.when(), trigger.level(), operation.keyword());
-        let call = TriggerCall { name, when, level, operation, table: &self.table, args: &trigger.args, old, new };
+        let names = [&trigger.old_table, &trigger.new_table].into_iter().enumerate();
+        let transition_tables = names.filter_map(|(side, name)| {
+            let name = name.clone()?;
+            Some(TransitionTable {
+                name,
+                table: self.table.clone(),
+                rows: cx.pending.transition(self.table.oid, operation)[side].clone(),
+            })
+        });
+        let transition_tables = transition_tables.collect();
+        let (name, when, level, operation) =
+            (&trigger.name, trigger.when.keyword(), trigger.level(), operation.keyword());
+        let call = TriggerCall {
+            name,
+            when,
+            level,
+            operation,
+            table: &self.table,
+            args: &trigger.args,
+            old,
+            new,
+            transition_tables,
+        };
         crate::exec::run::check_stack()?;
         cx.pending.trigger_depth += 1;
         cx.pending.in_use.push(self.table.oid);
@@ -147,7 +209,7 @@ impl Triggers {
         {
             return Ok(());
         }
-        for trigger in self.concerned(cx, occasion, true, false) {
+        for trigger in self.concerned(cx, occasion, TriggerTime::Before, false) {
             if trigger.is_due(cx, &[])? {
                 self.call(cx, &trigger.definition, occasion.operation, Value::Null, Value::Null)?;
             }
@@ -156,7 +218,7 @@ impl Triggers {
     }
 
     pub fn after_statement(&self, cx: &mut Context, occasion: Occasion) -> Result<()> {
-        for trigger in self.concerned(cx, occasion, false, false) {
+        for trigger in self.concerned(cx, occasion, TriggerTime::After, false) {
             if trigger.is_due(cx, &[])? {
                 cx.pending.push_ending(self.table.oid, trigger.definition.oid, occasion.operation);
             }
@@ -165,7 +227,7 @@ impl Triggers {
     }
 
     pub fn has_before_row(&self, cx: &Context, occasion: Occasion) -> bool {
-        self.concerned(cx, occasion, true, true).next().is_some()
+        self.concerned(cx, occasion, TriggerTime::Before, true).next().is_some()
     }
 
     /// Lets the triggers change `new`, which for an UPDATE has only the assigned columns on entry, and is empty for a
@@ -179,7 +241,7 @@ impl Triggers {
     ) -> Result<Option<Vec<bool>>> {
         let (width, operation) = (self.table.columns.len(), occasion.operation);
         let mut rows = vec![Value::Null; width];
-        old.map_or(Ok(()), |old| self.reader.read_all(old, &mut rows))?;
+        old.map_or(Ok(()), |old| self.reader()?.read_all(old, &mut rows))?;
         for (position, (value, column)) in new.iter().zip(&self.table.columns).enumerate() {
             let is_kept = occasion.assigned.get(position) == Some(&false) && !column.is_generated();
             rows.push(if is_kept {
@@ -190,7 +252,7 @@ impl Triggers {
                 value.clone()
             });
         }
-        for trigger in self.concerned(cx, occasion, true, true) {
+        for trigger in self.concerned(cx, occasion, TriggerTime::Before, true) {
             if !trigger.is_due(cx, &rows)? {
                 continue;
             }
@@ -206,6 +268,29 @@ impl Triggers {
         let (before, after) = rows.split_at_mut(width);
         new.swap_with_slice(after);
         Ok(Some(before.iter().zip(&*new).map(|(before, after)| !before.is_identical(after)).collect()))
+    }
+
+    /// Has the triggers of a view do the write. The rows are records, or NULL. Gives the one that RETURNING shows, or
+    /// NULL if a trigger says that it did nothing.
+    pub fn instead_of_row(&self, cx: &mut Context, occasion: Occasion, old: &Value, mut new: Value) -> Result<Value> {
+        let deletes = occasion.operation == Operation::Delete;
+        for trigger in self.concerned(cx, occasion, TriggerTime::InsteadOf, true) {
+            match self.call(cx, &trigger.definition, occasion.operation, old.clone(), new.clone())? {
+                Value::Null => return Ok(Value::Null),
+                _ if deletes => {}
+                returned => {
+                    let mut row = vec![Value::Null; self.table.columns.len()];
+                    self.take_row(&returned, &mut row)?;
+                    new = self.record(&row);
+                }
+            }
+        }
+        Ok(if deletes { old.clone() } else { new })
+    }
+
+    /// False if a trigger says that it did nothing.
+    pub fn instead_of_insert(&self, cx: &mut Context, row: &[Value]) -> Result<bool> {
+        Ok(!self.instead_of_row(cx, Occasion::INSERT, &Value::Null, self.record(row))?.is_null())
     }
 
     fn take_row(&self, returned: &Value, row: &mut [Value]) -> Result<()> {
@@ -240,11 +325,20 @@ impl Triggers {
         new: Option<(RowId, Row)>,
     ) -> Result<()> {
         let width = self.table.columns.len();
-        for trigger in self.concerned(cx, occasion, false, true) {
+        let gathers =
+            |trigger: &TriggerDef| trigger.has_transition_tables() && trigger.operations == [occasion.operation];
+        if self.all.iter().any(|trigger| gathers(&trigger.definition)) {
+            for (rows, version) in cx.pending.transition(self.table.oid, occasion.operation).iter_mut().zip([old, new])
+            {
+                Arc::make_mut(rows).extend(version.map(|(id, _)| id));
+            }
+        }
+        for trigger in self.concerned(cx, occasion, TriggerTime::After, true) {
             if let Some((_, positions)) = &trigger.condition {
                 let mut rows = vec![Value::Null; 2 * width];
                 for (version, first) in [(old, 0), (new, width)] {
-                    version.map_or(Ok(()), |(_, row)| self.reader.read_columns(row, positions, &mut rows[first..]))?;
+                    version
+                        .map_or(Ok(()), |(_, row)| self.reader()?.read_columns(row, positions, &mut rows[first..]))?;
                 }
                 if !trigger.is_due(cx, &rows)? {
                     continue;
@@ -257,7 +351,7 @@ impl Triggers {
     }
 
     /// Runs an AFTER trigger's event.
-    pub fn fire(&self, cx: &mut Context, trigger: &TriggerDef, what: Happening) -> Result<()> {
+    pub(in crate::exec) fn fire(&self, cx: &mut Context, trigger: &TriggerDef, what: Happening) -> Result<()> {
         let (operation, old, new) = match what {
             Happening::Ended { operation, .. } => (operation, None, None),
             Happening::Written { old: None, new, .. } => (Operation::Insert, None, new),
@@ -265,13 +359,8 @@ impl Triggers {
             Happening::Written { old, new, .. } => (Operation::Update, old, new),
             _ => return Err(Error::internal("the event is not a trigger's")),
         };
-        let record = |id: Option<RowId>| -> Result<Value> {
-            let (Some(id), mut row, mut values) = (id, RowBuf::default(), Vec::new()) else { return Ok(Value::Null) };
-            if !self.reader.heap().fetch_version(&cx.engine, None, id, &mut row).sql()? {
-                return Err(Error::internal("a trigger's row has vanished"));
-            }
-            self.reader.read_all(row.row(), &mut values)?;
-            Ok(self.record(&values))
+        let record = |id: Option<RowId>| {
+            id.map_or(Ok(Value::Null), |id| Ok::<_, Error>(self.record(&fetch(cx, self.reader()?, id)?)))
         };
         let (old, new) = (record(old)?, record(new)?);
         self.call(cx, trigger, operation, old, new).map(drop)

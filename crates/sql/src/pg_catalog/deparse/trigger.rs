@@ -35,11 +35,17 @@ pub fn definition(cx: &mut Context, table: &TableDef, trigger: &TriggerDef, pret
         }
         _ => operation.keyword().to_owned(),
     });
-    let relation = match catalog::visible_name(cx, table.oid).filter(|_| pretty) {
+    let mut relation = match catalog::visible_name(cx, table.oid).filter(|_| pretty) {
         Some(name) => name,
         None if table.is_temporary() => format!("pg_temp.{}", quote_identifier(&table.name)),
         None => format!("{}.{}", quote_identifier(&cx.catalog.name(table.schema)), quote_identifier(&table.name)),
     };
+    relation
+        .extend(trigger.referenced.and_then(|oid| catalog::visible_name(cx, oid)).map(|name| format!(" FROM {name}")));
+    relation.extend(trigger.has_transition_tables().then_some(" REFERENCING"));
+    for (which, name) in [("OLD", &trigger.old_table), ("NEW", &trigger.new_table)] {
+        relation.extend(name.as_ref().map(|name| format!(" {which} TABLE AS {}", quote_identifier(name))));
+    }
     let (kind, timing) = match trigger.timing {
         None => ("", ""),
         Some(Timing::NotDeferrable) => ("CONSTRAINT ", "NOT DEFERRABLE INITIALLY IMMEDIATE "),
@@ -47,7 +53,7 @@ pub fn definition(cx: &mut Context, table: &TableDef, trigger: &TriggerDef, pret
         Some(Timing::InitiallyDeferred) => ("CONSTRAINT ", "DEFERRABLE INITIALLY DEFERRED "),
     };
     let condition = condition(cx, table, trigger, pretty)?.map_or(String::new(), |text| format!("WHEN ({text}) "));
-    let (name, when, level) = (quote_identifier(&trigger.name), trigger.when(), trigger.level());
+    let (name, when, level) = (quote_identifier(&trigger.name), trigger.when.keyword(), trigger.level());
     let (operations, action) = (operations.collect::<Vec<_>>().join(" OR "), action(cx, trigger));
     Ok(format!(
         "CREATE {kind}TRIGGER {name} {when} {operations} ON {relation} {timing}FOR EACH {level} {condition}{action}"

@@ -3,6 +3,7 @@
 use surety_types::{Oid, Result, RowShape, Rows, Type, Value};
 
 use super::rows;
+use crate::catalog::TriggerOperation::{Delete, Insert, Update};
 use crate::catalog::{self, LockMode, Object, Relation};
 use crate::ir::SystemFunction as F;
 use crate::pg_catalog::identity;
@@ -44,7 +45,11 @@ pub(super) static FUNCTIONS: &[F] = &[
     })
     .stable(),
     F::new("pg_relation_is_updatable", &[REGCLASS, BOOL], INT4, |cx, args| {
-        Ok(if is_updatable(cx, args[0].oid())? { ALL_WRITES } else { 0 }.into())
+        let view = cx.catalog.as_table(args[0].oid()).filter(|_| args[1].is_true());
+        let by_trigger = [(Update, 4), (Insert, 8), (Delete, 16)]
+            .into_iter()
+            .filter(|&(operation, _)| view.as_ref().is_some_and(|view| view.has_instead(operation)));
+        Ok(if is_updatable(cx, args[0].oid())? { ALL_WRITES } else { by_trigger.map(|(_, bit)| bit).sum() }.into())
     })
     .stable(),
     F::new("pg_column_is_updatable", &[REGCLASS, Type::INT2, BOOL], BOOL, |cx, args| {

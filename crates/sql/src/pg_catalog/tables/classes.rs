@@ -215,7 +215,7 @@ relations! { "pg_catalog";
         }),
         relhasrules: BOOL = matches!(class.kind(), 'v' | 'm'),
         // Clients look for foreign keys only where there are triggers, which is how PostgreSQL enforces them.
-        relhastriggers: BOOL = class.table().is_some_and(|table| table.has_foreign_keys() || !table.triggers.is_empty()),
+        relhastriggers: BOOL = as_table(cx, &class).is_some_and(|table| table.has_foreign_keys() || !table.triggers.is_empty()),
         relhassubclass: BOOL = false,
         relrowsecurity: BOOL = false,
         relforcerowsecurity: BOOL = false,
@@ -358,4 +358,9 @@ relations! { "pg_catalog";
         ev_qual: NODE_TREE = "<>",
         ev_action: NODE_TREE = view.query().map(|query| query.text()),
     }
+}
+
+/// A stored table or view, with its triggers.
+pub(super) fn as_table(cx: &Context, class: &Class) -> Option<Arc<TableDef>> {
+    if let Class::Stored(relation) = class { cx.catalog.as_table(relation.oid()) } else { None }
 }

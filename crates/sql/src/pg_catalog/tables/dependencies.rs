@@ -70,13 +70,17 @@ impl Graph<'_> {
         }
     }
 
-    fn table(&mut self, table: &TableDef) {
+    fn triggers(&mut self, table: &TableDef) {
         for trigger in &table.triggers {
             let user = Address(PG_TRIGGER, trigger.oid, 0);
-            self.add(user, [class(table.oid)], 'a');
+            self.add(user, trigger.referenced.into_iter().chain([table.oid]).map(class), 'a');
             self.add(user, [Address(PG_PROC, trigger.function, 0)], 'n');
             self.add(user, trigger.columns_read().map(|position| column(table.oid, position)), 'n');
         }
+    }
+
+    fn table(&mut self, table: &TableDef) {
+        self.triggers(table);
         self.row_type(table.oid, &table.columns);
         for (i, found) in table.live_columns() {
             if let Some(expr) = found.default.expression() {
@@ -116,7 +120,10 @@ impl Graph<'_> {
         }
         match object {
             Object::Table(table) => self.table(table),
-            Object::View(view) => self.row_type(oid, &view.columns),
+            Object::View(view) => {
+                self.cx.catalog.as_table(oid).iter().for_each(|table| self.triggers(table));
+                self.row_type(oid, &view.columns)
+            }
             Object::Sequence(sequence) => {
                 let owner = sequence.owned_by.and_then(|(table, i)| Some((self.cx.catalog.table(table)?, i)));
                 if let Some((table, i)) = owner {

@@ -7,6 +7,7 @@ use super::cluster::schemas;
 use super::grants::{is_changeable, is_column_known, is_known, is_own};
 use super::types::name_and_schema;
 use super::*;
+use crate::catalog::TriggerOperation::{self, Delete, Insert, Update};
 use crate::catalog::{ColumnDefault, ConstraintKind, ForeignKey, Language, Relation, Timing};
 use crate::pg_catalog::deparse;
 use crate::pg_catalog::identity::all_routines;
@@ -336,9 +337,9 @@ relations! { "information_schema";
         },
         is_updatable: VARCHAR = is_writable(cx, class)?,
         is_insertable_into: VARCHAR = is_writable(cx, class)?,
-        is_trigger_updatable: VARCHAR = "NO",
-        is_trigger_deletable: VARCHAR = "NO",
-        is_trigger_insertable_into: VARCHAR = "NO",
+        is_trigger_updatable: VARCHAR = has_instead(cx, class, Update),
+        is_trigger_deletable: VARCHAR = has_instead(cx, class, Delete),
+        is_trigger_insertable_into: VARCHAR = has_instead(cx, class, Insert),
     }
 
     sequences(cx, focus by sequence_name) for sequence in sequences(cx, focus).iter().filter(|found| is_known(cx, found.oid) && !crate::ddl::is_identity_sequence(cx, found)) => {
@@ -451,4 +452,8 @@ relations! { "information_schema";
         constraint_name: NAME = &rule.name,
         check_clause: VARCHAR = check_clause(cx, &table, &rule)?,
     }
+}
+
+fn has_instead(cx: &Context, class: &Class, operation: TriggerOperation) -> &'static str {
+    if super::classes::as_table(cx, class).is_some_and(|view| view.has_instead(operation)) { "YES" } else { "NO" }
 }

@@ -5,13 +5,13 @@ use crate::catalog::{Firing, Timing, TriggerDef, TriggerOperation};
 use crate::pg_catalog::deparse;
 
 pub(super) fn triggers(cx: &Context, focus: Focus) -> Vec<(Arc<TableDef>, Arc<TriggerDef>)> {
-    let tables = focus.objects(cx).into_iter().filter_map(|object| cx.catalog.table(object.oid()));
+    let tables = focus.objects(cx).into_iter().filter_map(|object| cx.catalog.as_table(object.oid()));
     tables.flat_map(|table| table.triggers.clone().into_iter().map(move |trigger| (table.clone(), trigger))).collect()
 }
 
 fn kind(trigger: &TriggerDef) -> i32 {
     let operations: i32 = trigger.operations.iter().map(|&operation| operation as i32).sum();
-    operations + i32::from(trigger.for_each_row) + 2 * i32::from(trigger.before)
+    operations + i32::from(trigger.for_each_row) + trigger.when as i32
 }
 
 relations! { "pg_catalog";
@@ -29,7 +29,7 @@ relations! { "pg_catalog";
             Firing::Never => 'D',
         },
         tgisinternal: BOOL = false,
-        tgconstrrelid: OID = 0,
+        tgconstrrelid: OID = trigger.referenced.unwrap_or(Oid(0)),
         tgconstrindid: OID = 0,
         tgconstraint: OID = 0,
         tgdeferrable: BOOL = trigger.timing.is_some_and(|timing| timing != Timing::NotDeferrable),
@@ -38,8 +38,8 @@ relations! { "pg_catalog";
         tgattr: INT2VECTOR = vector(trigger.columns.iter().map(|position| position + 1)),
         tgargs: BYTEA = Value::from(trigger.args.iter().flat_map(|arg| arg.bytes().chain([0])).collect::<Vec<u8>>()),
         tgqual: NODE_TREE = deparse::trigger::condition(cx, &table, &trigger, false)?,
-        tgoldtable: NAME,
-        tgnewtable: NAME,
+        tgoldtable: NAME = trigger.old_table.as_ref(),
+        tgnewtable: NAME = trigger.new_table.as_ref(),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) mod standard {
 
     fn order(table: &TableDef, trigger: &TriggerDef, operation: TriggerOperation) -> usize {
         let is_peer = |other: &TriggerDef| {
-            (other.before, other.for_each_row) == (trigger.before, trigger.for_each_row)
+            (other.when, other.for_each_row) == (trigger.when, trigger.for_each_row)
                 && other.operations.contains(&operation)
         };
         table.triggers.iter().filter(|other| is_peer(other) && other.name <= trigger.name).count()
@@ -84,9 +84,9 @@ pub(super) mod standard {
             action_condition: VARCHAR = deparse::trigger::condition(cx, &table, &trigger, false)?,
             action_statement: VARCHAR = deparse::trigger::action(cx, &trigger),
             action_orientation: VARCHAR = trigger.level(),
-            action_timing: VARCHAR = trigger.when(),
-            action_reference_old_table: NAME,
-            action_reference_new_table: NAME,
+            action_timing: VARCHAR = trigger.when.keyword(),
+            action_reference_old_table: NAME = trigger.old_table.as_ref(),
+            action_reference_new_table: NAME = trigger.new_table.as_ref(),
             action_reference_old_row: NAME,
             action_reference_new_row: NAME,
             created: TIMESTAMPTZ,

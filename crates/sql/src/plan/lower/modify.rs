@@ -11,7 +11,7 @@ use crate::plan::{Merge, Modify, Node, Op, Planner, Rows, TableColumns, Write};
 impl Planner<'_> {
     pub(super) fn lower_modify(&mut self, mut modify: ir::Modify) -> Result<Rows> {
         self.lower_ctes(mem::take(&mut modify.ctes), &|counts| counts.modify(&modify))?;
-        let ir::Modify { target, alias, columns, action, checks, mut returning, old, new, .. } = modify;
+        let ir::Modify { target, alias, columns, action, checks, mut returning, old, new, instead, .. } = modify;
         let mut target = TableColumns { table: target.table, alias, columns, system: target.system_columns };
         let mut conflict_reads = Vec::new();
         let (command, (input, write)) = match action {
@@ -22,7 +22,10 @@ impl Planner<'_> {
                     self.simplify_all(&mut update.filter)?;
                     conflict_reads.extend(self.columns_of_all(update.set.exprs().chain(&update.filter)).iter());
                 }
-                ("INSERT", (node, Write::Insert { values, on_conflict }))
+                (
+                    instead.as_ref().map_or("INSERT", |instead| instead.operation.keyword()),
+                    (node, Write::Insert { values, on_conflict }),
+                )
             }
             Action::Update { from, filter, set } => {
                 ("UPDATE", self.lower_change(&mut target, from, filter, Some(set))?)
@@ -32,7 +35,7 @@ impl Planner<'_> {
         };
         self.simplify_all(&mut returning)?;
         self.writes.push((command, target.table.clone()));
-        let node = input.under(Op::Modify(Box::new(Modify { target, write, old, new, conflict_reads })));
+        let node = input.under(Op::Modify(Box::new(Modify { target, write, instead, old, new, conflict_reads })));
         let node = checks.into_iter().try_fold(node, |node, check| self.lower_filter(node, Some(check)))?;
         Ok(Rows { node, outputs: returning })
     }
