@@ -51,7 +51,8 @@ impl Writer {
     fn insert(&mut self, cx: &mut Context, row: &mut [Value]) -> Result<bool> {
         match self {
             Writer::Table(writer) => writer.insert(cx, row),
-            Writer::View(triggers) => triggers.instead_of_insert(cx, row),
+            // PostgreSQL counts the row whatever the trigger returns.
+            Writer::View(triggers) => triggers.instead_of_insert(cx, row).map(|()| true),
         }
     }
 

@@ -79,19 +79,11 @@ pub struct Procedure {
     pub result: Type,
 }
 
-type SendNotices<'a> = &'a dyn Fn(&mut Context) -> Result<()>;
-
-/// What a body may do if only CALL and DO stand between it and the client.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Caller<'a> {
-    pub may_commit: bool,
-    pub send_notices: Option<SendNotices<'a>>,
-}
-
 /// One call in progress.
 struct Frame<'a> {
     routine: &'a Routine,
-    caller: Caller<'a>,
+    /// Only CALL and DO stand between it and the client.
+    may_commit: bool,
     /// By slot.
     values: Vec<Value>,
     result: Type,
@@ -261,7 +253,7 @@ impl<'a> Frame<'a> {
         let mut values = vec![Value::Null; routine.types.len()];
         values[routine.parameters] = Value::Bool(false);
         let set = RowStore::new(cx.settings().work_mem_bytes);
-        Frame { routine, caller: Caller::default(), values, result, shape, set, row_count: 0, handled: None }
+        Frame { routine, may_commit: false, values, result, shape, set, row_count: 0, handled: None }
     }
 
     fn run(&mut self, cx: &mut Context, args: &[Value]) -> Result<Value> {
@@ -302,19 +294,18 @@ pub(crate) fn call_procedure(
     cx: &mut Context,
     procedure: &Procedure,
     args: &[Value],
-    caller: Caller,
+    may_commit: bool,
 ) -> Result<Vec<Value>> {
-    if caller.may_commit {
+    if may_commit {
         cx.release_snapshot();
     }
     let site =
         CallSite { function: procedure.oid, arg_types: &procedure.arg_types, result: procedure.result, columns: None };
-    let result = Routine::enter(cx, site, |cx, frame| {
+    let result = Routine::enter(cx, site, |cx, mut frame| {
         // The settings and the role that it runs under would not outlive the transaction.
         let FunctionDef { language, settings, security_definer, .. } = &*frame.routine.function;
-        let may_commit =
-            caller.may_commit && *language == Language::PlPgSql && settings.is_empty() && !security_definer;
-        Frame { caller: Caller { may_commit, ..caller }, ..frame }.run(cx, args)
+        frame.may_commit = may_commit && *language == Language::PlPgSql && settings.is_empty() && !security_definer;
+        frame.run(cx, args)
     })?;
     match result {
         Value::Record(record) => Ok(record.values.clone()),
@@ -330,7 +321,7 @@ pub(crate) fn call_for_set(cx: &mut Context, site: CallSite, args: &[Value]) -> 
 }
 
 /// DO.
-pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str, caller: Caller) -> Result<()> {
+pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str, may_commit: bool) -> Result<()> {
     if language(language_name)? == Language::Sql {
         bail!(FEATURE_NOT_SUPPORTED, "language \"sql\" does not support inline code execution");
     }
@@ -353,10 +344,10 @@ pub(crate) fn run_block(cx: &mut Context, language_name: &str, body: &str, calle
         meanings: None,
     };
     let routine = Arc::new(Routine::new(cx, Arc::new(function), &[], Type::VOID)?);
-    if caller.may_commit {
+    if may_commit {
         cx.release_snapshot();
     }
-    let mut frame = Frame { caller, ..Frame::new(cx, &routine, Type::VOID, None) };
+    let mut frame = Frame { may_commit, ..Frame::new(cx, &routine, Type::VOID, None) };
     session::within_statement(cx, &[], |cx| place::within(cx, &routine, |cx| frame.run(cx, &[]).map(drop)))
 }
 

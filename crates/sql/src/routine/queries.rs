@@ -77,9 +77,9 @@ impl<'a> Frame<'a> {
 
     /// Runs `work` so that no procedure that it calls may commit.
     pub(super) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let may_commit = std::mem::take(&mut self.caller.may_commit);
+        let may_commit = std::mem::take(&mut self.may_commit);
         let outcome = work(self);
-        self.caller.may_commit = may_commit;
+        self.may_commit = may_commit;
         outcome
     }
 
@@ -200,7 +200,7 @@ impl<'a> Frame<'a> {
             self.require_volatile("a utility statement")?;
         }
         if let Statement::Do { language, body } = statement {
-            return super::run_block(cx, language, body, self.caller).map(|()| Outcome::default());
+            return super::run_block(cx, language, body, self.may_commit).map(|()| Outcome::default());
         }
         let mut rows = RowStore::new(cx.settings().work_mem_bytes);
         let (columns, count) = session::run_utility(cx, statement, arguments, &mut rows)?;
@@ -245,7 +245,7 @@ impl<'a> Frame<'a> {
         }
         if compiled.procedure.is_some() {
             self.require_volatile("CALL")?;
-            let row = compiled.call(cx, values, self.caller)?;
+            let row = compiled.call(cx, values, self.may_commit)?;
             return shape.map_or(Ok(true), |shape| receive(self, cx, shape, &row)).map(|_| 0);
         }
         // A write is finished, with its checks, before anything is done with its rows.

@@ -4,7 +4,7 @@ use surety_syntax::program::{Raise, Target};
 use surety_types::{Error, Result, SqlState, Type, Value, bail, codec, error};
 
 use super::Frame;
-use crate::session::Context;
+use crate::session::{Context, Severity};
 
 /// The field of an error that an option of RAISE sets, or an item of GET STACKED DIAGNOSTICS reads.
 fn field<'e>(error: &'e mut Error, name: &str) -> &'e mut Option<String> {
@@ -75,10 +75,16 @@ impl Frame<'_> {
             "warning" => cx.warning(error),
             "notice" => cx.notice(error),
             "info" => cx.info(error),
-            "log" => tracing::info!("{:?}", error.message),
-            _ => tracing::debug!("{:?}", error.message),
+            "log" => {
+                tracing::info!("{:?}", error.message);
+                cx.tell(Severity::Log, error);
+            }
+            _ => {
+                tracing::debug!("{:?}", error.message);
+                cx.tell(Severity::Debug, error);
+            }
         }
-        Ok(())
+        cx.deliver_notices()
     }
 
     pub(super) fn diagnose(&mut self, cx: &mut Context, target: &Target, item: &str) -> Result<()> {

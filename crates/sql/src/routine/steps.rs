@@ -56,7 +56,7 @@ impl<'a> Frame<'a> {
                 }
                 Action::Loop { label, kind, body, may_commit } => {
                     let mut in_body = false;
-                    let flow = self.repeat(cx, kind, *may_commit && self.caller.may_commit, &mut |frame, cx| {
+                    let flow = self.repeat(cx, kind, *may_commit && self.may_commit, &mut |frame, cx| {
                         let flow = frame.steps(cx, body).inspect_err(|_| in_body = true)?;
                         Ok(match flow {
                             Flow::Leave { continues, label: wanted }
@@ -75,9 +75,7 @@ impl<'a> Frame<'a> {
                     self.located(cx, step, flow)?
                 }
             };
-            if let Some(send_notices) = self.caller.send_notices.filter(|_| cx.has_notices()) {
-                send_notices(cx)?;
-            }
+
             if !matches!(flow, Flow::Next) {
                 return Ok(flow);
             }
@@ -273,7 +271,7 @@ impl<'a> Frame<'a> {
             Action::Open(opening) => self.open(cx, opening).map(drop)?,
             Action::Fetch { cursor, movement, into } => self.fetch(cx, *cursor, movement, into)?,
             Action::Close(cursor) => session::close_cursor(cx, &self.cursor_name(*cursor)?)?,
-            &Action::End { commits, chain } if self.caller.may_commit => session::end_and_begin(cx, commits, chain)?,
+            &Action::End { commits, chain } if self.may_commit => session::end_and_begin(cx, commits, chain)?,
             Action::End { .. } => bail!(INVALID_TRANSACTION_TERMINATION, "invalid transaction termination"),
             Action::Assert(condition, message) => {
                 let checks =

@@ -21,6 +21,8 @@ impl Column {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
+    Debug,
+    Log,
     #[default]
     Notice,
     Warning,
@@ -34,6 +36,8 @@ pub enum Severity {
 impl Severity {
     pub fn name(self) -> &'static str {
         match self {
+            Severity::Debug => "DEBUG",
+            Severity::Log => "LOG",
             Severity::Notice => "NOTICE",
             Severity::Warning => "WARNING",
             Severity::Error => "ERROR",

@@ -11,7 +11,7 @@ use crate::catalog::{self, Dependencies};
 use crate::exec::Execution;
 use crate::ir;
 use crate::plan::{self, Plan};
-use crate::routine::{self, Caller, Procedure};
+use crate::routine::{self, Procedure};
 
 pub(crate) struct Compiled {
     /// `None` for a write without RETURNING.
@@ -109,7 +109,7 @@ impl Compiled {
     }
 
     /// Runs CALL, and gives the values of the output parameters.
-    pub fn call(&mut self, cx: &mut Context, values: &[Value], caller: Caller) -> Result<Vec<Value>> {
+    pub fn call(&mut self, cx: &mut Context, values: &[Value], may_commit: bool) -> Result<Vec<Value>> {
         let mut arguments = Vec::new();
         self.run_with(cx, values, |_, row| {
             arguments = row.to_vec();
@@ -117,12 +117,12 @@ impl Compiled {
         })?;
         self.procedure
             .as_ref()
-            .map_or(Ok(Vec::new()), |procedure| routine::call_procedure(cx, procedure, &arguments, caller))
+            .map_or(Ok(Vec::new()), |procedure| routine::call_procedure(cx, procedure, &arguments, may_commit))
     }
 
     #[inline(never)]
     fn call_for_client(&mut self, cx: &mut Context, values: &[Value], output: &mut Output) -> Result<Tag> {
-        let row = super::inner::for_client(cx, output.client, |cx, caller| self.call(cx, values, caller))?;
+        let row = self.call(cx, values, super::inner::may_commit(cx))?;
         if let Some(columns) = &self.columns {
             output.begin(cx, columns);
             output.row(cx, columns, &row)?;

@@ -13,7 +13,7 @@ use super::prepared::{self, Prepared};
 use super::script::ScriptRunner;
 use super::transaction::{self, Block};
 use super::{
-    Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notify, portal,
+    Answer, Binary, Client, Column, Context, Notification, Progress, TransactionStatus, errors, notices, notify, portal,
 };
 use crate::settings::{self, Encoding, SettingStack, Settings, Source};
 use crate::{access, ddl};
@@ -97,7 +97,7 @@ impl Connection {
         self.cx.report_statement(text);
         self.cx.statements.unnamed = None;
         portal::close(&mut self.cx, "");
-        let outcome = self.scripts.run(&mut self.cx, text, client);
+        let outcome = notices::with_client(&mut self.cx, client, |cx, client| self.scripts.run(cx, text, client));
         self.cx.log_if_slow(text);
         self.settle(outcome, text)
     }
@@ -147,7 +147,7 @@ impl Connection {
     pub fn execute_portal(&mut self, name: &str, row_limit: Option<u64>, client: &mut dyn Client) -> Result<Progress> {
         let outcome = self.start_message().and_then(|cx| {
             let timed = cx.settings().slow_statement.and_then(|_| Some(cx.portals.get(name)?.statement.clone()));
-            let finished = portal::execute(cx, name, row_limit, client)?;
+            let finished = notices::with_client(cx, client, |cx, client| portal::execute(cx, name, row_limit, client))?;
             cx.end_statement();
             if cx.transaction.ends_with_statement {
                 transaction::end_implicit(cx)?;

@@ -44,6 +44,7 @@ pub(crate) struct Context {
     pub(super) statement_time: i64,
     pub(super) snapshot: Option<Snapshot>,
     pub(super) notices: Vec<(Severity, Error)>,
+    pub(super) listener: Option<super::notices::Listener>,
     pub(super) pools: Pools,
     random: Random,
 }
@@ -75,6 +76,7 @@ impl Context {
             pools: Pools { shared: plans, own: PlanPool::default(), discards: 0 },
             snapshot: None,
             notices: Vec::new(),
+            listener: None,
             random: Random::default(),
             server,
             backend,
@@ -120,15 +122,11 @@ impl Context {
         self.tell(Severity::Info, info);
     }
 
-    fn tell(&mut self, severity: Severity, mut message: Error) {
+    pub fn tell(&mut self, severity: Severity, mut message: Error) {
         if severity >= self.settings().client_min_messages {
             message.position = None;
             self.notices.push((severity, message));
         }
-    }
-
-    pub fn has_notices(&self) -> bool {
-        !self.notices.is_empty()
     }
 
     #[inline]

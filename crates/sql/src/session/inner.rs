@@ -1,6 +1,5 @@
 //! Statements that run inside another, as those of a function do.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use surety_syntax::ast::Statement;
@@ -9,7 +8,6 @@ use surety_types::{Error, Result, Value, bail};
 use super::transaction::{self, Block};
 use super::{Arguments, Binary, Client, Column, Context, Output, Row, Severity, Tag, portal, run};
 use crate::exec::{self, RowStore};
-use crate::routine::Caller;
 
 /// Runs a function's body under these settings, and leaves the calling statement's snapshot as it was.
 pub(crate) fn within_statement<T>(
@@ -36,20 +34,9 @@ pub(crate) fn within_statement<T>(
     Ok(result)
 }
 
-/// Runs CALL or DO as a statement of the client's.
-pub(super) fn for_client<T>(
-    cx: &mut Context,
-    client: &mut dyn Client,
-    work: impl FnOnce(&mut Context, Caller) -> Result<T>,
-) -> Result<T> {
-    let client = RefCell::new(client);
-    let send_notices = |cx: &mut Context| {
-        let mut client = client.borrow_mut();
-        cx.send_notices(*client);
-        client.deliver()
-    };
-    let may_commit = cx.transaction.block == Block::Single;
-    work(cx, Caller { may_commit, send_notices: Some(&send_notices) })
+/// Whether a CALL or DO that is the client's own statement may end the transaction.
+pub(super) fn may_commit(cx: &Context) -> bool {
+    cx.transaction.block == Block::Single
 }
 
 /// COMMIT or ROLLBACK in a body that nothing but CALL and DO have led to, so that no plan is running around it.

@@ -14,6 +14,7 @@ mod errors;
 mod export;
 mod inner;
 mod interrupt;
+mod notices;
 mod notify;
 mod output;
 mod pool;

@@ -30,9 +30,7 @@ pub(super) fn statement(
         | Statement::Merge(_)
         | Statement::Call(_) => Compiled::new(cx, statement, arguments)?.run(cx, arguments.values, output),
         Statement::Do { language, body } => {
-            super::inner::for_client(cx, output.client, |cx, caller| {
-                crate::routine::run_block(cx, language, body, caller)
-            })?;
+            crate::routine::run_block(cx, language, body, super::inner::may_commit(cx))?;
             Ok(Tag::plain("DO"))
         }
         Statement::Transaction(command) => transaction::run(cx, command),

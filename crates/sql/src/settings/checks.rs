@@ -103,6 +103,8 @@ pub(super) fn client_encoding(settings: &mut Settings, value: &mut Setting) -> R
 
 pub(super) fn client_min_messages(settings: &mut Settings, value: &mut Setting) -> Result<()> {
     settings.client_min_messages = match value.text() {
+        level if level.starts_with("debug") => Severity::Debug,
+        "log" => Severity::Log,
         "error" => Severity::Error,
         "warning" => Severity::Warning,
         _ => Severity::Notice,

@@ -76,6 +76,6 @@ fn copy_into_a_view_goes_through_its_trigger() {
     );
     let mut copy = client.copy_in("copy v from stdin").unwrap();
     copy.write_all(b"1\n0\n2\n").unwrap();
-    assert_eq!(copy.finish().unwrap(), 2);
+    assert_eq!(copy.finish().unwrap(), 3);
     assert_eq!(rows(&mut client, "table t"), "-1\n-2");
 }

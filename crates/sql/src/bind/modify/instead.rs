@@ -8,12 +8,13 @@ use crate::bind::expr::with_values;
 use crate::bind::from::cross_join;
 use crate::bind::query::projection;
 use crate::catalog::TriggerOperation;
-use crate::ir::{Action, Expr, ExprKind, FromItem, Instead, Modify};
+use crate::ir::{Action, ColumnId, Expr, ExprKind, FromItem, Instead, Modify};
 
 impl Binder<'_> {
     /// Turns the write into one whose source gives the old row and the new. `rows` are those of the view.
-    pub(super) fn by_triggers(&mut self, modify: Modify, rows: FromItem) -> Result<Modify> {
-        let (view, shape) = (modify.target.table.clone(), crate::exec::shape_of(&modify.target.table));
+    /// They keep the write's ids, so the row that the triggers return goes into `columns`.
+    pub(super) fn by_triggers(&self, modify: Modify, rows: FromItem, columns: Vec<ColumnId>) -> Result<Modify> {
+        let shape = crate::exec::shape_of(&modify.target.table);
         let record = |fields| Expr::new(ExprKind::Row { fields, shape: shape.clone() }, shape.ty);
         let none = || Expr::constant(Value::Null, shape.ty);
         let old: Vec<Expr> = modify.columns.iter().map(|&id| self.ids.expr(id)).collect();
@@ -44,8 +45,6 @@ impl Binder<'_> {
             }
             Action::Merge(_) => return Err(Error::internal("MERGE has reached a view's triggers")),
         };
-        // The source keeps the view's ids, so the row that the triggers return needs others.
-        let columns = self.stored_ids(&view.columns);
         let returned: Vec<Expr> = columns.iter().map(|&id| self.ids.expr(id)).collect();
         let over_returned = |exprs: Vec<Expr>| -> Result<Vec<Expr>> {
             exprs.into_iter().map(|expr| substitute(expr, &modify.columns, &returned)).collect()

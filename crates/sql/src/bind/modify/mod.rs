@@ -217,6 +217,7 @@ impl Binder<'_> {
             return Err(Error::unsupported("MERGE into a view that has INSTEAD OF triggers"));
         }
         let Target { mut source, ids, item, instead, .. } = target;
+        let instead = instead.map(|rows| (rows, self.stored_ids(&source.table.columns)));
         self.drop_unused_system_columns(&mut source);
         let [old, new] =
             versions.map(
@@ -235,8 +236,8 @@ impl Binder<'_> {
             old,
             new,
         };
-        if let Some(rows) = instead {
-            modify = self.by_triggers(modify, rows)?;
+        if let Some((rows, returned)) = instead {
+            modify = self.by_triggers(modify, rows, returned)?;
         }
         Ok((Box::new(modify), headings))
     }

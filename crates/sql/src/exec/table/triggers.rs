@@ -288,9 +288,8 @@ impl Triggers {
         Ok(if deletes { old.clone() } else { new })
     }
 
-    /// False if a trigger says that it did nothing.
-    pub fn instead_of_insert(&self, cx: &mut Context, row: &[Value]) -> Result<bool> {
-        Ok(!self.instead_of_row(cx, Occasion::INSERT, &Value::Null, self.record(row))?.is_null())
+    pub fn instead_of_insert(&self, cx: &mut Context, row: &[Value]) -> Result<()> {
+        self.instead_of_row(cx, Occasion::INSERT, &Value::Null, self.record(row)).map(drop)
     }
 
     fn take_row(&self, returned: &Value, row: &mut [Value]) -> Result<()> {
