@@ -1,4 +1,4 @@
-//! What is fixed when the engine opens.
+//! What the engine is opened with. [`Engine::retune`](crate::Engine::retune) changes some of it later.
 
 use std::time::Duration;
 

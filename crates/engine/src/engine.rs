@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use surety_os::sync::Signal;
 use surety_os::{Disk, FolderLock, clock, task};
@@ -30,6 +31,8 @@ const CLOSED: &str = "it has been closed";
 
 pub(crate) struct Core {
     pub(crate) config: Config,
+    /// Stands in for those fields of `config` that [`Engine::retune`] changes.
+    pub(crate) tuning: ArcSwap<Config>,
     pub(crate) disk: Arc<dyn Disk>,
     /// The engine has stopped exactly when this has.
     pub(crate) wal: Arc<Wal>,
@@ -64,7 +67,8 @@ impl Core {
         self.wal.open_for_writing();
         self.recovery.set(&self.recovery.is_open, true);
         writer.slowness = self.config.flush_delay;
-        writer.run(&self.wal, self.config.wal_writer_delay, |log| {
+        let delay = || self.tuning.load().wal_writer_delay;
+        writer.run(&self.wal, delay, |log| {
             let pace = self.transactions.flushed(log);
             self.locks.wake_transaction_waiters(&self.transactions);
             if self.is_checkpoint_due(log.lsn()) {
@@ -76,9 +80,13 @@ impl Core {
 
     /// Warns of old prepared transactions, once every `prepared_warning_age`. It never decides one.
     fn run_watch(&self) {
-        let age = self.config.prepared_warning_age;
-        let next = || (!age.is_zero()).then(|| clock::now() + age);
-        while self.stopped.wait_for(next(), || self.wal.check().err()).is_none() {
+        while self.wal.check().is_ok() {
+            let age = self.tuning.load().prepared_warning_age;
+            let is_outdated = || self.wal.check().is_err() || self.tuning.load().prepared_warning_age != age;
+            let next = (!age.is_zero()).then(|| clock::now() + age);
+            if self.stopped.wait_for(next, || is_outdated().then_some(())).is_some() {
+                continue;
+            }
             let now = clock::unix_micros();
             for record in self.in_doubt() {
                 let waited = Duration::from_micros((now - record.unix_micros).max(0) as u64);
@@ -159,6 +167,7 @@ impl Engine {
             stopped: Signal::default(),
             tasks: Mutex::default(),
             folder_lock: Mutex::new(Some(folder_lock)),
+            tuning: ArcSwap::from_pointee(config.clone()),
             config,
             disk,
             wal,
@@ -238,6 +247,14 @@ impl Engine {
         self.0.stop(reason);
     }
 
+    /// Takes over the timing of checkpoints, flushes and warnings, and the amounts of log that are kept.
+    pub fn retune(&self, config: &Config) {
+        self.0.tuning.store(Arc::new(config.clone()));
+        self.0.transactions.lock().deferred.retune(config);
+        self.0.wal.request_flush(self.insert_lsn());
+        [&self.0.checkpoints.changed, &self.0.stopped].into_iter().for_each(Signal::notify);
+    }
+
     pub fn session(&self, id: ConnectionId) -> Session {
         Session::new(self.clone(), id)
     }
@@ -287,6 +304,7 @@ impl Engine {
     }
 
     pub fn checkpoint(&self) -> Result<()> {
+        self.0.checkpoints.requested.fetch_add(1, Ordering::Relaxed);
         self.0.checkpoint(Urgency::Now)
     }
 
@@ -359,6 +377,9 @@ impl Engine {
             prepares: core.prepares.count.get(),
             prepare_bytes: core.prepares.bytes.get(),
             checkpoints: core.checkpoints.finished.load(Ordering::Relaxed),
+            timed_checkpoints: core.checkpoints.timed.load(Ordering::Relaxed),
+            requested_checkpoints: core.checkpoints.requested.load(Ordering::Relaxed),
+            checkpoint_pages: core.checkpoints.pages.load(Ordering::Relaxed),
             pages_written: core.pool.pages_written.load(Ordering::Relaxed),
             ..core.transactions.stats()
         }

@@ -25,6 +25,11 @@ pub struct Stats {
     pub prepares: u64,
     pub prepare_bytes: u64,
     pub checkpoints: u64,
+    /// Those that fell due by time, even if there was nothing to do.
+    pub timed_checkpoints: u64,
+    pub requested_checkpoints: u64,
+    /// The dirty pages that checkpoints have found.
+    pub checkpoint_pages: u64,
     pub pages_written: u64,
 }
 

@@ -5,6 +5,7 @@
 
 pub mod clock;
 mod disk;
+pub mod memory;
 pub mod random;
 pub mod sim;
 pub mod stack;

@@ -1,10 +1,15 @@
 //! Knowing how much stack is left, so that deep input gets an error instead of a fault.
+//!
+//! What builds a tree asks [`is_low`] at each level. What copies, compares or drops one cannot. So on a stack of
+//! [`STATEMENT_BYTES`] the answer is yes from the middle on, and the second half has room for those, wherever they start.
 
 use std::cell::Cell;
 use std::io;
 
 use corosensei::stack::{DefaultStack, Stack};
 
+/// The size of a stack that runs SQL. It is address space: only the pages that are touched cost memory.
+pub const STATEMENT_BYTES: usize = 16 << 20;
 /// What is kept free for code that does not check, such as libraries and error paths.
 const MARGIN_BYTES: usize = 256 << 10;
 /// How far a thread that we did not start may go below its first check. Rust gives new threads 2 MiB.
@@ -26,10 +31,16 @@ pub fn is_low() -> bool {
     here < LIMIT.get() + MARGIN_BYTES
 }
 
+/// What to make the limit while on this stack.
+pub(crate) fn limit_of(stack: &DefaultStack) -> usize {
+    let (limit, bytes) = (stack.limit().get(), stack.base().get() - stack.limit().get());
+    if bytes >= STATEMENT_BYTES { limit + bytes / 2 - MARGIN_BYTES } else { limit }
+}
+
 /// Runs `work` on a new stack of `bytes`. Only the pages that it touches cost memory.
 pub fn with_size<R>(bytes: usize, work: impl FnOnce() -> R) -> io::Result<R> {
     let stack = DefaultStack::new(bytes)?;
-    let _outer = Switch::to(stack.limit().get());
+    let _outer = Switch::to(limit_of(&stack));
     Ok(corosensei::on_stack(stack, work))
 }
 

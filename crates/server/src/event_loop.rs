@@ -19,12 +19,11 @@ use surety_os::task::{Fiber, FiberStack, Step};
 use surety_sql::session::{Peer, PlanPool, Server};
 
 use crate::balance::{Balance, Report};
+use crate::door::Door;
 use crate::protocol::{Conversation, Turn};
 use crate::socket::{Bell, Socket};
 use crate::wire::Buffers;
 
-/// Address space, not memory. It bounds how deeply a statement may nest.
-const STACK_BYTES: usize = 8 << 20;
 /// Spare stacks beyond this many are freed when the loop has had nothing to do for `QUIET`.
 const SPARES_KEPT: usize = 8;
 const QUIET: Duration = Duration::from_secs(2);
@@ -70,10 +69,11 @@ impl Inbox {
         self.post(|mail| mail.slots.push(slot));
     }
 
-    pub fn adopt(self: &Arc<Inbox>, stream: TcpStream) {
+    pub fn adopt(self: &Arc<Inbox>, stream: TcpStream, door: &Arc<Door>, server: &Server) {
         // The bell gets its true slot on arrival.
         let socket = Socket::new(stream, Bell::new(self.clone(), 0));
-        self.admit(Arrival { socket, conversation: Conversation::awaiting_startup() });
+        let conversation = Conversation::awaiting_startup(door.issue(server, socket.bell.clone()));
+        self.admit(Arrival { socket, conversation });
     }
 
     /// Gives the connection back if the loop has been told to stop.
@@ -97,6 +97,7 @@ impl Inbox {
 /// What the connections of one loop have in common.
 pub struct Home {
     pub server: Arc<Server>,
+    pub door: Arc<Door>,
     pub plans: Arc<PlanPool>,
 }
 
@@ -147,14 +148,14 @@ struct EventLoop {
 /// The work for a loop's thread, which is given the inboxes of all loops.
 type Work = Box<dyn FnOnce(Vec<Arc<Inbox>>) -> io::Result<()> + Send>;
 
-pub fn new(server: Arc<Server>) -> io::Result<(Arc<Inbox>, Work)> {
+pub fn new(server: Arc<Server>, door: Arc<Door>) -> io::Result<(Arc<Inbox>, Work)> {
     let poll = Poll::new()?;
     let waker = mio::Waker::new(poll.registry(), INBOX)?;
     let inbox = Arc::new(Inbox { mail: Mutex::default(), waker, load: AtomicUsize::new(0), report: Mutex::default() });
     let own = inbox.clone();
     let work = move |loops| {
         let (slots, free_slots, timers, yielded, spares, stopping) = Default::default();
-        let (home, balance) = (Rc::new(Home { server, plans: Arc::default() }), Balance::among(loops));
+        let (home, balance) = (Rc::new(Home { server, door, plans: Arc::default() }), Balance::among(loops));
         EventLoop { home, poll, inbox, slots, free_slots, timers, yielded, spares, stopping, balance }.run()
     };
     Ok((own, Box::new(work)))
@@ -259,11 +260,10 @@ impl EventLoop {
         self.balance.note_turn(&mut slot.last_period);
         let mut fiber = match slot.fiber.take() {
             Some(fiber) => fiber,
-            None => match self
-                .spares
-                .pop()
-                .map_or_else(|| FiberStack::new(STACK_BYTES).map(|stack| (stack, Box::default())), Ok)
-            {
+            None => match self.spares.pop().map_or_else(
+                || FiberStack::new(surety_os::stack::STATEMENT_BYTES).map(|stack| (stack, Box::default())),
+                Ok,
+            ) {
                 Ok((stack, buffers)) => {
                     let client = slot.client.clone();
                     Fiber::new(stack, client.socket.bell.clone().into(), move || client.take_turn(buffers))

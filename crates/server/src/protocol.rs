@@ -7,6 +7,7 @@ use surety_sql::session::{Binary, Column, Connection, Progress, Severity};
 use surety_sql::settings::Encoding;
 use surety_types::{Error, Result, SqlState, error};
 
+use crate::door::Ticket;
 use crate::event_loop::Home;
 use crate::message::{self, Body, Subject};
 use crate::replication::Replica;
@@ -15,8 +16,6 @@ use crate::socket::Socket;
 use crate::startup::{self, Greeting};
 use crate::wire::{Buffers, Wire};
 
-/// How long a client may take over its startup packet.
-const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const KEPT_BODY_BYTES: usize = 64 << 10;
 /// A client that keeps its pipeline full gives way to others this often.
 const MESSAGES_PER_TURN: u32 = 256;
@@ -24,6 +23,8 @@ const MESSAGES_PER_TURN: u32 = 256;
 /// What a conversation keeps while it is idle.
 #[derive(Default)]
 pub struct Conversation {
+    /// Present until there is a connection.
+    ticket: Option<Ticket>,
     connection: Option<Box<Connection>>,
     /// Present if the connection is one of replication.
     replica: Option<Box<Replica>>,
@@ -41,8 +42,8 @@ pub enum Turn {
 }
 
 impl Conversation {
-    pub fn awaiting_startup() -> Conversation {
-        Conversation { silent_until: Some(Instant::now() + STARTUP_TIMEOUT), ..Conversation::default() }
+    pub fn awaiting_startup(ticket: Ticket) -> Conversation {
+        Conversation { ticket: Some(ticket), ..Conversation::default() }
     }
 
     pub fn move_to(&mut self, home: &Home) {
@@ -56,40 +57,50 @@ impl Conversation {
             Ok(Turn::Closed) => None,
             Ok(idle) => return idle,
             Err(error) => {
-                Some(self.connection.as_ref().and_then(|connection| connection.termination()).unwrap_or(error))
+                let lapse = self
+                    .ticket
+                    .take()
+                    .filter(|_| error.state == SqlState::CONNECTION_FAILURE)
+                    .and_then(|ticket| ticket.lapse());
+                Some(
+                    self.connection.as_ref().and_then(|connection| connection.termination()).or(lapse).unwrap_or(error),
+                )
             }
         };
         // The locks go first: the farewell may have to wait for the client.
         (self.replica, self.connection) = (None, None);
         if let Some(error) = error {
             if error.state != SqlState::CONNECTION_FAILURE {
-                tracing::warn!(code = %error.state, "closing a connection: {:?}", error.message);
+                let client = socket.stream().peer_addr().ok().map(tracing::field::display);
+                tracing::warn!(code = %error.state, client, "closing a connection: {:?}", error.message);
             }
             wire.replies.report(Severity::Fatal, &error);
         }
         socket.limit_waits(Some(Duration::ZERO));
         // There is nobody left to tell if this fails.
         let _ = wire.flush();
+        socket.finish();
         Turn::Closed
     }
 
     fn answer(&mut self, home: &Home, socket: &Socket, wire: &mut Wire, body: &mut Vec<u8>) -> Result<Turn> {
         let mut handled = 0;
+        if let Some(ticket) = &self.ticket {
+            if !wire.has_input()? {
+                return ticket.lapse().map_or(Ok(Turn::Idle(Some(ticket.deadline))), Err);
+            }
+            socket.limit_waits(Some(ticket.deadline.saturating_duration_since(Instant::now())));
+            body.clear();
+            let Greeting::Connected(connection, replica) = startup::greet(wire, body, home, socket, ticket)? else {
+                return Ok(Turn::Closed);
+            };
+            socket.limit_waits(None);
+            (self.ticket, self.connection, self.replica, handled) = (None, Some(connection), replica, 1);
+        }
+        let Some(connection) = &mut self.connection else { return Ok(Turn::Closed) };
         while wire.has_input()? {
             handled += 1;
             body.clear();
-            let Some(connection) = &mut self.connection else {
-                socket.limit_waits(Some(STARTUP_TIMEOUT));
-                match startup::greet(wire, body, home, socket)? {
-                    Greeting::Pending => {}
-                    Greeting::Finished => return Ok(Turn::Closed),
-                    Greeting::Connected(connection, replica) => {
-                        (self.connection, self.replica) = (Some(connection), replica)
-                    }
-                }
-                socket.limit_waits(None);
-                continue;
-            };
             match wire.next_message(body)? {
                 b'X' => return Ok(Turn::Closed),
                 kind if self.skipping && kind != b'S' => {}
@@ -108,9 +119,7 @@ impl Conversation {
     /// Passes on notifications, and times the client's silence.
     fn rest(&mut self, wire: &mut Wire, has_spoken: bool) -> Result<Turn> {
         let is_overdue = |deadline: Option<Instant>| deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let Some(connection) = &self.connection else {
-            return Ok(if is_overdue(self.silent_until) { Turn::Closed } else { Turn::Idle(self.silent_until) });
-        };
+        let Some(connection) = &self.connection else { return Ok(Turn::Closed) };
         if has_spoken {
             self.silent_until = connection.idle_limit().map(|limit| Instant::now() + limit);
         } else if is_overdue(self.silent_until) {

@@ -30,6 +30,16 @@ pub enum Signal {
     CopyDone = b'c',
 }
 
+/// What the server asks of a client that authenticates, or tells it.
+#[derive(Clone, Copy)]
+pub enum Authentication {
+    Ok = 0,
+    Password = 3,
+    Sasl = 10,
+    SaslContinue = 11,
+    SaslFinal = 12,
+}
+
 impl Replies {
     pub fn pending(&self) -> &[u8] {
         &self.bytes[..self.whole]
@@ -80,8 +90,8 @@ impl Replies {
     }
 
     /// The one-byte answer to a request for TLS or GSS encryption.
-    pub fn refuse_encryption(&mut self) {
-        self.whole = self.raw(b"N").bytes.len();
+    pub fn answer_encryption(&mut self, accepts: bool) {
+        self.whole = self.raw(if accepts { b"S" } else { b"N" }).bytes.len();
     }
 
     pub fn signal(&mut self, signal: Signal) {
@@ -96,8 +106,8 @@ impl Replies {
         self.close();
     }
 
-    pub fn authenticated(&mut self) {
-        self.open(b'R').u32(0).close();
+    pub fn authentication(&mut self, step: Authentication, data: &[u8]) {
+        self.open(b'R').u32(step as u32).raw(data).close();
     }
 
     pub fn backend_key(&mut self, pid: i32, secret: &[u8]) {
@@ -160,6 +170,7 @@ impl Replies {
             if self.bytes.len() - self.whole > LARGE_MESSAGE_MAX_BYTES {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "a result row is longer than {LARGE_MESSAGE_MAX_BYTES} bytes");
             }
+            surety_types::check_memory(0)?;
             let length = (self.bytes.len() - start) as u32;
             self.bytes[start - 4..start].copy_from_slice(&length.to_be_bytes());
         }

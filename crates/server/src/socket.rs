@@ -1,6 +1,7 @@
 //! A client's socket, with what its event loop has learned of it.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -10,8 +11,9 @@ use std::time::{Duration, Instant};
 use mio::event::Event;
 use mio::net::TcpStream;
 use parking_lot::Mutex;
+use rustls::ServerConnection;
 use surety_sql::session::Peer;
-use surety_types::{Result, bail};
+use surety_types::{Result, bail, error};
 
 use crate::event_loop::Inbox;
 
@@ -74,6 +76,8 @@ impl Peer for Bell {
 
 pub struct Socket {
     stream: TcpStream,
+    /// Set once the handshake is over. From then on nothing passes in the clear.
+    tls: OnceCell<Box<RefCell<ServerConnection>>>,
     pub bell: Arc<Bell>,
     /// Input has arrived since the socket was last found empty. Readiness is reported only on change.
     readable: Cell<bool>,
@@ -84,7 +88,14 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream, bell: Arc<Bell>) -> Socket {
-        Socket { stream, bell, readable: Cell::new(true), ended: Cell::new(false), wait_deadline: Cell::new(None) }
+        Socket {
+            stream,
+            tls: OnceCell::new(),
+            bell,
+            readable: Cell::new(true),
+            ended: Cell::new(false),
+            wait_deadline: Cell::new(None),
+        }
     }
 
     pub fn stream(&self) -> &TcpStream {
@@ -100,18 +111,80 @@ impl Socket {
         self.ended.set(self.ended.get() || event.is_read_closed() || event.is_error());
     }
 
-    pub fn may_have_input(&self) -> bool {
-        self.readable.get() || self.ended.get()
+    /// Reads what has arrived. It fails with `WouldBlock` if nothing has.
+    #[inline]
+    pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(session) = self.tls.get() else { return Incoming(self).read(buffer) };
+        let mut session = session.borrow_mut();
+        loop {
+            match session.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
+            session.read_tls(&mut Incoming(self))?;
+            session.process_new_packets().map_err(io::Error::other)?;
+        }
     }
 
-    pub fn mark_drained(&self) {
-        self.readable.set(false);
+    /// Takes some of `bytes`. With TLS they go out at the next call, which may have none.
+    #[inline]
+    pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(session) = self.tls.get() else { return (&self.stream).write(bytes) };
+        let mut session = session.borrow_mut();
+        self.send_records(&mut session)?;
+        session.writer().write(bytes)
     }
 
-    /// For a read that would block, which shows that the input has not ended after all.
-    pub fn mark_empty(&self) {
-        self.readable.set(false);
-        self.ended.set(false);
+    #[inline]
+    pub fn has_unsent(&self) -> bool {
+        self.tls.get().is_some_and(|session| session.borrow().wants_write())
+    }
+
+    fn send_records(&self, session: &mut ServerConnection) -> io::Result<()> {
+        while session.wants_write() {
+            session.write_tls(&mut &self.stream)?;
+        }
+        Ok(())
+    }
+
+    /// Shakes hands, starting with the bytes `early`, and then encrypts all that passes.
+    pub fn encrypt<R>(
+        &self,
+        mut session: ServerConnection,
+        mut early: &[u8],
+        inspect: impl FnOnce(&ServerConnection) -> R,
+    ) -> Result<R> {
+        while session.is_handshaking() || !early.is_empty() {
+            let received = self.send_records(&mut session).and_then(|()| match early.is_empty() {
+                true => session.read_tls(&mut Incoming(self)),
+                false => session.read_tls(&mut early),
+            });
+            let outcome = match received {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => self.wait(),
+                Ok(0) | Err(_) => Err(error!(CONNECTION_FAILURE, "the client left during the SSL handshake")),
+                // A signature takes milliseconds, which the loop's other connections must not wait for.
+                Ok(_) => {
+                    surety_os::task::offload(|| session.process_new_packets()).map(drop).map_err(crate::tls::failure)
+                }
+            };
+            if let Err(error) = outcome {
+                // The alert is all that the client can be told.
+                let _ = self.send_records(&mut session);
+                self.stop_writing();
+                return Err(error);
+            }
+        }
+        let found = inspect(&session);
+        self.tls.get_or_init(|| Box::new(session.into()));
+        Ok(found)
+    }
+
+    /// Says that the end of the output is meant. Nothing can be done if that fails.
+    pub fn finish(&self) {
+        if let Some(mut session) = self.tls.get().map(|session| session.borrow_mut()) {
+            session.send_close_notify();
+            let _ = self.send_records(&mut session);
+        }
     }
 
     pub fn check_not_hung_up(&self) -> Result<()> {
@@ -139,5 +212,29 @@ impl Socket {
     pub fn stop_writing(&self) {
         // It fails only if the connection is gone already.
         let _ = self.stream.shutdown(Shutdown::Write);
+    }
+}
+
+/// The socket's own bytes. It makes no system call that could only find the socket empty.
+struct Incoming<'a>(&'a Socket);
+
+impl Read for Incoming<'_> {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Socket { stream, readable, ended, .. } = self.0;
+        if !readable.get() && !ended.get() {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        let outcome = (&*stream).read(buffer);
+        match &outcome {
+            Ok(count) if *count < buffer.len() => readable.set(false),
+            // This shows that the input has not ended after all.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                readable.set(false);
+                ended.set(false);
+            }
+            _ => {}
+        }
+        outcome
     }
 }

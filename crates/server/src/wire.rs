@@ -3,7 +3,7 @@
 //! A round trip costs one read and one write. Replies gather until the client's input runs dry or the buffer fills,
 //! and a read that does not fill the buffer has emptied the socket, so no second read is needed to learn that.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::ErrorKind;
 
 use surety_sql::session::{Binary, Client, Column, Row, Severity, Tag};
 use surety_types::{Error, Result, bail, error};
@@ -57,17 +57,14 @@ impl<'a> Wire<'a> {
             self.input.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        while self.socket.may_have_input() {
-            match self.socket.stream().read(&mut self.input[self.end..]) {
+        loop {
+            match self.socket.read(&mut self.input[self.end..]) {
                 Ok(0) => return Err(self.break_off(error!(CONNECTION_FAILURE, "unexpected EOF on client connection"))),
                 Ok(count) => {
                     self.end += count;
-                    if self.end < self.input.len() {
-                        self.socket.mark_drained();
-                    }
                     return Ok(true);
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.mark_empty(),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     return Err(
@@ -76,7 +73,11 @@ impl<'a> Wire<'a> {
                 }
             }
         }
-        Ok(false)
+    }
+
+    /// What has arrived and is not yet taken.
+    pub fn unread(&self) -> &[u8] {
+        &self.input[self.start..self.end]
     }
 
     /// Whether a message has begun to arrive. If none has, the replies so far are sent.
@@ -145,8 +146,8 @@ impl<'a> Wire<'a> {
     pub fn flush(&mut self) -> Result<()> {
         let mut sent = 0;
         let mut outcome = Ok(());
-        while outcome.is_ok() && sent < self.replies.pending().len() {
-            match self.socket.stream().write(&self.replies.pending()[sent..]) {
+        while outcome.is_ok() && (sent < self.replies.pending().len() || self.socket.has_unsent()) {
+            match self.socket.write(&self.replies.pending()[sent..]) {
                 Ok(count) => sent += count,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => outcome = self.wait(),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

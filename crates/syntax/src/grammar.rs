@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use corosensei::stack::DefaultStack;
 use rupg_sql::{Lexer, Value};
-use surety_types::{Error, Result, SqlState};
+use surety_types::{Error, Result, SqlState, check_memory};
 
 /// Up to this length, a tree fits into the reserve that the stack guard leaves.
 const SHORT_TEXT_BYTES: usize = 256;
@@ -17,6 +17,8 @@ const LONG_TEXT_BYTES: usize = 1 << 20;
 /// Unoptimised, as in the debug build of a program that embeds Surety, one frame of the parser takes over 2 MiB.
 const BASE_STACK_BYTES: usize = 4 << 20;
 const STACK_BYTES_PER_TOKEN: usize = 256;
+/// Of the parser's tree and Surety's together, for a typical token.
+const TREE_BYTES_PER_TOKEN: usize = 128;
 
 /// Texts up to this size share one stack for each thread, since mapping a new one costs more than parsing them.
 const ORDINARY_TOKENS: usize = 16 << 10;
@@ -34,7 +36,7 @@ pub(crate) fn with_tree<Tree, T>(
     if text.len() <= SHORT_TEXT_BYTES && !cfg!(debug_assertions) {
         return lower(&parse(text).map_err(convert)?);
     }
-    let tokens = if text.len() > LONG_TEXT_BYTES { tokens_that_may_nest(text) } else { text.len() };
+    let tokens = if text.len() > LONG_TEXT_BYTES { tokens_that_may_nest(text)? } else { text.len() };
     let is_ordinary = tokens <= ORDINARY_TOKENS;
     let new_stack = || DefaultStack::new(BASE_STACK_BYTES + tokens.max(ORDINARY_TOKENS) * STACK_BYTES_PER_TOKEN);
     let spare = is_ordinary.then(|| SPARE_STACK.take()).flatten();
@@ -50,10 +52,11 @@ pub(crate) fn with_tree<Tree, T>(
     lowered
 }
 
-/// Each level of a tree takes at least one keyword, operator or opening bracket; this counts those twice.
-fn tokens_that_may_nest(text: &str) -> usize {
+/// Each level of a tree takes at least one keyword, operator or opening bracket; this counts those twice. It fails
+/// if the trees would not fit the statement's memory, since the parser cannot be stopped halfway.
+fn tokens_that_may_nest(text: &str) -> Result<usize> {
     let mut lexer = Lexer::new(text);
-    let mut count = 0;
+    let (mut count, mut bytes) = (0, text.len());
     while let Ok(token) = lexer.next_token()
         && token.kind != 0
     {
@@ -61,8 +64,10 @@ fn tokens_that_may_nest(text: &str) -> usize {
             || token.kind == rupg_sql::token::SCONST
             || matches!(&text[token.start..token.end], "," | ")");
         count += if is_flat { 0 } else { 2 };
+        bytes += TREE_BYTES_PER_TOKEN;
+        check_memory(bytes)?;
     }
-    count
+    Ok(count)
 }
 
 pub(crate) fn state(code: &str) -> SqlState {

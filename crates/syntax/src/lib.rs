@@ -8,11 +8,14 @@ mod grammar;
 mod lower;
 mod print;
 pub mod program;
+mod redact;
 
 use std::ops::Range;
 
 use rupg_sql::nodes::Node;
 use surety_types::{Error, Result, error};
+
+pub use redact::without_passwords;
 
 /// The statements of one text.
 #[derive(Debug)]

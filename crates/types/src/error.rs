@@ -24,6 +24,17 @@ macro_rules! bail {
     };
 }
 
+/// Fails with 53200 unless the statement may take this much more memory.
+#[inline]
+pub fn check_memory(bytes: usize) -> Result<()> {
+    #[cold]
+    fn exceeded() -> Error {
+        error!(OUT_OF_MEMORY, "out of memory")
+            .with_detail("The statement needs more than \"max_statement_memory\" allows.")
+    }
+    if surety_os::memory::has_room(bytes) { Ok(()) } else { Err(exceeded()) }
+}
+
 /// An error or notice for the client. Its [`ErrorFields`] are reached directly: `error.state`, `error.message`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<ErrorFields>);
@@ -104,7 +115,7 @@ impl Error {
     pub fn with_context(mut self, line: impl Into<String>) -> Error {
         let line = line.into();
         self.context = Some(match self.context.take() {
-            Some(inner) => format!("{inner}\n{line}"),
+            Some(inner) => inner + "\n" + &line,
             None => line,
         });
         self

@@ -24,7 +24,7 @@ pub use cast::{Cast, CastContext, apply_modifier};
 pub use codec::Jsonb;
 pub use context::{ByteaOutput, Context, EnumLabel, Formats, PlainContext, Random};
 pub use datetime::{DateStyle, Interval, IntervalStyle, TimeZone};
-pub use error::{Error, ErrorFields, Result};
+pub use error::{Error, ErrorFields, Result, check_memory};
 pub use json::Json;
 pub use numeric::Numeric;
 pub use registry::{Accumulator, Body, Call, Comparison, Function, Rows, Signature, Volatility};

@@ -35,7 +35,7 @@ impl Log {
         }
         let (writer, for_writer, for_supply) = (wal.resume(reader, &[])?, wal.clone(), wal.clone());
         wal.open_for_writing();
-        sim::spawn(move || writer.run(&for_writer, DELAY, |_| Pace::Sleep));
+        sim::spawn(move || writer.run(&for_writer, || DELAY, |_| Pace::Sleep));
         sim::spawn(move || for_supply.supply_segments());
         Ok(Log { wal, found })
     }

@@ -32,23 +32,28 @@ impl Writer {
 
     /// Runs until the log is stopped or a write or sync fails, which stops it. `flushed` hears of each flush before
     /// any waiter does, and must not wait.
-    pub fn run(mut self, wal: &Wal, delay: Duration, flushed: impl FnMut(Durable) -> Pace) {
+    pub fn run(mut self, wal: &Wal, delay: impl Fn() -> Duration, flushed: impl FnMut(Durable) -> Pace) {
         if let Err(error) = self.flush_forever(wal, delay, flushed) {
             // A retry could succeed after the kernel has dropped the data.
             wal.stop(&error.to_string());
         }
     }
 
-    fn flush_forever(&mut self, wal: &Wal, delay: Duration, mut flushed: impl FnMut(Durable) -> Pace) -> Result<()> {
+    fn flush_forever(
+        &mut self,
+        wal: &Wal,
+        delay: impl Fn() -> Duration,
+        mut flushed: impl FnMut(Durable) -> Pace,
+    ) -> Result<()> {
         let (mut batch, mut woken) = (Vec::new(), Vec::new());
         let (mut pace, mut is_sealed) = (Pace::Sleep, true);
-        let mut due = clock::now() + delay;
+        let mut due = clock::now() + delay();
         loop {
             if pace == Pace::Sleep {
                 sleep(wal, due);
             }
             wal.check()?;
-            due = clock::now() + delay;
+            due = clock::now() + delay();
             let end = {
                 let mut framer = wal.framer.lock();
                 std::mem::swap(&mut framer.bytes, &mut batch);

@@ -52,6 +52,9 @@ pub(crate) struct Checkpoints {
     urgent: AtomicU32,
     pub(crate) changed: Signal,
     pub(crate) finished: AtomicU64,
+    pub(crate) timed: AtomicU64,
+    pub(crate) requested: AtomicU64,
+    pub(crate) pages: AtomicU64,
 }
 
 impl Checkpoints {
@@ -72,7 +75,7 @@ impl Checkpoints {
 
 impl Core {
     fn checkpoint_distance(&self) -> u64 {
-        (self.config.max_wal_bytes / 2).max(1)
+        (self.tuning.load().max_wal_bytes / 2).max(1)
     }
 
     pub(crate) fn is_checkpoint_due(&self, lsn: Lsn) -> bool {
@@ -82,20 +85,28 @@ impl Core {
     /// Takes checkpoints as they fall due, until the engine stops.
     pub(crate) fn run_checkpointer(&self) {
         let checkpoints = &self.checkpoints;
-        let mut due = clock::now() + self.config.checkpoint_timeout;
+        let (mut last_start, mut has_failed) = (clock::now(), false);
         loop {
+            let timeout = self.tuning.load().checkpoint_timeout;
             let is_woken = || self.wal.check().is_err() || checkpoints.is_requested.load(Ordering::Acquire);
-            checkpoints.changed.wait_for(Some(due), || is_woken().then_some(()));
-            due = clock::now() + self.config.checkpoint_timeout;
+            let is_retuned = || self.tuning.load().checkpoint_timeout != timeout;
+            let due = if has_failed { clock::now() + RETRY_DELAY } else { last_start + timeout };
+            let cause = match checkpoints.changed.wait_for(Some(due), || (is_woken() || is_retuned()).then(is_woken)) {
+                Some(false) => continue,
+                Some(true) => &checkpoints.requested,
+                None => &checkpoints.timed,
+            };
+            cause.fetch_add(1, Ordering::Relaxed);
+            last_start = clock::now();
             checkpoints.is_requested.store(false, Ordering::Release);
             let is_idle = self.wal.end().0 == checkpoints.redo().0;
             let outcome = if is_idle { Ok(()) } else { self.checkpoint(Urgency::Paced) };
             if self.wal.check().is_err() {
                 return;
             }
+            has_failed = outcome.is_err();
             if let Err(error) = outcome {
                 tracing::error!("checkpoint failed, and will be tried again: {error}");
-                due = clock::now() + RETRY_DELAY;
             }
         }
     }
@@ -132,6 +143,7 @@ impl Core {
         STATE.replace(self.disk.as_ref(), &self.wal, &saved.encode())?;
 
         let distance = saved.redo.lsn.0.saturating_sub(checkpoints.redo.swap(saved.redo.lsn.0, Ordering::SeqCst));
+        checkpoints.pages.fetch_add(dirty.len() as u64, Ordering::Relaxed);
         checkpoints.finished.fetch_add(1, Ordering::Relaxed);
         // A backup may still need the files. The next checkpoint will see to them.
         if saved.commit_log_cut > self.transactions.commit_log.cut() && !self.retention.has_backups() {
@@ -155,7 +167,7 @@ impl Core {
     /// Sleeps while the checkpoint is ahead of its schedule.
     fn pace(&self, progress: f64, start: Instant, redo: Lsn) {
         let is_ahead = || {
-            let by_time = (clock::now() - start).div_duration_f64(self.config.checkpoint_timeout);
+            let by_time = (clock::now() - start).div_duration_f64(self.tuning.load().checkpoint_timeout);
             let by_log = self.wal.end().0.saturating_sub(redo.0) as f64 / self.checkpoint_distance() as f64;
             let is_hurried = self.checkpoints.urgent.load(Ordering::Acquire) > 0 || self.wal.check().is_err();
             !is_hurried && progress * COMPLETION_TARGET > by_time.max(by_log)

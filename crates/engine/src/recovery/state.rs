@@ -26,7 +26,16 @@ use crate::{CounterState, Error, FileId, Lsn, Outcome, Result, TxnId};
 
 pub(crate) const STATE: SmallFile = SmallFile { path: "checkpoint", magic: b"SURETYCP", version: 1 };
 /// What may be in a folder that has not been formatted yet, besides hidden files.
-const HARMLESS: [&str; 5] = ["checkpoint.new", "postgresql.conf", "postgresql.auto.conf", "pg_hba.conf", "lost+found"];
+const HARMLESS: [&str; 8] = [
+    "checkpoint.new",
+    "postgresql.conf",
+    "postgresql.auto.conf",
+    "pg_hba.conf",
+    "server.crt",
+    "server.key",
+    "root.crt",
+    "lost+found",
+];
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Saved {

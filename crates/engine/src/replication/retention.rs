@@ -135,10 +135,11 @@ impl Core {
     pub(crate) fn release_log(&self, redo: Lsn, spare_bytes: u64) -> Result<()> {
         let (end, mut state) = (self.wal.end(), self.retention.state.lock());
         let archive = state.archived.map(|(lsn, _)| lsn);
-        let kept = [redo, Lsn(end.0.saturating_sub(self.config.keep_bytes))].into_iter().chain(archive);
+        let kept = [redo, Lsn(end.0.saturating_sub(self.tuning.load().keep_bytes))].into_iter().chain(archive);
         let mut needed = kept.chain(state.backups.iter().copied()).fold(end, Lsn::min);
         let limit = self
-            .config
+            .tuning
+            .load()
             .max_slot_bytes
             .map_or(Lsn(0), |most| self.segment_start(needed.min(Lsn(end.0.saturating_sub(most)))));
         for slot in state.slots.values_mut() {

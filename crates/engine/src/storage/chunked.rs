@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use surety_os::memory::uncharged;
+
 const FIRST_CHUNK: u64 = 64;
 /// Each chunk is twice the one before, and these cover every `u32`.
 const CHUNKS: usize = 27;
@@ -15,6 +17,6 @@ impl<T: Default> Chunked<T> {
         let shifted = u64::from(index) + FIRST_CHUNK;
         let length = 1 << shifted.ilog2();
         let chunk = &self.0[(shifted.ilog2() - FIRST_CHUNK.ilog2()) as usize];
-        &chunk.get_or_init(|| (0..length).map(|_| T::default()).collect())[(shifted - length) as usize]
+        &chunk.get_or_init(|| uncharged(|| (0..length).map(|_| T::default()).collect()))[(shifted - length) as usize]
     }
 }

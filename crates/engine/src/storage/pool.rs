@@ -157,7 +157,7 @@ impl Pool {
         let found = spare.freed.pop().or_else(|| {
             let index = Some(spare.fresh).filter(|&fresh| fresh < self.capacity)?;
             spare.fresh += 1;
-            Some((index, Page::zeroed()))
+            Some((index, surety_os::memory::uncharged(Page::zeroed)))
         });
         drop(spare);
         let Some((index, page)) = found.map_or_else(|| self.evict_one(), |found| Ok(Some(found)))? else {

@@ -31,6 +31,10 @@ impl DeferredCache {
         DeferredCache { entries: VecDeque::new(), capacity, loss_window, commits: 0, waits: 0 }
     }
 
+    pub(crate) fn retune(&mut self, config: &Config) {
+        self.loss_window = 2 * config.wal_writer_delay;
+    }
+
     /// How far the log must be flushed before another commit may enter, if it may not now.
     pub(crate) fn obstacle(&mut self, now: Instant) -> Option<Lsn> {
         let oldest = self.entries.front()?;

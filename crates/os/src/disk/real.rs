@@ -77,6 +77,11 @@ impl Disk for RealDisk {
         })
     }
 
+    /// The file need not be writable.
+    fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+        offload(|| fs::read(self.root.join(path)))
+    }
+
     fn lock(&self) -> io::Result<FolderLock> {
         // The kernel frees the lock however the process ends, so none is ever stale.
         let folder = File::open(&self.root)?;

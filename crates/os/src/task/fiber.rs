@@ -6,9 +6,10 @@ use std::ptr::NonNull;
 use std::task::Waker;
 use std::time::Instant;
 
-use corosensei::stack::{DefaultStack, Stack};
+use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
+use crate::memory::Allowance;
 use crate::stack::Switch;
 
 /// Why [`Fiber::resume`] returned.
@@ -57,7 +58,7 @@ pub struct Fiber(Coroutine<(), Step, ()>);
 impl Fiber {
     /// `waker` is what [`waker`](super::waker) gives inside `work`.
     pub fn new(stack: FiberStack, waker: Waker, work: impl FnOnce() + 'static) -> Fiber {
-        let limit = stack.0.limit().get();
+        let limit = crate::stack::limit_of(&stack.0);
         Fiber(Coroutine::with_stack(stack.0, move |yielder: &Yielder<(), Step>, ()| {
             let running = Running { yielder, waker };
             let _leave = Enter(None);
@@ -69,7 +70,7 @@ impl Fiber {
 
     /// Runs the fiber until it waits or ends. A panic in it continues in the caller.
     pub fn resume(&mut self) -> Step {
-        let _scheduler = (Switch::to(Switch::current()), Enter(RUNNING.get()));
+        let _scheduler = (Switch::to(Switch::current()), Enter(RUNNING.get()), Allowance::save());
         match self.0.resume(()) {
             CoroutineResult::Yield(step) => step,
             CoroutineResult::Return(()) => Step::Done,
@@ -99,7 +100,7 @@ pub(super) fn is_running() -> bool {
 /// Returns false at once on a plain thread.
 pub(super) fn suspend(step: Step) -> bool {
     let Some(running) = running() else { return false };
-    let _restore_on_resume = (Switch::to(Switch::current()), Enter(RUNNING.get()));
+    let _restore_on_resume = (Switch::to(Switch::current()), Enter(RUNNING.get()), Allowance::save());
     running.yielder.suspend(step);
     true
 }

@@ -138,7 +138,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Han
         crate::sim::spawn(run);
         None
     } else {
-        Some(thread::Builder::new().name(name.to_owned()).spawn(run)?)
+        Some(thread::Builder::new().name(name.to_owned()).stack_size(crate::stack::STATEMENT_BYTES).spawn(run)?)
     };
     Ok(Handle { ended, thread })
 }

@@ -2,6 +2,7 @@
 //!
 //! The engine's state file comes last of the data, so an archive that is cut short never unpacks to a folder that opens.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
@@ -47,7 +48,10 @@ pub fn run(
     for folder in Backup::FOLDERS.into_iter().chain(["pg_tblspc"]) {
         tar.header(&format!("{folder}/"), EntryType::Directory, 0)?;
     }
-    for name in CONFIG_FILES {
+    // The copy needs these to start as the original does. Those that are kept elsewhere stay there.
+    let named = ["hba_file", "ssl_cert_file", "ssl_key_file"].map(|name| server.settings().text(name));
+    let named: BTreeSet<&str> = named.iter().flatten().map(String::as_str).filter(|path| !path.contains('/')).collect();
+    for name in CONFIG_FILES.into_iter().chain(named) {
         match server.disk().read(name) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => bail!(IO_ERROR, "could not read file \"{name}\": {error}"),

@@ -1,17 +1,17 @@
 //! The client's end of a replication connection. It blocks its thread.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use surety_types::{Error, Result, SqlState, bail, codec, error};
 
 use super::Conninfo;
+use super::conninfo::SslMode;
+use super::login::Link;
 use crate::message::Body;
 
 const VERSION_3_0: u32 = 3 << 16;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const BUFFER_BYTES: usize = 1 << 20;
 /// Far above what a server sends at once.
 const MESSAGE_MAX_BYTES: usize = 64 << 20;
@@ -19,7 +19,7 @@ const MESSAGE_MAX_BYTES: usize = 64 << 20;
 pub(super) const PATIENCE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Client {
-    stream: TcpStream,
+    pub(super) link: Link,
     input: Vec<u8>,
     /// The part of `input` that was received and is not yet taken.
     unread: Range<usize>,
@@ -52,31 +52,34 @@ impl Client {
     }
 
     pub(super) fn connect_with(to: &Conninfo, silence_limit: Option<Duration>, check: Check) -> Result<Client> {
-        let stream = (to.host.as_str(), to.port).to_socket_addrs().and_then(|addresses| {
-            let mut attempts = addresses.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-            let first = attempts.next().ok_or(ErrorKind::NotFound)?;
-            first.or_else(|cause| attempts.find_map(std::io::Result::ok).ok_or(cause))
-        });
-        let stream = stream.map_err(|cause| {
-            error!(SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION, "could not connect to {}:{}: {cause}", to.host, to.port)
-        })?;
-        stream.set_nodelay(true).and_then(|()| stream.set_write_timeout(silence_limit)).map_err(lost)?;
+        let attempt = |asks_for_tls| Client::start(Link::open(to, asks_for_tls)?, to, silence_limit, check);
+        let asks_first = to.ssl_mode >= SslMode::Prefer;
+        match attempt(asks_first) {
+            // The server's rules may admit only the other kind of connection.
+            Err(error)
+                if matches!(to.ssl_mode, SslMode::Allow | SslMode::Prefer)
+                    && error.state == SqlState::INVALID_AUTHORIZATION_SPECIFICATION =>
+            {
+                attempt(!asks_first).map_err(|_| error)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn start(link: Link, to: &Conninfo, silence_limit: Option<Duration>, check: Check) -> Result<Client> {
+        link.socket().set_write_timeout(silence_limit).map_err(lost)?;
         let (input, read_timeout, heard_at) = (vec![0; BUFFER_BYTES], Duration::ZERO, Instant::now());
-        let mut client = Client { stream, input, unread: 0..0, body: 0..0, read_timeout, heard_at, silence_limit };
+        let mut client = Client { link, input, unread: 0..0, body: 0..0, read_timeout, heard_at, silence_limit };
         let parameters = format!("user\0{}\0replication\0true\0application_name\0{}\0\0", to.user, to.application);
         client.send(b"", &[&VERSION_3_0.to_be_bytes(), parameters.as_bytes()].concat())?;
-        loop {
-            match client.next(check)? {
-                b'R' if client.body() != [0; 4] => return Err(Error::unsupported("a server that asks for a password")),
-                b'Z' => return Ok(client),
-                _ => {}
-            }
-        }
+        client.authenticate(to, check)?;
+        while client.next(check)? != b'Z' {}
+        Ok(client)
     }
 
     /// `kind` is empty for the startup packet.
     pub(super) fn send(&mut self, kind: &[u8], body: &[u8]) -> Result<()> {
-        self.stream.write_all(&[kind, &(body.len() as u32 + 4).to_be_bytes(), body].concat()).map_err(lost)
+        self.link.write_all(&[kind, &(body.len() as u32 + 4).to_be_bytes(), body].concat()).map_err(lost)
     }
 
     pub(super) fn command(&mut self, text: &str) -> Result<()> {
@@ -122,11 +125,11 @@ impl Client {
     /// Receives what arrives within `limit`. Call it only when [`Client::take`] has no more.
     pub(super) fn receive(&mut self, limit: Duration) -> Result<()> {
         if std::mem::replace(&mut self.read_timeout, limit) != limit {
-            self.stream.set_read_timeout(Some(limit)).map_err(lost)?;
+            self.link.socket().set_read_timeout(Some(limit)).map_err(lost)?;
         }
         self.input.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
-        match self.stream.read(&mut self.input[self.unread.end..]) {
+        match self.link.read(&mut self.input[self.unread.end..]) {
             Ok(0) => return Err(lost(ErrorKind::UnexpectedEof.into())),
             Ok(count) => (self.unread.end, self.heard_at) = (self.unread.end + count, Instant::now()),
             Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}

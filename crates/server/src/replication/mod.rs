@@ -8,6 +8,7 @@ mod base_backup;
 mod client;
 mod command;
 mod conninfo;
+mod login;
 mod manifest;
 mod shell;
 mod standby;
@@ -15,8 +16,10 @@ mod stream;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use surety_engine::{Backup, Lsn};
 use surety_sql::replication::{Links, Phase, Sender};
 use surety_sql::session::{Column, Connection, EngineResult, Server, Tag};
@@ -35,12 +38,22 @@ const POLL: Duration = Duration::from_millis(20);
 
 /// The links that the settings name: the archive's commands, run in `folder`, and the primary.
 pub fn links(settings: &Settings, folder: &Path) -> Result<Links> {
+    let live = Arc::new(ArcSwap::from_pointee(settings.clone()));
+    let lacks_primary = Arc::new(AtomicBool::new(settings.text("primary_conninfo").is_none()));
     Ok(Links {
-        store: settings.text("archive_command").map(|command| shell::store(&command, folder)).transpose()?,
+        store: settings.text("archive_command").map(|_| shell::store(live.clone(), folder)).transpose()?,
         fetch: settings.text("restore_command").map(|command| shell::fetch(&command, folder)).transpose()?,
-        stream: standby::link(settings)?,
+        stream: Some(standby::link(live.clone())?),
+        lacks_primary: lacks_primary.clone(),
+        on_reload: Some(Box::new(move |settings| {
+            live.store(settings.clone());
+            lacks_primary.store(settings.text("primary_conninfo").is_none(), Ordering::Relaxed);
+        })),
     })
 }
+
+/// The server's settings, as of its last reload.
+type Live = Arc<ArcSwap<Settings>>;
 
 /// What a replication connection keeps between its commands.
 pub(crate) struct Replica {

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use surety_sql::replication::{Fetch, Store};
 use surety_types::{Error, Result, bail};
 
+use super::Live;
+
 const FETCHED: &str = "pg_wal/RECOVERYXLOG";
 /// The shell's own exit codes start here: it could not run the command, or a signal ended that.
 const SHELL_FAILURE: i32 = 126;
@@ -48,15 +50,22 @@ impl Script {
         let mut shell = Command::new("/bin/sh");
         // In a group of its own, so that the Ctrl-C which stops the server lets it finish.
         shell.arg("-c").arg(text).current_dir(&self.folder).stdin(Stdio::null()).process_group(0);
-        shell.status().map_err(|cause| format!("could not run {}: {cause}", self.setting))
+        shell.env_remove("SURETY_PASSWORD").status().map_err(|cause| format!("could not run {}: {cause}", self.setting))
     }
 }
 
-pub fn store(template: &str, folder: &Path) -> Result<Store> {
-    let script = Script::new("archive_command", template, folder)?;
-    Ok(Box::new(move |name| match script.run(name, &format!("pg_wal/{name}"))? {
-        status if status.success() => Ok(()),
-        status => Err(format!("archive_command ended with {status}")),
+pub fn store(settings: Live, folder: &Path) -> Result<Store> {
+    let folder = folder.to_owned();
+    let script = move || match settings.load().text("archive_command") {
+        Some(template) => Script::new("archive_command", &template, &folder),
+        None => bail!(INVALID_PARAMETER_VALUE, "\"archive_command\" is empty"),
+    };
+    script()?;
+    Ok(Box::new(move |name| {
+        match script().map_err(|error| error.to_string())?.run(name, &format!("pg_wal/{name}"))? {
+            status if status.success() => Ok(()),
+            status => Err(format!("archive_command ended with {status}")),
+        }
     }))
 }
 

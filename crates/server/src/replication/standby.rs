@@ -2,6 +2,7 @@
 //!
 //! All the log that one read brings is flushed together, and confirmed only after that.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use surety_engine::{Lsn, Receiver};
@@ -11,7 +12,7 @@ use surety_sql::settings::Settings;
 use surety_types::{Result, bail, error};
 
 use super::client::PATIENCE_POLL;
-use super::{Client, Conninfo, begin_message, clock, show, timeout, words};
+use super::{Client, Conninfo, Live, begin_message, clock, show, timeout, words};
 
 /// The kind, and the start, end and time that come before the log in a message.
 const LOG_HEAD_BYTES: usize = 25;
@@ -19,24 +20,25 @@ const LOG_HEAD_BYTES: usize = 25;
 const REPLAY_POLL: Duration = Duration::from_micros(500);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
+/// A connection ends when a reload changes one of these, and the next takes the new values.
+const SETTINGS: [&str; 3] = ["primary_conninfo", "primary_slot_name", "wal_receiver_timeout"];
+
 struct Primary {
     conninfo: Conninfo,
     slot: Option<String>,
     silence_limit: Option<Duration>,
+    /// The settings that the rest was taken from, and the latest.
+    settings: (Arc<Settings>, Live),
 }
 
-pub fn link(settings: &Settings) -> Result<Option<Stream>> {
-    let Some(text) = settings.text("primary_conninfo") else { return Ok(None) };
-    let application = settings.text("cluster_name").unwrap_or("walreceiver".into());
-    let primary = Primary {
-        conninfo: Conninfo::parse(&text, &application).map_err(|error| error.with_context("primary_conninfo"))?,
-        slot: settings.text("primary_slot_name"),
-        silence_limit: timeout(settings, "wal_receiver_timeout"),
-    };
-    Ok(Some(Box::new(move |receiver| match primary.follow(receiver) {
-        Err(error) if !receiver.should_stop() => Err(error.to_string()),
-        _ => Ok(()),
-    })))
+pub fn link(live: Live) -> Result<Stream> {
+    Primary::named(&live)?;
+    Ok(Box::new(move |receiver| {
+        match Primary::named(&live).and_then(|primary| primary.map_or(Ok(()), |primary| primary.follow(receiver))) {
+            Err(error) if !receiver.should_stop() => Err(error.to_string()),
+            _ => Ok(()),
+        }
+    }))
 }
 
 fn check(receiver: &Receiver) -> Result<()> {
@@ -44,6 +46,26 @@ fn check(receiver: &Receiver) -> Result<()> {
 }
 
 impl Primary {
+    fn named(live: &Live) -> Result<Option<Primary>> {
+        let settings = live.load_full();
+        let Some(text) = settings.text("primary_conninfo") else { return Ok(None) };
+        let application = settings.text("cluster_name").unwrap_or("walreceiver".into());
+        let mut conninfo =
+            Conninfo::parse(&text, &application).map_err(|error| error.with_context("primary_conninfo"))?;
+        conninfo.folder = settings.show("data_directory").unwrap_or_default().into();
+        Ok(Some(Primary {
+            conninfo,
+            slot: settings.text("primary_slot_name"),
+            silence_limit: timeout(&settings, "wal_receiver_timeout"),
+            settings: (settings, live.clone()),
+        }))
+    }
+
+    fn is_outdated(&self) -> bool {
+        let (old, new) = (&self.settings.0, self.settings.1.load());
+        !Arc::ptr_eq(old, &new) && SETTINGS.iter().any(|name| old.show(name) != new.show(name))
+    }
+
     fn follow(&self, receiver: &mut Receiver) -> Result<()> {
         let mut client = Client::connect_with(&self.conninfo, self.silence_limit, &|| check(receiver))?;
         let [system, timeline, _, _] = client.query("IDENTIFY_SYSTEM", &|| check(receiver))?;
@@ -71,7 +93,7 @@ impl Primary {
         let interval = self.silence_limit.map_or(REPORT_INTERVAL, |limit| REPORT_INTERVAL.min(limit / 2));
         let (mut flushed, mut pause, mut message) = (receiver.flush().sql()?, PATIENCE_POLL, Vec::new());
         let (mut reported, mut reported_at) = (None, Instant::now());
-        while !receiver.should_stop() {
+        while !receiver.should_stop() && !self.is_outdated() {
             let (mut has_written, mut is_asked) = (false, false);
             let ending = loop {
                 match (client.take(), client.body()) {

@@ -70,7 +70,7 @@ impl Stream<'_, '_> {
     /// Returns when both sides have ended the copy.
     fn send_log(&mut self, connection: &Connection, timeline: u32) -> Result<()> {
         let (engine, sender) = (self.replica.server.engine(), &self.replica.sender);
-        let patience = timeout(self.replica.server.settings(), "wal_sender_timeout");
+        let patience = timeout(&self.replica.server.settings(), "wal_sender_timeout");
         let (mut log, mut awaited, mut drained) = (engine.log_sender(), None, None);
         sender.enter(Phase::Catchup);
         self.wire.replies.copy_both_response();

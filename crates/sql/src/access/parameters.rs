@@ -9,12 +9,13 @@ use crate::settings::{self, Parameter, Scope, Setting};
 
 /// Whether only a superuser may set it for a connection.
 pub fn needs_superuser(parameter: &Parameter) -> bool {
-    const NAMES: [&str; 8] = [
+    const NAMES: [&str; 9] = [
         "commit_delay",
         "compute_query_id",
         "deadlock_timeout",
         "lc_messages",
         "max_stack_depth",
+        "max_statement_memory",
         "session_replication_role",
         "temp_file_limit",
         "wal_compression",
@@ -26,7 +27,7 @@ pub fn needs_superuser(parameter: &Parameter) -> bool {
 
 /// Whether its value may hold a password, or tells where the server's files are.
 fn is_secret(name: &str) -> bool {
-    let is_path = ["_directory", "_directories", "_url"].iter().any(|end| name.ends_with(end));
+    let is_path = ["_command", "_directory", "_directories", "_url"].iter().any(|end| name.ends_with(end));
     is_path || ["primary_conninfo", "config_file", "hba_file", "ident_file", "ssl_key_file"].contains(&name)
 }
 

@@ -20,8 +20,8 @@ type Key = [u8; 32];
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Verifier {
-    iterations: u32,
-    salt: Vec<u8>,
+    pub(super) iterations: u32,
+    pub(super) salt: Vec<u8>,
     stored_key: Key,
     server_key: Key,
 }
@@ -39,7 +39,7 @@ impl Verifier {
         Verifier::derive(password.as_bytes(), salt, ITERATIONS)
     }
 
-    fn derive(password: &[u8], salt: Vec<u8>, iterations: u32) -> Verifier {
+    pub(super) fn derive(password: &[u8], salt: Vec<u8>, iterations: u32) -> Verifier {
         // As in PostgreSQL and libpq, a password that SASLprep refuses is used as it is.
         let prepared = str::from_utf8(password).ok().and_then(|text| stringprep::saslprep(text).ok());
         let password = prepared.as_deref().filter(|text| !text.is_empty()).map_or(password, str::as_bytes);
@@ -59,6 +59,20 @@ impl Verifier {
             stored_key: key(stored_key)?,
             server_key: key(server_key)?,
         })
+    }
+
+    /// Stands in for a user who has none, so that the exchange does not tell which users exist. No password fits it,
+    /// and its salt is the same at each attempt.
+    pub fn mock(secret: &[u8], user: &str) -> Verifier {
+        let salt = sign(secret, user.as_bytes())[..SALT_BYTES].to_vec();
+        Verifier { iterations: ITERATIONS, salt, stored_key: Key::default(), server_key: Key::default() }
+    }
+
+    /// The server's signature of an exchange, if the client's proof of it is right.
+    pub(super) fn countersign(&self, transcript: &[u8], proof: Key) -> Option<Key> {
+        let signature = sign(&self.stored_key, transcript);
+        let client_key: Key = std::array::from_fn(|i| proof[i] ^ signature[i]);
+        bool::from(Sha256::digest(client_key)[..].ct_eq(&self.stored_key)).then(|| sign(&self.server_key, transcript))
     }
 
     /// Whether it was made of this password. It parks the task, as [`Verifier::new`] does.

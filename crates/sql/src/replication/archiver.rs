@@ -3,6 +3,7 @@
 //! The engine keeps a segment until it is marked as archived, so a failure loses nothing: the same file is tried
 //! again, for as long as it takes. A crash between storing and marking stores the file a second time.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -33,7 +34,7 @@ pub struct Archiver {
     pub failed: Mutex<Tally>,
     store: Option<Store>,
     /// `archive_timeout`.
-    switch_after: Option<Duration>,
+    switch_after: Mutex<Option<Duration>>,
     is_stopping: AtomicBool,
     changed: Signal,
     task: Mutex<Option<task::Handle>>,
@@ -41,9 +42,15 @@ pub struct Archiver {
 
 impl Archiver {
     pub(super) fn new(settings: &Settings, store: Option<Store>) -> Archiver {
-        let switch_after = Some(Duration::from_secs(settings.integer("archive_timeout"))).filter(|d| !d.is_zero());
-        let (archived, failed, is_stopping, changed, task) = Default::default();
-        Archiver { archived, failed, store, switch_after, is_stopping, changed, task }
+        let (archived, failed, switch_after, is_stopping, changed, task) = Default::default();
+        let archiver = Archiver { archived, failed, store, switch_after, is_stopping, changed, task };
+        archiver.retune(settings);
+        archiver
+    }
+
+    pub(super) fn retune(&self, settings: &Settings) {
+        *self.switch_after.lock() =
+            Some(Duration::from_secs(settings.integer("archive_timeout"))).filter(|d| !d.is_zero());
     }
 
     pub fn is_on(&self) -> bool {
@@ -76,7 +83,8 @@ impl Archiver {
         let (mut pause, mut awaited) = (POLL, Lsn(0));
         let mut switched = (clock::now(), engine.insert_lsn());
         while !is_over() {
-            if self.switch_after.is_some_and(|limit| clock::now() >= switched.0 + limit) {
+            let switch_after = *self.switch_after.lock();
+            if switch_after.is_some_and(|limit| clock::now() >= switched.0 + limit) {
                 if engine.insert_lsn() != switched.1 {
                     super::finish_log(engine, true).unwrap_or_else(|e| tracing::warn!("could not switch segment: {e}"));
                 }
@@ -96,7 +104,9 @@ impl Archiver {
     /// Returns false at the first failure.
     fn archive_ready(&self, engine: &Engine) -> bool {
         while let Some((store, name)) = self.store.as_ref().zip(engine.next_to_archive()) {
-            let outcome = store(&name).and_then(|()| engine.mark_archived(&name).map_err(|error| error.to_string()));
+            // After a panic too the file is tried again, where a dead task would let the log pile up unnoticed.
+            let stored = panic::catch_unwind(AssertUnwindSafe(|| store(&name))).unwrap_or(Err("a panic".into()));
+            let outcome = stored.and_then(|()| engine.mark_archived(&name).map_err(|error| error.to_string()));
             let mut tally = if outcome.is_ok() { &self.archived } else { &self.failed }.lock();
             *tally = Tally { count: tally.count + 1, last: Some((name.clone(), now())) };
             if let Err(cause) = outcome {

@@ -22,11 +22,11 @@ use surety_types::{Result, bail};
 pub(crate) use archiver::Archiver;
 pub use recovery::{parse_lsn, parse_time};
 pub use senders::{Confirmation, Phase, Sender};
-pub(crate) use senders::{Senders, await_standbys, witnessed};
+pub(crate) use senders::{Senders, await_standbys, check_standby_names, witnessed};
 pub use slots::HeldSlot;
 pub(crate) use slots::{Holders, create_slot, drop_slot, take_slot};
 
-use crate::session::{EngineResult, Server};
+use crate::session::{EngineResult, ReloadHook, Server};
 use crate::settings::Settings;
 
 /// How long a clean stop waits for receivers to take the last of the log.
@@ -46,6 +46,10 @@ pub struct Links {
     pub store: Option<Store>,
     pub fetch: Option<Fetch>,
     pub stream: Option<Stream>,
+    /// Set while `stream` has no primary to go to.
+    pub lacks_primary: Arc<AtomicBool>,
+    /// Lets the others follow a reload.
+    pub on_reload: Option<ReloadHook>,
 }
 
 pub(crate) struct Replication {
@@ -63,22 +67,30 @@ impl Replication {
     /// Checks the settings, and puts in `config` what the engine must know of them.
     pub fn new(disk: &dyn Disk, settings: &Settings, links: Links, config: &mut Config) -> Result<Replication> {
         let owner = Arc::default();
-        let source = recovery::Source { fetch: links.fetch, stream: links.stream, owner: Arc::clone(&owner) };
+        let source = recovery::Source {
+            fetch: links.fetch,
+            stream: links.stream,
+            lacks_primary: links.lacks_primary,
+            owner: Arc::clone(&owner),
+        };
         config.recovery = recovery::plan(disk, settings, source)?;
         config.is_archiving = settings.is_on("archive_mode");
-        config.keep_bytes = settings.integer("wal_keep_size") << 20;
-        config.max_slot_bytes = settings.limit("max_slot_wal_keep_size").map(|megabytes| megabytes << 20);
         if config.is_archiving && links.store.is_none() {
             bail!(INVALID_PARAMETER_VALUE, "\"archive_mode\" is on, but the server has nowhere to archive to");
         }
         Ok(Replication {
-            senders: Senders::new(settings)?,
+            senders: Senders::new(settings),
             holders: Holders::default(),
             archiver: Arc::new(Archiver::new(settings, links.store.filter(|_| config.is_archiving))),
             in_recovery: AtomicBool::new(config.recovery.is_some()),
             taking_over: Gate::default(),
             owner,
         })
+    }
+
+    pub fn retune(&self, settings: &Settings) {
+        self.senders.choose_standbys(settings);
+        self.archiver.retune(settings);
     }
 
     pub fn start(&self, server: &Arc<Server>) -> Result<()> {

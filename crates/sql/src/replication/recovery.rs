@@ -1,5 +1,6 @@
 //! What the signal files and the settings ask of recovery.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::settings::Settings;
 pub(super) struct Source {
     pub fetch: Option<Fetch>,
     pub stream: Option<Stream>,
+    pub lacks_primary: Arc<AtomicBool>,
     pub owner: Arc<OnceLock<Weak<Server>>>,
 }
 
@@ -23,7 +25,7 @@ impl LogSource for Source {
     }
 
     fn has_primary(&self) -> bool {
-        self.stream.is_some()
+        self.stream.is_some() && !self.lacks_primary.load(Ordering::Relaxed)
     }
 
     fn stream(&self, receiver: &mut Receiver) -> Result<(), String> {
@@ -66,7 +68,7 @@ pub(super) fn plan(disk: &dyn Disk, settings: &Settings, source: Source) -> Resu
     if !is_standby && source.fetch.is_none() {
         bail!(INVALID_PARAMETER_VALUE, "must specify \"restore_command\" when standby mode is not enabled");
     }
-    if is_standby && source.fetch.is_none() && source.stream.is_none() {
+    if is_standby && source.fetch.is_none() && !source.has_primary() {
         tracing::warn!("this standby has neither a primary nor an archive to take log from");
     }
     let serves_reads = settings.is_on("hot_standby");

@@ -52,6 +52,7 @@ pub struct Progress {
 
 #[derive(Default)]
 struct State {
+    quorum: Option<Arc<Quorum>>,
     senders: BTreeMap<i32, (Arc<Backend>, Progress)>,
     /// How far the synchronous standbys have come.
     reached: [Lsn; 3],
@@ -59,7 +60,8 @@ struct State {
 }
 
 pub struct Senders {
-    quorum: Option<Quorum>,
+    /// Whether the state has a quorum, for commits to ask without the lock.
+    has_quorum: AtomicBool,
     most: usize,
     is_draining: AtomicBool,
     state: Mutex<State>,
@@ -77,8 +79,13 @@ impl State {
         ranked.into_iter().take(if quorum.is_any { usize::MAX } else { quorum.needed }).map(|(_, pid)| pid).collect()
     }
 
-    fn release(&mut self, quorum: &Quorum) {
-        let pids = self.synchronous(quorum);
+    fn priority(&self, application: &str) -> Option<usize> {
+        self.quorum.as_ref()?.priority(application)
+    }
+
+    fn release(&mut self) {
+        let Some(quorum) = self.quorum.clone() else { return };
+        let pids = self.synchronous(&quorum);
         for (level, waiters) in self.waiters.iter().enumerate() {
             let positions = pids.iter().map(|pid| self.senders[pid].1.confirmed[level]).collect();
             if let Some(reached) = quorum.reached(positions).filter(|&reached| reached > self.reached[level]) {
@@ -89,20 +96,40 @@ impl State {
     }
 }
 
+const STANDBY_NAMES: &str = "synchronous_standby_names";
+
+pub fn check_standby_names(text: &str) -> Result<()> {
+    if text.is_empty() || Quorum::parse(text).is_some() { Ok(()) } else { Err(invalid(STANDBY_NAMES, text)) }
+}
+
 impl Senders {
-    pub(super) fn new(settings: &Settings) -> Result<Senders> {
-        const NAME: &str = "synchronous_standby_names";
-        let quorum = settings.text(NAME).map(|text| Quorum::parse(&text).ok_or_else(|| invalid(NAME, &text)));
-        let (quorum, most) = (quorum.transpose()?, settings.integer("max_wal_senders") as usize);
-        Ok(Senders { quorum, most, is_draining: AtomicBool::new(false), state: Mutex::default() })
+    pub(super) fn new(settings: &Settings) -> Senders {
+        let (has_quorum, is_draining, state) = Default::default();
+        let senders = Senders { has_quorum, most: settings.integer("max_wal_senders") as usize, is_draining, state };
+        senders.choose_standbys(settings);
+        senders
+    }
+
+    /// Follows `synchronous_standby_names`. Once it is empty, the commits that wait are let go.
+    pub(super) fn choose_standbys(&self, settings: &Settings) {
+        let quorum = settings.text(STANDBY_NAMES).and_then(|text| Quorum::parse(&text)).map(Arc::new);
+        let mut state = self.state.lock();
+        for (backend, progress) in state.senders.values_mut() {
+            progress.priority =
+                quorum.as_ref().and_then(|quorum| quorum.priority(&backend.activity.lock().application));
+        }
+        self.has_quorum.store(quorum.is_some(), SeqCst);
+        state.quorum = quorum;
+        state.release();
+        state.waiters.iter().flat_map(BTreeMap::values).for_each(|backend| backend.wake());
     }
 
     /// Each sender, with its `sync_state`.
     pub fn list(&self) -> Vec<(Arc<Backend>, Progress, &'static str)> {
         let state = self.state.lock();
-        let synchronous = self.quorum.as_ref().map(|quorum| state.synchronous(quorum)).unwrap_or_default();
+        let synchronous = state.quorum.as_ref().map(|quorum| state.synchronous(quorum)).unwrap_or_default();
         let describe = |(backend, progress): &(Arc<Backend>, Progress)| {
-            let role = match self.quorum.as_ref().filter(|_| progress.priority.is_some()) {
+            let role = match state.quorum.as_ref().filter(|_| progress.priority.is_some()) {
                 None => "async",
                 Some(_) if !synchronous.contains(&backend.pid) => "potential",
                 Some(quorum) if quorum.is_any => "quorum",
@@ -124,7 +151,10 @@ impl Senders {
     /// False if the connection is interrupted first, or the deadline passes.
     fn wait(&self, backend: &Arc<Backend>, level: Confirmation, end: Lsn, deadline: Option<Instant>) -> bool {
         let level = level as usize;
-        let is_reached = || self.state.lock().reached[level] >= end;
+        let is_reached = || {
+            let state = self.state.lock();
+            state.quorum.is_none() || state.reached[level] >= end
+        };
         if !is_reached() {
             self.state.lock().waiters[level].insert((end, backend.pid), backend.clone());
             backend.activity.lock().state = BackendState::AwaitingStandbys;
@@ -145,7 +175,9 @@ impl Senders {
 /// short. [`await_standbys`] tells which.
 #[inline]
 pub fn witnessed<T>(cx: &mut Context, level: Option<Confirmation>, commit: impl FnOnce(&mut Context) -> T) -> T {
-    let Some(level) = level.filter(|_| cx.server.replication.senders.quorum.is_some()) else { return commit(cx) };
+    let Some(level) = level.filter(|_| cx.server.replication.senders.has_quorum.load(SeqCst)) else {
+        return commit(cx);
+    };
     let (server, backend, deadline) = (cx.server.clone(), cx.backend.clone(), cx.engine.limits.deadline);
     cx.engine.witness = Some(Box::new(move |end| server.replication.senders.wait(&backend, level, end, deadline)));
     let outcome = commit(cx);
@@ -157,7 +189,7 @@ pub fn witnessed<T>(cx: &mut Context, level: Option<Confirmation>, commit: impl 
 #[inline]
 pub fn await_standbys(cx: &Context, level: Option<Confirmation>, end: impl FnOnce() -> Option<Lsn>) -> Result<()> {
     let senders = &cx.server.replication.senders;
-    match level.filter(|_| senders.quorum.is_some()).and_then(|level| Some((level, end()?))) {
+    match level.filter(|_| senders.has_quorum.load(SeqCst)).and_then(|level| Some((level, end()?))) {
         Some((level, end)) if !senders.wait(&cx.backend, level, end, cx.engine.limits.deadline) => {
             let cause = cx.interruption();
             Err(error!(TRANSACTION_RESOLUTION_UNKNOWN, "the wait for synchronous replication was cut short: {cause}")
@@ -177,8 +209,8 @@ impl Sender {
     pub fn register(connection: &Connection) -> Result<Sender> {
         let cx = connection.context();
         let (senders, application) = (&cx.server.replication.senders, cx.show_setting("application_name")?);
-        let priority = senders.quorum.as_ref().and_then(|quorum| quorum.priority(&application));
         let mut state = senders.state.lock();
+        let priority = state.priority(&application);
         if state.senders.len() >= senders.most {
             bail!(
                 TOO_MANY_CONNECTIONS,
@@ -191,12 +223,9 @@ impl Sender {
     }
 
     fn change(&self, change: impl FnOnce(&mut State, i32)) {
-        let senders = &self.server.replication.senders;
-        let mut state = senders.state.lock();
+        let mut state = self.server.replication.senders.state.lock();
         change(&mut state, self.pid);
-        if let Some(quorum) = &senders.quorum {
-            state.release(quorum);
-        }
+        state.release();
     }
 
     fn update(&self, update: impl FnOnce(&mut Progress)) {

@@ -23,6 +23,23 @@ pub trait Peer: Send + Sync {
     fn hang_up(&self);
 }
 
+/// How a client has reached the server. An embedded connection has none of this.
+#[derive(Default)]
+pub struct Channel {
+    pub server_address: Option<SocketAddr>,
+    pub encryption: Option<Encryption>,
+    /// The method and the name by which the client has authenticated, as `system_user` gives them.
+    pub identity: Option<String>,
+}
+
+/// A connection's TLS, as `pg_stat_ssl` names it.
+#[derive(Clone, Copy)]
+pub struct Encryption {
+    pub version: &'static str,
+    pub cipher: &'static str,
+    pub bits: i32,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum State {
     #[default]
@@ -54,9 +71,11 @@ pub(crate) struct Backend {
     pub user: String,
     pub database: String,
     pub address: Option<SocketAddr>,
+    pub channel: Channel,
     pub is_replication: bool,
     pub started_at: i64,
     pub activity: Mutex<Activity>,
+    pub(super) counts: super::tally::Counts,
     pub(super) secret: Vec<u8>,
     pub(super) peer: Option<Arc<dyn Peer>>,
     pub(super) interrupt: Interrupt,

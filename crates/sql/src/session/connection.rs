@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use surety_types::{Error, Oid, Result, error};
+use surety_types::{Error, Oid, Result, SqlState, error};
 
 use super::client::Collector;
 use super::prepared::{self, Prepared};
@@ -41,7 +41,7 @@ impl Connection {
         cx.start_statement()?;
         let database = access::admit(cx)?;
         cx.backend.activity.lock().database = cx.catalog.database();
-        let mut base = cx.server.settings().clone();
+        let mut base = cx.server.settings();
         if cx.server.is_in_recovery() {
             Arc::make_mut(&mut base).set("in_hot_standby", "on", Source::Override)?;
         } else {
@@ -98,7 +98,9 @@ impl Connection {
         self.cx.statements.unnamed = None;
         portal::close(&mut self.cx, "");
         let outcome = notices::with_client(&mut self.cx, client, |cx, client| self.scripts.run(cx, text, client));
-        self.cx.log_if_slow(text);
+        if outcome.is_ok() {
+            self.cx.log_if_slow(text);
+        }
         self.settle(outcome, text)
     }
 
@@ -146,6 +148,11 @@ impl Connection {
 
     pub fn execute_portal(&mut self, name: &str, row_limit: Option<u64>, client: &mut dyn Client) -> Result<Progress> {
         let outcome = self.start_message().and_then(|cx| {
+            if cx.logs_statements()
+                && let Some(statement) = cx.portals.get(name).map(|portal| &portal.statement)
+            {
+                cx.log_statement(&statement.text, statement.tree.as_ref().map(|tree| cx.log_class(tree)));
+            }
             let timed = cx.settings().slow_statement.and_then(|_| Some(cx.portals.get(name)?.statement.clone()));
             let finished = notices::with_client(cx, client, |cx, client| portal::execute(cx, name, row_limit, client))?;
             cx.end_statement();
@@ -199,6 +206,9 @@ impl Connection {
             if errors::is_interruption(&error) {
                 error = self.cx.interruption();
             }
+            if error.state == SqlState::DEADLOCK_DETECTED {
+                self.cx.backend.counts.deadlocks.raise();
+            }
             self.fail();
             error.position = error
                 .position
@@ -226,6 +236,10 @@ impl Connection {
         self.cx.settings().client_encoding
     }
 
+    pub fn settings(&self) -> &Settings {
+        self.cx.settings()
+    }
+
     pub(crate) fn context(&self) -> &Context {
         &self.cx
     }
@@ -241,6 +255,7 @@ impl Connection {
     /// Starts a request that is not SQL.
     pub fn start_command(&mut self, text: &str) {
         self.cx.start_request();
+        surety_os::memory::grant(None);
         self.cx.report_statement(text);
     }
 
@@ -329,6 +344,7 @@ impl Drop for Connection {
         if !std::thread::panicking() {
             self.tidy_up();
         }
+        self.cx.log_disconnection();
         self.cx.server.unregister(self.cx.pid());
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Context {
     pub serializable: Option<serializable::Tick>,
     pub identity: crate::access::Identity,
     pub(super) settings: SettingStack,
+    /// How many reloads the settings have followed.
+    pub(super) settings_generation: u64,
     pub(super) transaction: Transaction,
     pub(super) pace: Pace,
     pub(super) statement_time: i64,
@@ -69,7 +71,8 @@ impl Context {
             notifications: Notifications::default(),
             serializable: None,
             identity: Default::default(),
-            settings: SettingStack::new(server.settings().clone()),
+            settings: SettingStack::new(server.settings()),
+            settings_generation: 0,
             transaction: Transaction::default(),
             pace: Pace::default(),
             statement_time: backend.started_at,

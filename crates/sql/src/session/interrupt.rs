@@ -7,8 +7,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use surety_engine::WaitLimits;
-use surety_os::{clock, task};
-use surety_types::{Error, Result, error};
+use surety_os::{clock, memory, task};
+use surety_types::{Error, Result, check_memory, error};
 
 use super::backend::State;
 use super::context::now;
@@ -41,7 +41,7 @@ impl Context {
     pub fn check_cancel(&self) -> Result<()> {
         let checks = self.pace.checks.get() + 1;
         self.pace.checks.set(checks);
-        if checks < CHECKS_PER_CLOCK_READING { Ok(()) } else { self.check_now() }
+        if checks < CHECKS_PER_CLOCK_READING { check_memory(0) } else { self.check_now() }
     }
 
     /// The same, without waiting for its turn among the checks.
@@ -60,7 +60,7 @@ impl Context {
         if self.backend.interrupt.is_raised() || self.engine.limits.deadline.is_some_and(|deadline| now >= deadline) {
             return Err(self.interruption());
         }
-        Ok(())
+        check_memory(0)
     }
 
     /// Why the statement was interrupted.
@@ -104,6 +104,7 @@ impl Context {
     /// Notes that a message has come from the client.
     #[inline]
     pub(super) fn start_request(&mut self) {
+        memory::grant(self.settings().statement_memory_bytes);
         if !self.pace.running {
             self.statement_time = now();
         }
@@ -111,6 +112,9 @@ impl Context {
             self.backend.forget_cancel();
             self.pace.checks.set(0);
             self.pace.turn_started.set(None);
+            if self.transaction.block == Block::Idle {
+                self.follow_reloads();
+            }
         }
     }
 
@@ -131,6 +135,7 @@ impl Context {
         transaction::ensure_started(self);
         if !std::mem::replace(&mut self.pace.running, true) {
             let settings = self.settings.current();
+            memory::grant(settings.statement_memory_bytes);
             self.pace.statement_deadline = settings.statement_timeout.map(|limit| clock::now() + limit);
             let transaction_deadline = self.transaction_time_left().map(|left| clock::now() + left);
             self.engine.limits = WaitLimits {
@@ -146,15 +151,6 @@ impl Context {
     pub(super) fn end_statement(&mut self) {
         self.release_snapshot();
         (self.pace.running, self.pace.statement_deadline, self.engine.limits.deadline) = (false, None, None);
-    }
-
-    #[inline]
-    pub(super) fn log_if_slow(&self, text: &str) {
-        let Some(limit) = self.settings().slow_statement else { return };
-        let taken = Duration::from_micros(u64::try_from(now() - self.statement_time).unwrap_or(0));
-        if taken >= limit {
-            tracing::info!(pid = self.pid(), "duration: {:.3} ms  statement: {text:?}", taken.as_secs_f64() * 1e3);
-        }
     }
 
     /// Notes that every request is answered.
@@ -175,5 +171,6 @@ impl Context {
     pub(super) fn stop_interrupts(&mut self) {
         self.end_statement();
         self.backend.interrupt.clear();
+        memory::grant(None);
     }
 }

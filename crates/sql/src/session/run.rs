@@ -37,6 +37,7 @@ pub(super) fn statement(
         Statement::Ddl(definition) => define(cx, definition, arguments),
         Statement::Copy(command) => Ok(Tag::counted("COPY", copy::run(cx, command, output.client)?)),
         Statement::Set(command) => set::set(cx, command),
+        Statement::AlterSystem(change) => super::reload::alter_system(cx, change),
         Statement::Show(name) => set::show(cx, name, output),
         Statement::SetConstraints { names, deferred } => {
             set::warn_outside_block(cx, "SET CONSTRAINTS");

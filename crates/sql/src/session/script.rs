@@ -9,7 +9,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use surety_os::{stack, task};
+use surety_os::{memory, stack, task};
 use surety_syntax::ast::{Statement, Transaction};
 use surety_syntax::{Parsed, Script};
 use surety_types::{Result, Value, error};
@@ -19,8 +19,9 @@ use super::compiled::{Arguments, Compiled, planned_command};
 use super::pool::Shelf;
 use super::shape::{Literal, Shape};
 use super::two_phase::{self, Phase};
-use super::{Client, Context, Output, Tag, run, transaction};
+use super::{Client, Context, Output, Tag, logging, run, transaction};
 use crate::bind::{HiddenLiteral, Parameters};
+use crate::settings::Logged;
 
 #[derive(Default)]
 pub(super) struct ScriptRunner {
@@ -33,6 +34,7 @@ pub(super) enum Step {
     Planned {
         literals: Range<usize>,
         plans: Shelf<SharedPlan>,
+        class: Logged,
     },
     /// BEGIN, COMMIT and their kin, which hold no literal.
     Control(Transaction),
@@ -78,10 +80,21 @@ impl ScriptRunner {
         if let Some(steps) = known.flatten() {
             let mut source =
                 Source { text, literals: &self.shape.literals, script: None, is_shared: cx.shares_plans() };
+            if cx.logs_statements() {
+                let classes = steps.iter().enumerate().map(|(i, step)| match step {
+                    Step::Planned { class, .. } => *class,
+                    Step::Other => source.statement(i).map_or(Logged::All, |statement| cx.log_class(statement)),
+                    _ => Logged::All,
+                });
+                cx.log_statement(text, classes);
+            }
             let values = &mut self.values;
             return run_each(cx, steps.len(), client, |cx, i, output| steps[i].run(cx, i, &mut source, values, output));
         }
         let Script { statements, notices } = parse(text)?;
+        if cx.logs_statements() {
+            cx.log_statement(text, statements.iter().map(|parsed| cx.log_class(&parsed.statement)));
+        }
         if has_shape && notices.is_empty() {
             let steps: Arc<[Step]> = statements.iter().map(|parsed| Step::new(parsed, &self.shape.literals)).collect();
             if steps.iter().any(|step| !matches!(step, Step::Other)) {
@@ -99,11 +112,15 @@ impl ScriptRunner {
 /// Parses a client's text. The parser cannot give way to other connections, so a long text goes to another thread.
 pub(super) fn parse(text: &str) -> Result<Script> {
     const LONG_TEXT_BYTES: usize = 64 << 10;
-    const STACK_BYTES: usize = 8 << 20;
     if text.len() < LONG_TEXT_BYTES {
         return surety_syntax::parse(text);
     }
-    let parsed = task::offload(|| stack::with_size(STACK_BYTES, || surety_syntax::parse(text)));
+    let room = memory::room();
+    let parse = || {
+        memory::grant(Some(room));
+        surety_syntax::parse(text)
+    };
+    let parsed = task::offload(|| memory::uncharged(|| stack::with_size(stack::STATEMENT_BYTES, parse)));
     parsed.map_err(|cause| error!(OUT_OF_MEMORY, "could not get a stack for the parser: {cause}"))?
 }
 
@@ -145,7 +162,9 @@ impl Step {
                 (Some((phase, _)), 1) => Step::TwoPhase { phase, gid: literals.start },
                 _ => Step::Other,
             },
-            statement if planned_command(statement).is_some() => Step::Planned { literals, plans: Shelf::default() },
+            statement if planned_command(statement).is_some() => {
+                Step::Planned { literals, plans: Shelf::default(), class: logging::class(statement) }
+            }
             _ => Step::Other,
         }
     }
@@ -162,7 +181,7 @@ impl Step {
         match self {
             Step::Control(command) => return transaction::run(cx, command),
             Step::TwoPhase { phase, gid } => return two_phase::run(cx, *phase, &source.literals[*gid].content(text)),
-            Step::Planned { literals, plans } => {
+            Step::Planned { literals, plans, .. } => {
                 cx.transaction.require_not_failed()?;
                 let (literals, kept) = (&source.literals[literals.clone()], plans.lock().pop());
                 let plan = match kept {

@@ -8,12 +8,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use surety_engine::{Config, ConnectionId, Engine, PAGE_BYTES, Session};
 use surety_os::Disk;
-use surety_types::{Error, Result, bail, error};
+use surety_types::{Error, Oid, Result, bail, error};
 
 use super::context::now;
 use super::export::Exports;
 use super::notify::Channels;
-use super::{Backend, Connection, Context, EngineResult, Peer, PlanPool};
+use super::reload::Configuration;
+use super::{Backend, Channel, Connection, Context, EngineResult, Peer, PlanPool, Tally};
 use crate::catalog::SharedCatalog;
 use crate::replication::{Links, Replication};
 use crate::serializable::Tracker;
@@ -35,7 +36,9 @@ pub struct Server {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) channels: Channels,
     pub(super) exports: Exports,
-    settings: Arc<Settings>,
+    pub(crate) configuration: Configuration,
+    /// The end of the log when the server started.
+    first_lsn: u64,
     registry: Mutex<Registry>,
 }
 
@@ -43,18 +46,21 @@ pub struct Server {
 struct Registry {
     backends: BTreeMap<i32, Arc<Backend>>,
     last_pid: i32,
+    /// Of the connections that have ended, by database.
+    past: BTreeMap<Oid, Tally>,
     /// Why no connection is let in any more.
     dismissal: Option<Error>,
 }
 
 /// Who connects to what.
 pub struct Startup {
-    user: String,
-    database: String,
+    pub user: String,
+    pub database: String,
     pub settings: Vec<(String, String)>,
     /// The length of the key that a cancel request must quote.
     pub secret_bytes: usize,
     pub address: Option<SocketAddr>,
+    pub channel: Channel,
     pub peer: Option<Arc<dyn Peer>>,
     /// Where it keeps its plans, which other connections of this server may share.
     pub plans: Arc<PlanPool>,
@@ -71,6 +77,7 @@ impl Startup {
             settings: Vec::new(),
             secret_bytes: 4,
             address: None,
+            channel: Channel::default(),
             peer: None,
             plans: Arc::default(),
             is_replication: false,
@@ -91,6 +98,8 @@ fn engine_config(settings: &Settings) -> Config {
         delta_updates: settings.is_on("delta_updates"),
         snapshot_cache: settings.is_on("snapshot_cache"),
         flush_delay: Duration::from_millis(settings.integer("debug_flush_delay")),
+        keep_bytes: settings.integer("wal_keep_size") << 20,
+        max_slot_bytes: settings.limit("max_slot_wal_keep_size").map(|megabytes| megabytes << 20),
         ..Config::default()
     }
 }
@@ -101,6 +110,8 @@ fn backend(pid: i32, startup: Startup, secret: Vec<u8>, session: &Session) -> Ar
         user: startup.user,
         database: startup.database,
         address: startup.address,
+        channel: startup.channel,
+        counts: Default::default(),
         is_replication: startup.is_replication,
         started_at: now(),
         activity: Mutex::default(),
@@ -137,10 +148,10 @@ impl Server {
     pub fn start(
         disk: Arc<dyn Disk>,
         settings: Settings,
-        links: Links,
+        mut links: Links,
         tune: impl FnOnce(&mut Config),
     ) -> Result<Arc<Server>> {
-        let mut config = engine_config(&settings);
+        let (mut config, hook) = (engine_config(&settings), links.on_reload.take());
         let replication = Replication::new(&*disk, &settings, links, &mut config)?;
         tune(&mut config);
         let engine = Engine::open(disk.clone(), config).sql()?;
@@ -149,20 +160,22 @@ impl Server {
             // It reports the stop just made. What matters is that it ends the background tasks and frees the folder.
             let _ = engine.close();
         })?;
-        let (settings, channels, registry) = (Arc::new(settings), Channels::default(), Mutex::default());
+        let (channels, registry) = (Channels::default(), Mutex::default());
         let server = Arc::new(Server {
             autovacuum: Autovacuum::default(),
             replication,
             serializable: Tracker::recover(&engine),
+            first_lsn: engine.insert_lsn().0,
             engine,
             started_at: now(),
             catalog,
             disk,
             channels,
             exports: Exports::default(),
-            settings,
+            configuration: Configuration::new(settings),
             registry,
         });
+        hook.into_iter().for_each(|hook| server.on_reload(hook));
         server
             .replication
             .start(&server)
@@ -179,13 +192,29 @@ impl Server {
         &*self.disk
     }
 
-    pub fn settings(&self) -> &Arc<Settings> {
-        &self.settings
+    /// Hands the settings of a reload to the parts that keep their own copies.
+    pub(super) fn retune(&self, settings: &Settings) {
+        self.engine.retune(&engine_config(settings));
+        self.replication.retune(settings);
+    }
+
+    pub fn log_bytes_written(&self) -> u64 {
+        self.engine.insert_lsn().0.saturating_sub(self.first_lsn)
+    }
+
+    /// By database, over past and present connections.
+    pub(crate) fn tallies(&self) -> BTreeMap<Oid, Tally> {
+        let registry = self.registry.lock();
+        let mut tallies = registry.past.clone();
+        for backend in registry.backends.values() {
+            tallies.entry(backend.activity.lock().database).or_default().add(backend);
+        }
+        tallies
     }
 
     pub fn connect(self: &Arc<Self>, mut startup: Startup) -> Result<Connection> {
         let (settings, plans) = (std::mem::take(&mut startup.settings), startup.plans.clone());
-        if self.is_in_recovery() && !self.settings.is_on("hot_standby") {
+        if self.is_in_recovery() && !self.settings().is_on("hot_standby") {
             return Err(error!(CANNOT_CONNECT_NOW, "the database system is not accepting connections")
                 .with_detail("Hot standby mode is disabled."));
         }
@@ -205,7 +234,7 @@ impl Server {
     }
 
     fn register(&self, startup: Startup) -> Result<(Arc<Backend>, Session)> {
-        let (limit, mut secret) = (self.settings.integer("max_connections"), vec![0; startup.secret_bytes]);
+        let (limit, mut secret) = (self.settings().integer("max_connections"), vec![0; startup.secret_bytes]);
         surety_os::random::fill(&mut secret);
         let mut registry = self.registry.lock();
         if let Some(reason) = &registry.dismissal {
@@ -226,7 +255,10 @@ impl Server {
     }
 
     pub(super) fn unregister(&self, pid: i32) {
-        self.registry.lock().backends.remove(&pid);
+        let mut registry = self.registry.lock();
+        if let Some(backend) = registry.backends.remove(&pid) {
+            registry.past.entry(backend.activity.lock().database).or_default().add(&backend);
+        }
     }
 
     /// In order of process id.

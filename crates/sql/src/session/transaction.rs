@@ -10,6 +10,8 @@
 //! An error undoes the work since the last savepoint at once, so a failed transaction holds back nobody for longer
 //! than it must. Without a savepoint that is the whole transaction, and only the state `Failed` is left of it.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use surety_engine::{Durability, Snapshot};
 use surety_syntax::ast::{IsolationLevel, Statement, Transaction as Command, TransactionMode};
 use surety_types::{Result, bail, error};
@@ -220,8 +222,19 @@ pub(super) fn commit(cx: &mut Context) -> Result<()> {
 
 /// Commits without waiting for any standby.
 pub(super) fn commit_locally(cx: &mut Context) -> Result<()> {
-    let outcome = finish_work(cx).and_then(|()| notify::around_commit(cx, commit_in_engine));
+    let outcome = finish_work(cx).and_then(|()| vital(cx, |cx| notify::around_commit(cx, commit_in_engine)));
     conclude(cx, outcome)
+}
+
+/// Runs a step that ends a transaction, or a part of one. A panic there may leave the log, the locks and the list of
+/// transactions at odds, so it stops the server, and the client hears that the outcome is unknown.
+#[inline]
+pub(super) fn vital<T>(cx: &mut Context, step: impl FnOnce(&mut Context) -> T) -> T {
+    panic::catch_unwind(AssertUnwindSafe(|| step(cx))).unwrap_or_else(|payload| {
+        cx.server.engine.stop("a panic while a transaction was ending");
+        cx.backend.terminate(error!(CONNECTION_FAILURE, "the database has stopped, and recovers at the next start"));
+        panic::resume_unwind(payload)
+    })
 }
 
 /// Does what was put off until the transaction's end, any of which may fail.
@@ -241,17 +254,24 @@ fn commit_in_engine(cx: &mut Context) -> Result<()> {
 /// Ends the transaction after an attempt to commit or prepare it. A failed attempt rolls it back.
 pub(super) fn conclude(cx: &mut Context, outcome: Result<()>) -> Result<()> {
     match outcome {
-        Ok(()) => finish(cx, true),
+        Ok(()) => {
+            cx.backend.counts.commits.raise();
+            finish(cx, true);
+        }
         Err(_) => roll_back(cx),
     }
     outcome
 }
 
 pub(super) fn roll_back(cx: &mut Context) {
+    // A failed transaction without savepoints was rolled back as it failed.
+    if !matches!(cx.transaction.block, Block::Idle | Block::Failed) || cx.transaction.has_savepoints() {
+        cx.backend.counts.rollbacks.raise();
+    }
     portal::close_where(cx, |portal| portal.created_in.is_some());
     cx.drop_snapshots();
     cx.notifications.roll_back_to(0);
-    cx.engine.rollback();
+    vital(cx, |cx| cx.engine.rollback());
     finish(cx, false);
 }
 
@@ -326,7 +346,7 @@ fn roll_back_to(cx: &mut Context, index: usize) {
     cx.transaction.savepoints.truncate(index + 1);
     let Some(savepoint) = cx.transaction.savepoints.pop() else { return };
     portal::close_where(cx, |portal| portal.created_in >= Some(savepoint.moment));
-    cx.engine.rollback_to(savepoint.engine);
+    vital(cx, |cx| cx.engine.rollback_to(savepoint.engine));
     cx.notifications.roll_back_to(savepoint.notifications);
     cx.pending.roll_back_to(savepoint.checks);
     catalog::rolled_back_to(cx, &savepoint.catalog);

@@ -43,8 +43,10 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     crate::catalog::refresh(cx)?;
     let owner = (!cx.is_superuser()).then_some(cx.role().0);
     let level = cx.settings().standby_confirmation;
-    let outcome = replication::witnessed(cx, level, |cx| {
+    let outcome = transaction::vital(cx, |cx| {
+        replication::witnessed(cx, level, |cx| {
         cx.engine.finish_prepared(gid, cx.catalog.database().0, owner, decision).sql()
+    })
     });
     let outcome = outcome.map(|finished| {
         cx.server.serializable.decide(finished.txn, phase == Phase::Commit);
@@ -74,8 +76,10 @@ fn prepare(cx: &mut Context, gid: &str) -> Result<Tag> {
             let level = cx.settings().standby_confirmation;
             let outcome = check_preparable(cx).and_then(|()| {
                 cx.drop_snapshots();
-                serializable::around_prepare(cx, |cx| {
-                    cx.engine.prepare(gid, cx.role().0, cx.catalog.database().0).sql()
+                transaction::vital(cx, |cx| {
+                    serializable::around_prepare(cx, |cx| {
+                        cx.engine.prepare(gid, cx.role().0, cx.catalog.database().0).sql()
+                    })
                 })
             });
             transaction::conclude(cx, outcome)?;

@@ -12,19 +12,24 @@ pub struct Entry {
 
 /// Reads a configuration file: `name [=] value` lines, `#` comments, and values in single quotes.
 pub fn parse_config(file: &str, text: &str) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for (line, content) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-        let content = content.trim();
-        if content.is_empty() || content.starts_with('#') {
-            continue;
-        }
-        let (name, value) = split_entry(content).ok_or_else(|| {
+    entries(file, text).map(|(_, entry)| entry).collect()
+}
+
+/// Each line that is not blank, with its number.
+pub fn entries(file: &str, text: &str) -> impl Iterator<Item = (usize, Result<Entry>)> {
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    lines.filter(|(_, content)| !content.is_empty() && !content.starts_with('#')).map(move |(line, content)| {
+        let entry = split_entry(content).ok_or_else(|| {
             Error::new(SqlState::SYNTAX_ERROR, format!("syntax error in file \"{file}\" line {line}"))
                 .with_hint("Write name = value, with the value in single quotes if it holds spaces.")
-        })?;
-        entries.push(Entry { line, name: name.to_owned(), value });
-    }
-    Ok(entries)
+        });
+        (line, entry.map(|(name, value)| Entry { line, name: name.to_owned(), value }))
+    })
+}
+
+/// A value as a file holds it.
+pub fn quote(value: &str) -> String {
+    format!("'{}'", value.replace('\\', "\\\\").replace('\'', "''").replace('\n', "\\n").replace('\r', "\\r"))
 }
 
 fn split_entry(line: &str) -> Option<(&str, String)> {

@@ -7,7 +7,9 @@ mod checks;
 mod encoding;
 mod file;
 mod inert;
+mod operation;
 mod parameter;
+mod reload;
 mod replication;
 mod stack;
 mod table;
@@ -15,7 +17,6 @@ mod units;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::ErrorKind;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -26,7 +27,9 @@ pub(crate) use checks::split_names;
 pub use checks::{isolation_name, parse_isolation};
 pub use encoding::Encoding;
 pub use file::parse_options;
+pub use operation::Logged;
 pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
+pub(crate) use reload::{alter_system, replace_file};
 pub use stack::{SettingStack, SettingsMark};
 pub use units::Unit;
 
@@ -72,7 +75,7 @@ impl Source {
     fn may_change(self, scope: Scope) -> bool {
         match scope {
             Scope::Fixed => self <= Source::Override,
-            Scope::Server => self <= Source::CommandLine,
+            Scope::Server | Scope::Reload => self <= Source::CommandLine,
             Scope::Connection => true,
         }
     }
@@ -123,17 +126,20 @@ pub struct Settings {
     pub idle_session_timeout: Option<Duration>,
     /// A statement that takes this long is logged.
     pub slow_statement: Option<Duration>,
+    pub log_statement: Logged,
+    pub statement_memory_bytes: Option<usize>,
     pub deadlock_timeout: Duration,
     pub client_encoding: Encoding,
     pub client_min_messages: Severity,
     /// The values that are not defaults, by the parameter's own spelling of its name.
     changed: BTreeMap<&'static str, (Setting, Source)>,
     /// Settings with dotted names, which applications invent. The names are in lower case.
-    custom: BTreeMap<String, Arc<str>>,
+    custom: BTreeMap<String, (Arc<str>, Source)>,
 }
 
-static CATEGORIES: [(&str, &[Parameter]); 9] = [
+static CATEGORIES: [(&str, &[Parameter]); 10] = [
     ("Server", table::SERVER),
+    ("Security and operation", operation::PARAMETERS),
     ("Autovacuum", table::AUTOVACUUM),
     ("Transactions", table::TRANSACTIONS),
     ("Queries", table::QUERIES),
@@ -190,20 +196,24 @@ impl Settings {
         for (name, value) in given {
             settings.set(name, value, Source::CommandLine)?;
         }
-        if !settings.fsync && find("wal_writer_delay").is_some_and(|delay| settings.source(delay) == Source::Default) {
-            settings.set("wal_writer_delay", "100ms", Source::Override)?;
+        settings.derive_defaults().map(|()| settings)
+    }
+
+    /// Gives their values to the settings that nobody has set, and whose defaults depend on something.
+    fn derive_defaults(&mut self) -> Result<()> {
+        let delay = (!self.fsync).then(|| "100ms".to_owned());
+        let memory =
+            surety_os::memory::available_bytes().map(|bytes| (bytes / 4 / 1024).min(i32::MAX as u64).to_string());
+        for (name, value) in [("wal_writer_delay", delay), ("max_statement_memory", memory)] {
+            if let Some(value) = value.filter(|_| find(name).is_some_and(|p| self.source(p) == Source::Default)) {
+                self.set(name, &value, Source::Override)?;
+            }
         }
-        Ok(settings)
+        Ok(())
     }
 
     fn read_file(&mut self, disk: &dyn Disk, name: &str) -> Result<()> {
-        let file = match disk.read(name) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            other => other.map_err(|error| error!(CONFIG_FILE_ERROR, "could not read {name}: {error}"))?,
-        };
-        let text =
-            String::from_utf8(file).map_err(|error| error!(CONFIG_FILE_ERROR, "{name} is not UTF-8: {error}"))?;
-        for entry in file::parse_config(name, &text)? {
+        for entry in file::parse_config(name, &reload::read_text(disk, name)?)? {
             let place = || format!("{name}, line {}", entry.line);
             self.set(&entry.name, &entry.value, Source::File).map_err(|error| error.with_context(place()))?;
         }
@@ -213,7 +223,7 @@ impl Settings {
     /// Changes one setting, or on an error none.
     pub fn set(&mut self, name: &str, text: &str, source: Source) -> Result<()> {
         let Some(parameter) = find(name) else {
-            self.custom.insert(custom_name(name)?, text.into());
+            self.custom.insert(custom_name(name)?, (text.into(), source));
             return Ok(());
         };
         check_scope(parameter, source)?;
@@ -229,7 +239,7 @@ impl Settings {
     fn reset(&mut self, name: &str, base: &Settings) -> Result<()> {
         let Some(parameter) = find(name) else {
             let name = custom_name(name)?;
-            let value = base.custom.get(&name).cloned().unwrap_or_default();
+            let value = base.custom.get(&name).cloned().unwrap_or((Arc::default(), Source::Default));
             self.custom.insert(name, value);
             return Ok(());
         };
@@ -261,7 +271,7 @@ impl Settings {
     fn remember_custom_names(self: &mut Arc<Self>, from: &Settings) {
         for name in from.custom.keys() {
             if !self.custom.contains_key(name) {
-                Arc::make_mut(self).custom.insert(name.clone(), Arc::default());
+                Arc::make_mut(self).custom.insert(name.clone(), (Arc::default(), Source::Default));
             }
         }
     }
@@ -278,7 +288,7 @@ impl Settings {
     pub fn show(&self, name: &str) -> Option<String> {
         match find(name) {
             Some(parameter) => Some(self.value(parameter).show(parameter.unit())),
-            None => self.custom.get(&name.to_ascii_lowercase()).map(|value| value.to_string()),
+            None => self.custom.get(&name.to_ascii_lowercase()).map(|(value, _)| value.to_string()),
         }
     }
 
@@ -310,7 +320,11 @@ impl Settings {
 
 fn check_scope(parameter: &Parameter, source: Source) -> Result<()> {
     if !source.may_change(parameter.scope) {
-        let remedy = if parameter.scope == Scope::Server { " without restarting the server" } else { "" };
+        let remedy = match parameter.scope {
+            Scope::Server => " without restarting the server",
+            Scope::Reload => " now",
+            _ => "",
+        };
         bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{}\" cannot be changed{remedy}", parameter.name);
     }
     Ok(())

@@ -51,6 +51,8 @@ pub enum Scope {
     Fixed,
     /// Only as the server starts.
     Server,
+    /// For the whole server, as it starts or reloads its files.
+    Reload,
     /// At any time, for one connection.
     Connection,
 }

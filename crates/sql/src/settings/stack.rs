@@ -68,6 +68,14 @@ impl SettingStack {
         self.before_transaction.get_or_insert(old.lasting);
     }
 
+    /// Follows a reload. No transaction may be running.
+    #[cold]
+    pub fn inherit(&mut self, server: &Settings) {
+        Arc::make_mut(&mut self.base).inherit(server);
+        Arc::make_mut(&mut self.now.current).inherit(server);
+        self.now.lasting = self.now.current.clone();
+    }
+
     pub fn mark(&self) -> SettingsMark {
         self.now.clone()
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::checks;
-use super::parameter::Scope::{Fixed, Server};
+use super::parameter::Scope::{Fixed, Reload, Server};
 use super::parameter::{Kind, Parameter, Setting};
 use super::units::Unit;
 
@@ -67,22 +67,22 @@ macro_rules! cost {
 
 #[rustfmt::skip]
 pub(super) static SERVER: &[Parameter] = &[
-    Parameter::new("listen_addresses", Kind::Text, "localhost", "Loopback addresses to listen on.").scope(Server),
+    Parameter::new("listen_addresses", Kind::Text, "localhost", "Addresses to listen on; * is all.").scope(Server),
     Parameter::new("port", count(0, 65535), "5432", "TCP port to listen on; 0 takes a free one.").scope(Server),
     Parameter::new("event_loops", count(0, 1024), "0", "Threads that serve connections; 0 is one for each core.").scope(Server),
     Parameter::new("max_connections", count(1, 262_143), "1000", "Most connections at once.").scope(Server),
     Parameter::new("shared_buffers", range(16, MAX / 2, Unit::Pages), "128MB", "Size of the buffer pool.").scope(Server),
     Parameter::new("max_prepared_transactions", count(0, 262_143), "10000", "Most prepared transactions at once.").scope(Server),
     Parameter::new("prepared_outcome_history", count(0, MAX), "100000", "How many outcomes of prepared transactions are remembered.").scope(Server),
-    Parameter::new("prepared_warning_age", range(0, MAX, Unit::Seconds), "5min", "Age at which the server log warns of a prepared transaction.").scope(Server),
-    Parameter::new("max_wal_size", range(2, MAX, Unit::Megabytes), "1GB", "Amount of log that starts a checkpoint.").scope(Server),
-    Parameter::new("checkpoint_timeout", range(1, 86_400, Unit::Seconds), "5min", "Longest time between checkpoints.").scope(Server),
-    Parameter::new("wal_writer_delay", range(1, 10_000, Unit::Milliseconds), "200ms", "Time between flushes of deferred commits.").scope(Server),
+    Parameter::new("prepared_warning_age", range(0, MAX, Unit::Seconds), "5min", "Age at which the server log warns of a prepared transaction.").scope(Reload),
+    Parameter::new("max_wal_size", range(2, MAX, Unit::Megabytes), "1GB", "Amount of log that starts a checkpoint.").scope(Reload),
+    Parameter::new("checkpoint_timeout", range(1, 86_400, Unit::Seconds), "5min", "Longest time between checkpoints.").scope(Reload),
+    Parameter::new("wal_writer_delay", range(1, 10_000, Unit::Milliseconds), "200ms", "Time between flushes of deferred commits.").scope(Reload),
     Parameter::new("deferred_cache_entries", count(1, 1 << 24), "65536", "Most deferred commits that may await their flush.").scope(Server),
     Parameter::new("delta_updates", Kind::Bool, "on", "Logs an update as its changed bytes. Off is for measurement.").scope(Server),
     Parameter::new("snapshot_cache", Kind::Bool, "on", "Shares one snapshot among connections. Off is for measurement.").scope(Server),
     Parameter::new("debug_flush_delay", range(0, 10_000, Unit::Milliseconds), "0", "Adds this to each flush of the log. It is for measurement.").scope(Server),
-    Parameter::new("fsync", Kind::Bool, "on", "Off defers every commit, with a wal_writer_delay of 100 ms.").scope(Server)
+    Parameter::new("fsync", Kind::Bool, "on", "Off defers every commit, with a wal_writer_delay of 100 ms.").scope(Reload)
         .apply(store!(fsync, Setting::is_on)),
 ];
 
@@ -90,14 +90,14 @@ const SCALE_FACTOR: Kind = Kind::Real { min: 0.0, max: 100.0 };
 
 #[rustfmt::skip]
 pub(super) static AUTOVACUUM: &[Parameter] = &[
-    Parameter::new("autovacuum", Kind::Bool, "on", "Vacuums and analyzes tables in the background.").scope(Server),
-    Parameter::new("autovacuum_naptime", range(1, MAX / 1000, Unit::Seconds), "15s", "Time between its rounds over all tables.").scope(Server),
-    Parameter::new("autovacuum_vacuum_threshold", count(0, MAX), "50", "Dead rows that start a vacuum, before the scale factor.").scope(Server),
-    Parameter::new("autovacuum_vacuum_scale_factor", SCALE_FACTOR, "0.2", "Share of a table's rows added to that.").scope(Server),
-    Parameter::new("autovacuum_analyze_threshold", count(0, MAX), "50", "Changed rows that start an analysis, before the scale factor.").scope(Server),
-    Parameter::new("autovacuum_analyze_scale_factor", SCALE_FACTOR, "0.1", "Share of a table's rows added to that.").scope(Server),
-    Parameter::new("autovacuum_vacuum_cost_delay", range(0, 100, Unit::Milliseconds), "2ms", "Its rest after each 2 ms of work.").scope(Server),
-    Parameter::new("autovacuum_freeze_max_age", count(100_000, 2_000_000_000), "200000000", "Transactions after which a written table is vacuumed, so that the commit log can be cut.").scope(Server),
+    Parameter::new("autovacuum", Kind::Bool, "on", "Vacuums and analyzes tables in the background.").scope(Reload),
+    Parameter::new("autovacuum_naptime", range(1, MAX / 1000, Unit::Seconds), "15s", "Time between its rounds over all tables.").scope(Reload),
+    Parameter::new("autovacuum_vacuum_threshold", count(0, MAX), "50", "Dead rows that start a vacuum, before the scale factor.").scope(Reload),
+    Parameter::new("autovacuum_vacuum_scale_factor", SCALE_FACTOR, "0.2", "Share of a table's rows added to that.").scope(Reload),
+    Parameter::new("autovacuum_analyze_threshold", count(0, MAX), "50", "Changed rows that start an analysis, before the scale factor.").scope(Reload),
+    Parameter::new("autovacuum_analyze_scale_factor", SCALE_FACTOR, "0.1", "Share of a table's rows added to that.").scope(Reload),
+    Parameter::new("autovacuum_vacuum_cost_delay", range(0, 100, Unit::Milliseconds), "2ms", "Its rest after each 2 ms of work.").scope(Reload),
+    Parameter::new("autovacuum_freeze_max_age", count(100_000, 2_000_000_000), "200000000", "Transactions after which a written table is vacuumed, so that the commit log can be cut.").scope(Reload),
 ];
 
 #[rustfmt::skip]
@@ -190,7 +190,6 @@ pub(super) static FACTS: &[Parameter] = &[
     fact("role", Kind::Text, "none", "The role that SET ROLE chose."),
     fact("session_authorization", Kind::Text, "", "The session user."),
     fact("data_checksums", Kind::Bool, "on", "Pages carry checksums."),
-    fact("ssl", Kind::Bool, "off", "Whether connections may use TLS."),
     fact("block_size", count(8192, 8192), "8192", "Size of a page."),
     fact("wal_segment_size", range(1 << 20, 1 << 30, Unit::Bytes), "16MB", "Size of a log segment."),
     fact("max_identifier_length", count(63, 63), "63", "Most bytes in a name."),

@@ -43,12 +43,17 @@ pub(crate) struct Autovacuum {
 }
 
 impl Autovacuum {
+    /// Starts the task if it is wanted and does not run yet.
     pub fn start(server: &Arc<Server>) -> Result<()> {
-        if server.settings().is_on("autovacuum") {
+        let mut running = server.autovacuum.task.lock();
+        if running.is_none()
+            && server.settings().is_on("autovacuum")
+            && !server.autovacuum.should_stop.load(Ordering::SeqCst)
+        {
             let own = server.clone();
             let task = task::spawn("autovacuum", move || own.autovacuum.run(&own));
             let task = task.map_err(|cause| error!(INSUFFICIENT_RESOURCES, "could not start autovacuum: {cause}"))?;
-            *server.autovacuum.task.lock() = Some(task);
+            *running = Some(task);
         }
         Ok(())
     }
@@ -62,25 +67,26 @@ impl Autovacuum {
     }
 
     fn run(&self, server: &Arc<Server>) {
-        let naptime = Duration::from_secs(server.settings().integer("autovacuum_naptime"));
-        let (engine, mut due, mut seen) = (server.engine(), clock::now() + naptime, Lsn(0));
+        let (engine, mut last_regular, mut seen) = (server.engine(), clock::now(), Lsn(0));
         let is_over = || (self.should_stop.load(Ordering::SeqCst) || !engine.is_running()).then_some(());
         while self.stopping.wait_for(Some(clock::now() + GLANCE_INTERVAL), is_over).is_none() {
+            let settings = server.settings();
+            let due = last_regular + Duration::from_secs(settings.integer("autovacuum_naptime"));
             let round = if clock::now() >= due { Round::Regular } else { Round::Glance };
             let is_quiet = std::mem::replace(&mut seen, engine.insert_lsn()) == seen;
-            if engine.is_in_recovery() || (is_quiet && round == Round::Glance) {
+            if !settings.is_on("autovacuum") || engine.is_in_recovery() || (is_quiet && round == Round::Glance) {
                 continue;
             }
             // The panic has been logged, and the next round starts afresh.
             let _ = panic::catch_unwind(AssertUnwindSafe(|| self.visit(server, round)));
             if round == Round::Regular {
-                due = clock::now() + naptime;
+                last_regular = clock::now();
             }
         }
     }
 
     fn visit(&self, server: &Arc<Server>, round: Round) {
-        let (settings, engine) = (server.settings(), server.engine());
+        let (settings, engine) = (&server.settings(), server.engine());
         let is_candidate = |activity: Activity| match round {
             Round::Regular => {
                 activity.dead_rows + activity.changes_since_analyze > 0 || is_too_old(&activity, settings)

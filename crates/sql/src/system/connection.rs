@@ -13,7 +13,7 @@ use crate::settings::{self, Kind, Parameter, Scope, Setting, Unit};
 pub static FUNCTIONS: &[Function] = &[
     Function::new("version", &[], Type::TEXT, version).stable(),
     Function::new("current_user", &[], Type::NAME, |cx, _| user(cx, cx.role())).stable(),
-    Function::new("system_user", &[], Type::TEXT, |_, _| Ok(Value::Null)).stable(),
+    Function::new("system_user", &[], Type::TEXT, |cx, _| Ok(cx.backend.channel.identity.as_deref().into())).stable(),
     Function::new("session_user", &[], Type::NAME, |cx, _| user(cx, cx.identity.session())).stable(),
     Function::new("current_database", &[], Type::NAME, |cx, _| Ok(cx.database_name().into())).stable(),
     Function::new("current_query", &[], Type::TEXT, |cx, _| Ok(Value::text(&cx.backend.activity.lock().text))),
@@ -22,6 +22,14 @@ pub static FUNCTIONS: &[Function] = &[
         .stable(),
     Function::new("inet_client_port", &[], Type::INT4, |cx, _| {
         Ok(cx.backend.address.map(|from| i32::from(from.port())).into())
+    })
+    .stable(),
+    Function::new("inet_server_addr", &[], Type::INET, |cx, _| {
+        Ok(cx.backend.channel.server_address.map(|own| own.ip()).into())
+    })
+    .stable(),
+    Function::new("inet_server_port", &[], Type::INT4, |cx, _| {
+        Ok(cx.backend.channel.server_address.map(|own| i32::from(own.port())).into())
     })
     .stable(),
     Function::new("pg_export_snapshot", &[], Type::TEXT, |cx, _| cx.export_snapshot().map(Value::from)),
@@ -158,6 +166,7 @@ fn setting_row(cx: &Context, parameter: &Parameter) -> Result<Vec<Value>> {
         Scope::Fixed => "internal",
         Scope::Server => "postmaster",
         Scope::Connection if access::needs_superuser(parameter) => "superuser",
+        Scope::Reload => "sighup",
         Scope::Connection => "user",
     };
     Ok(vec![
@@ -177,7 +186,7 @@ fn setting_row(cx: &Context, parameter: &Parameter) -> Result<Vec<Value>> {
         bare(cx.base_settings().value(parameter)),
         Value::Null,
         Value::Null,
-        false.into(),
+        cx.server.configuration.pending.lock().contains(parameter.name).into(),
     ])
 }
 

@@ -2,11 +2,13 @@
 
 mod activity;
 mod commit;
+mod configuration;
 mod connection;
 mod input;
 mod locks;
 mod replication;
 mod snapshots;
+mod statistics;
 mod zones;
 
 use std::collections::BTreeMap;
@@ -28,6 +30,7 @@ pub fn all_functions() -> impl Iterator<Item = &'static SystemFunction> {
         .chain(crate::extensions::functions())
         .chain(input::FUNCTIONS)
         .chain(snapshots::FUNCTIONS)
+        .chain(configuration::FUNCTIONS)
         .chain(crate::pg_catalog::functions())
 }
 
@@ -35,6 +38,8 @@ pub fn all_views() -> impl Iterator<Item = &'static SystemView> {
     [activity::VIEWS, commit::VIEWS, connection::VIEWS, locks::VIEWS, replication::VIEWS, zones::VIEWS]
         .into_iter()
         .flatten()
+        .chain(configuration::VIEWS)
+        .chain(statistics::VIEWS)
         .chain(crate::pg_catalog::views())
 }
 

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,7 +13,10 @@ pub struct Server {
     process: Child,
     pub port: u16,
     pub folder: TempDir,
+    log: Log,
 }
+
+type Log = Arc<Mutex<String>>;
 
 pub fn serve(folder: &Path, settings: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_surety"));
@@ -28,13 +32,21 @@ pub fn refusal(folder: &Path, settings: &[&str]) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-fn launch(mut command: Command) -> (Child, u16) {
+fn launch(mut command: Command) -> (Child, u16, Log) {
     let mut process = command.spawn().unwrap();
-    let mut log =
-        BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap).inspect(|line| eprintln!("{line}"));
-    let port = log.find_map(|line| Some(line.split_once("listening on 127.0.0.1:")?.1.parse().unwrap()));
+    let (kept, lines) = (Log::default(), BufReader::new(process.stderr.take().unwrap()).lines());
+    let keeping = kept.clone();
+    let mut log = lines.map(Result::unwrap).inspect(move |line| {
+        eprintln!("{line}");
+        *keeping.lock().unwrap() += &format!("{line}\n");
+    });
+    let port = log.find_map(|line| number_after(&line, "listening on 127.0.0.1:"));
     std::thread::spawn(move || log.count());
-    (process, port.expect("the server must start"))
+    (process, port.expect("the server must start"), kept)
+}
+
+pub fn number_after(text: &str, start: &str) -> Option<u16> {
+    text.split_once(start)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 impl Server {
@@ -47,18 +59,39 @@ impl Server {
     }
 
     pub fn start_with(command: Command, folder: TempDir) -> Server {
-        let (process, port) = launch(command);
-        Server { process, port, folder }
+        let (process, port, log) = launch(command);
+        Server { process, port, folder, log }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// The log so far, once it holds `text`.
+    #[track_caller]
+    pub fn log_with(&self, text: &str) -> String {
+        let look = || {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            Some(self.log.lock().unwrap().clone()).filter(|log| log.contains(text))
+        };
+        (0..6000).find_map(|_| look()).unwrap_or_else(|| panic!("the log never said {text}"))
+    }
+
+    /// Writes a file in the data folder that only its owner may read.
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        kill_process(Pid::from_child(&self.process), signal).unwrap();
+        self.signal(signal);
         self.process.wait().unwrap()
     }
 
     /// Starts again on the same folder, after `stop`.
     pub fn restart(&mut self, settings: &[&str]) {
-        (self.process, self.port) = launch(serve(self.folder.path(), settings));
+        (self.process, self.port, self.log) = launch(serve(self.folder.path(), settings));
     }
 
     pub fn try_connect(&self, parameters: &str) -> Result<Client, postgres::Error> {

@@ -76,7 +76,6 @@ fn a_bad_setting_stops_the_start_and_is_named() {
             .contains("unrecognized configuration parameter \"shared_bufers\"")
     );
     assert!(refusal(folder.path(), &["work_mem=1mb"]).contains("Valid units"));
-    assert!(refusal(folder.path(), &["listen_addresses=*"]).contains("not a loopback address"));
     std::fs::write(folder.path().join("postgresql.conf"), "# tuning\nfsync = perhaps\n").unwrap();
     assert!(refusal(folder.path(), &[]).contains("line 2"));
 }

@@ -1,5 +1,6 @@
 //! The `surety` program, run as a real process and spoken to over loopback.
 
+mod authentication;
 mod concurrency;
 mod concurrent_index;
 mod copy;
@@ -9,10 +10,15 @@ mod harness;
 #[cfg(feature = "outside-programs")]
 mod isolation;
 mod lifecycle;
+mod limits;
+mod monitoring;
+mod panics;
 mod protocol;
 mod raw;
+mod reload;
 mod replication;
 mod roles;
 mod routines;
 mod row_conflicts;
+mod tls;
 mod two_phase;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::harness::Server;
 
-pub struct Raw(BufReader<TcpStream>);
+pub struct Raw<S = TcpStream>(pub BufReader<S>);
 
 pub fn message(kind: u8, body: &[u8]) -> Vec<u8> {
     [&[kind], &packet(body)[..]].concat()
@@ -57,7 +57,9 @@ impl Raw {
         assert!(raw.exchange(&[packet(b"\0\x03\0\0user\0postgres\0\0")]).ends_with("K Z(I)"));
         raw
     }
+}
 
+impl<S: Read + Write> Raw<S> {
     pub fn send(&mut self, bytes: &[u8]) {
         self.0.get_mut().write_all(bytes).unwrap();
     }

@@ -23,6 +23,7 @@ pub enum Statement {
     Transaction(Transaction),
     /// `SET` and `RESET`.
     Set(Set),
+    AlterSystem(Set),
     /// `SHOW name`; `SHOW ALL` has the name `all`, and `SHOW TIME ZONE` has `timezone`.
     Show(String),
     /// `SET CONSTRAINTS`; no names means `ALL`.

@@ -286,7 +286,6 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
 fn refused_statement(node: &Node) -> &'static str {
     match node {
         Node::AlterDatabaseRefreshCollStmt(_) => "this form of ALTER DATABASE",
-        Node::AlterSystemStmt(_) => "ALTER SYSTEM",
         Node::CreateCastStmt(_) => "CREATE CAST",
         Node::CreateForeignTableStmt(_) => "CREATE FOREIGN TABLE",
         Node::CreateOpClassStmt(_) | Node::CreateOpFamilyStmt(_) => "CREATE OPERATOR CLASS or FAMILY",

@@ -54,7 +54,7 @@ fn malformed() -> Error {
 }
 
 /// Cloning, comparing, printing and dropping a tree all recurse without looking at the stack, so its depth is bounded.
-const MAX_DEPTH: usize = 2500;
+const MAX_DEPTH: usize = 10_000;
 
 thread_local! {
     /// Lowering never yields, so no other connection can run on this thread meanwhile.

@@ -39,6 +39,7 @@ fn utility(node: &Node) -> Result<Statement> {
         Node::DoStmt(block) => super::routine::anonymous_block(block)?,
         Node::CopyStmt(copy) => dml::copy(copy)?,
         Node::VariableSetStmt(change) => Statement::Set(set(change)?),
+        Node::AlterSystemStmt(alter) => Statement::AlterSystem(set(required(&alter.setstmt)?)?),
         Node::VariableShowStmt(show) => Statement::Show(text(&show.name)?),
         Node::ConstraintsSetStmt(set) => {
             Statement::SetConstraints { names: relations(&set.constraints)?, deferred: set.deferred }

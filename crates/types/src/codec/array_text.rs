@@ -119,6 +119,7 @@ impl Reader<'_> {
         }
         let mut length = 0;
         while !self.take('}') {
+            crate::check_memory(0)?;
             if length > 0 && !self.take(',') {
                 return Err(self.unexpected());
             }

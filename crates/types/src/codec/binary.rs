@@ -222,7 +222,7 @@ pub fn write_binary(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>
         Value::Tid { page, slot } => out.extend(page.to_be_bytes().into_iter().chain(slot.to_be_bytes())),
         Value::Jsonb(ref json) => {
             out.push(JSONB_VERSION);
-            json.write(None, out);
+            json.write(None, out)?;
         }
         Value::Array(ref array) => write_array(array, element_of(ty)?, cx, out)?,
         Value::Record(ref record) => write_record(record, cx, out)?,

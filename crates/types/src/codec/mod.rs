@@ -39,7 +39,7 @@ pub(crate) fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
         bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
     }
-    Ok(())
+    crate::check_memory(bytes)
 }
 
 /// Checks a client's bytes: UTF-8 without NUL, or 22021.

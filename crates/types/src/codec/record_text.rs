@@ -53,6 +53,7 @@ pub(super) fn write(record: &Record, cx: &dyn Context, out: &mut Vec<u8>) -> Res
         let start = out.text(if at > 0 { "," } else { "" }).len();
         if !value.is_null() {
             write_text(value, field.ty, cx, out)?;
+            super::check_length(out.len())?;
             if out.len() == start || out[start..].iter().any(|&b| b"\"\\(),".contains(&b) || is_space(b.into())) {
                 quote_from(start, |special| special, out)?;
             }

@@ -167,7 +167,7 @@ pub fn write_text(value: &Value, ty: Type, cx: &dyn Context, out: &mut Vec<u8>) 
         }
         Value::Interval(interval) => datetime::write_interval(interval, cx.formats().interval_style, out),
         Value::Uuid(bytes) => _ = out.text(uuid::Uuid::from_bytes(bytes).hyphenated().encode_lower(&mut [0; 36])),
-        Value::Jsonb(ref json) => json.write(None, out),
+        Value::Jsonb(ref json) => json.write(None, out)?,
         Value::Unsigned(number) if ty.kind() == Kind::Xid8 => _ = out.display(&number),
         Value::Unsigned(lsn) => _ = out.display(&format_args!("{:X}/{:X}", lsn >> 32, lsn as u32)),
         Value::Tid { page, slot } => _ = out.display(&format_args!("({page},{slot})")),

@@ -53,6 +53,7 @@ fn concatenate(_: &Call, args: &[Value]) -> Result<Value> {
         (Value::Null, other) | (other, Value::Null) => return Ok(other.clone()),
         (a, b) => (a.array(), b.array()),
     };
+    Value::check_weight(args, 1)?;
     let incompatible =
         |detail: &str| Err(error!(ARRAY_SUBSCRIPT_ERROR, "cannot concatenate incompatible arrays").with_detail(detail));
     let (outer, added, inner) = match (a.dimensions(), b.dimensions()) {
@@ -152,6 +153,7 @@ fn fill(_: &Call, args: &[Value]) -> Result<Value> {
     }
     let dimensions: Vec<Dimension> =
         lowers.into_iter().zip(lengths).map(|(lower, length)| Dimension { lower, length }).collect();
+    Value::check_weight(&args[..1], Array::count(&dimensions)?)?;
     let items = vec![args[0].clone(); Array::count(&dimensions)?];
     ok(Array::new(dimensions, items)?)
 }

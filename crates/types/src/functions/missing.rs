@@ -16,7 +16,7 @@ const PREFIXES: &[&str] = &[
 const NAMES: &[&str] = &[
     "area", "armor", "crypt", "dearmor", "decrypt", "decrypt_iv", "encrypt", "encrypt_iv", "gen_salt",
     "array_to_tsvector", "bound_box", "box", "center", "circle", "currtid2", "diagonal", "diameter",
-    "get_current_ts_config", "height", "icu_unicode_version", "inet_server_addr", "inet_server_port", "isclosed",
+    "get_current_ts_config", "height", "icu_unicode_version", "isclosed",
     "isempty", "ishorizontal", "isopen", "isparallel", "isperp", "isvertical", "line", "loread", "lower_inc",
     "lower_inf", "lowrite", "lseg", "makeaclitem", "money", "mxid_age", "npoints", "numnode", "path", "pclose",
      "pg_column_compression",  

@@ -17,6 +17,7 @@ pub(crate) fn write_separated(
     cx: &dyn Context,
     out: &mut Vec<u8>,
 ) -> Result<()> {
+    codec::check_length(out.len())?;
     match value {
         Value::Null => _ = out.text("null"),
         Value::Bool(flag) => _ = out.display(flag),

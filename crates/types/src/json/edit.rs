@@ -86,6 +86,7 @@ fn padded(mut items: Vec<Json>, index: i64, last: Json) -> Result<Vec<Json>> {
     if index > (super::MAX_BYTES / size_of::<Json>()) as i64 {
         return Err(too_large());
     }
+    crate::check_memory(index.max(0) as usize * size_of::<Json>())?;
     items.resize(index.max(0) as usize, Json::Null);
     items.push(last);
     Ok(items)

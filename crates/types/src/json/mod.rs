@@ -16,10 +16,10 @@ use std::sync::Arc;
 pub use edit::{assign_subscript, subscript};
 
 use crate::codec::Append;
-use crate::{Error, Numeric, Result, Text, error};
+use crate::{Error, Numeric, Result, Text, check_memory, error};
 
-/// Recursion this deep fits the margin that `surety_os::stack::is_low` keeps free.
-pub const MAX_DEPTH: usize = 250;
+/// Recursion this deep fits the half of a statement's stack that `surety_os::stack::is_low` keeps free.
+pub const MAX_DEPTH: usize = 10_000;
 /// Of a tree that is put together from others, which share their parts and so could double in size at no cost.
 const MAX_BYTES: usize = 1 << 30;
 
@@ -78,7 +78,8 @@ impl Json {
                 _ => json.children().try_for_each(|child| check(child, depth + 1, bytes)),
             }
         }
-        check(&self, 0, &mut 0).map(|()| self)
+        let mut bytes = 0;
+        check(&self, 0, &mut bytes).and_then(|()| check_memory(bytes)).map(|()| self)
     }
 
     pub(crate) fn is_scalar(&self) -> bool {
@@ -189,7 +190,8 @@ impl Json {
     }
 
     /// With an `indent`, as `jsonb_pretty` prints a value that is nested so deep.
-    pub(crate) fn write(&self, indent: Option<usize>, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, indent: Option<usize>, out: &mut Vec<u8>) -> Result<()> {
+        crate::codec::check_length(out.len())?;
         let inner = indent.map(|level| level + 1);
         let separate = |at: usize, level: Option<usize>, out: &mut Vec<u8>| {
             out.text(if at > 0 { "," } else { "" });
@@ -207,7 +209,7 @@ impl Json {
                 out.text("[");
                 for (at, item) in items.iter().enumerate() {
                     separate(at, inner, out);
-                    item.write(inner, out);
+                    item.write(inner, out)?;
                 }
                 separate(0, indent, out);
                 out.text("]");
@@ -216,12 +218,13 @@ impl Json {
                 out.text("{");
                 for (at, (key, value)) in members.iter().enumerate() {
                     separate(at, inner, out);
-                    value.write(inner, write_string(key, out).text(": "));
+                    value.write(inner, write_string(key, out).text(": "))?;
                 }
                 separate(0, indent, out);
                 out.text("}");
             }
         }
+        Ok(())
     }
 }
 
@@ -241,7 +244,8 @@ pub(crate) fn write_string<'a>(text: &str, out: &'a mut Vec<u8>) -> &'a mut Vec<
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut out = Vec::new();
-        self.write(None, &mut out);
+        // It is for messages, in which a text that is cut short will do.
+        let _ = self.write(None, &mut out);
         f.write_str(&String::from_utf8_lossy(&out))
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Json, MAX_DEPTH, too_deep};
-use crate::{Error, Numeric, Result, Text, error};
+use crate::{Error, Numeric, Result, Text, check_memory, error};
 
 #[derive(Debug)]
 pub(crate) struct Node<'a> {
@@ -159,6 +159,7 @@ impl<'a> Parser<'a> {
                 self.skip(":", "\":\"")?;
             }
             children.push(self.value(depth + 1)?);
+            check_memory(0)?;
         }
         Ok(children)
     }
@@ -228,9 +229,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn to_jsonb(&self) -> Result<Json> {
+        check_memory(self.children.len() * size_of::<Json>())?;
         let mut converted = Vec::with_capacity(self.children.len());
         for child in &self.children {
             converted.push(child.to_jsonb()?);
+            check_memory(0)?;
         }
         self.assemble(converted)
     }

@@ -6,7 +6,7 @@ use super::tree::{Anchor, Node, Preference};
 use super::{Options, class, invalid, too_complex};
 use crate::{Error, Result};
 
-const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 1000;
 const MAX_REPEAT: u32 = 255;
 
 pub(super) struct Parsed {

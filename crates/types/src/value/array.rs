@@ -4,7 +4,7 @@
 //! subscript fits an `i32`.
 
 use super::Value;
-use crate::{Result, bail, error};
+use crate::{Result, bail, check_memory, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dimension {
@@ -92,7 +92,8 @@ impl Array {
 
     /// Gathers the items of a list that may turn out too long.
     pub(crate) fn collect(items: impl Iterator<Item = Result<Value>>) -> Result<Vec<Value>> {
-        let items = items.take(Array::MAX_ITEMS + 1).collect::<Result<Vec<_>>>()?;
+        let items =
+            items.take(Array::MAX_ITEMS + 1).map(|item| check_memory(0).and(item)).collect::<Result<Vec<_>>>()?;
         if items.len() > Array::MAX_ITEMS { Err(Array::too_large()) } else { Ok(items) }
     }
 
@@ -113,6 +114,7 @@ impl Array {
         }
         let dimensions = [&[Dimension::between(1, parts.len() as i64)?], inner].concat();
         Array::count(&dimensions)?;
+        Value::check_weight(parts, 1)?;
         Array::new(dimensions, parts.iter().flat_map(|part| part.array().items.iter().cloned()).collect())
     }
 
@@ -225,6 +227,7 @@ impl Array {
     fn grown_to_hold(&self, part: Dimension) -> Result<Array> {
         let own = self.dimensions[0];
         let whole = Dimension::between(own.lower.min(part.lower).into(), own.upper().max(part.upper()).into())?;
+        Value::check_weight(&[Value::Null], Array::count(&[whole])?)?;
         let mut items = vec![Value::Null; Array::count(&[whole])?];
         items[(own.lower - whole.lower) as usize..][..self.items.len()].clone_from_slice(&self.items);
         Array::new(vec![whole], items)

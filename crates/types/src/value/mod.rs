@@ -102,7 +102,7 @@ struct Extent {
 
 impl Extent {
     /// Lets comparing, storing and dropping a value recurse without checking the stack.
-    const MAX_DEPTH: u32 = 100;
+    const MAX_DEPTH: u32 = 1000;
 
     fn of(values: &[Value]) -> Extent {
         values.iter().fold(Extent { depth: 0, cells: values.len() }, |all, value| {
@@ -151,7 +151,15 @@ impl Value {
         if extent.cells > Array::MAX_ITEMS {
             bail!(PROGRAM_LIMIT_EXCEEDED, "row holds more values than the maximum allowed ({})", Array::MAX_ITEMS);
         }
+        Value::check_weight(&values, 1)?;
         Ok(Value::Record(Arc::new(Record { shape, values, extent })))
+    }
+
+    /// Fails unless the statement has the memory for so many copies of these values. Copies share their contents, but
+    /// only until they are stored or printed.
+    pub fn check_weight(values: &[Value], copies: usize) -> Result<()> {
+        let bytes = size_of_val(values) + values.iter().map(Value::heap_bytes).sum::<usize>();
+        crate::check_memory(bytes.saturating_mul(copies))
     }
 
     /// A one-dimensional array that starts at subscript 1.

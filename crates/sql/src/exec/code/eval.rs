@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
-use surety_types::{Array, Body, Call, Comparison, Error, Result, Rows, Value};
+use surety_types::{Array, Body, Call, Comparison, Error, Result, Rows, Value, check_memory};
 
 use super::{Code, Invocation, Routine};
 use crate::exec::ops::evaluate_subquery;
@@ -29,12 +29,13 @@ pub(in crate::exec) fn eval_all(codes: &[Code], run: &mut Run, out: &mut Vec<Val
     out.clear();
     for code in codes {
         out.push(code.eval(run)?);
+        check_memory(0)?;
     }
     Ok(())
 }
 
 fn collect(codes: &[Code], run: &mut Run) -> Result<Vec<Value>> {
-    codes.iter().map(|code| code.eval(run)).collect()
+    codes.iter().map(|code| check_memory(0).and_then(|()| code.eval(run))).collect()
 }
 
 #[inline]
@@ -147,7 +148,11 @@ impl Code {
                 Array::list(items)
             })),
             Code::RowCompare(pairs) => compare_rows(pairs, run)?,
-            Code::Array { items, nested: false } => Value::list(collect(items, run)?),
+            Code::Array { items, nested: false } => {
+                let items = collect(items, run)?;
+                Value::check_weight(&items, 1)?;
+                Value::list(items)
+            }
             Code::Array { items, nested: true } => Array::nest(&collect(items, run)?)?.into(),
             Code::Row(shape, fields) => Value::checked_record(shape.clone(), collect(fields, run)?)?,
             Code::Field(record, index) => {
@@ -209,7 +214,8 @@ impl Invocation {
                 self.routine.apply(run.cx, &args)
             }
             args => {
-                let args: SmallVec<[Value; 4]> = args.iter().map(|arg| arg.eval(run)).collect::<Result<_>>()?;
+                let args: SmallVec<[Value; 4]> =
+                    args.iter().map(|arg| check_memory(0).and_then(|()| arg.eval(run))).collect::<Result<_>>()?;
                 self.routine.apply(run.cx, &args)
             }
         }

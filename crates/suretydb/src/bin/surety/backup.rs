@@ -21,14 +21,28 @@ pub struct Arguments {
     port: u16,
     #[arg(short = 'U', long, default_value = "postgres")]
     user: String,
+    /// How far to insist on TLS, as in libpq. The password comes from PGPASSWORD or ~/.pgpass [default: prefer]
+    #[arg(long, value_parser = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"])]
+    sslmode: Option<String>,
+    /// The certificates to check the server's against, or "system" [default: ~/.postgresql/root.crt]
+    #[arg(long, value_name = "FILE")]
+    sslrootcert: Option<String>,
     /// The most to read in a second, in kilobytes
     #[arg(long, value_name = "KB", value_parser = clap::value_parser!(u32).range(32..=1 << 20))]
     max_rate: Option<u32>,
 }
 
 /// Prints the new backup's name, which is the time of its start.
-pub fn run(Arguments { to, host, port, user, max_rate }: Arguments) -> Result<()> {
-    let client = Client::connect(&Conninfo { host, port, user, application: "surety backup".into() })?;
+pub fn run(Arguments { to, host, port, user, sslmode, sslrootcert, max_rate }: Arguments) -> Result<()> {
+    let pairs = [
+        ("host", Some(host)),
+        ("port", Some(port.to_string())),
+        ("user", Some(user)),
+        ("sslmode", sslmode),
+        ("sslrootcert", sslrootcert),
+    ];
+    let pairs = pairs.into_iter().filter_map(|(keyword, value)| Some((keyword, value?)));
+    let client = Client::connect(&Conninfo::from_pairs(pairs.collect(), "surety backup")?)?;
     let archive = archive::open(&to, Path::new(""), IfMissing::Create)?;
     let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ").to_string();
     let (bar, unwritten) = (archive::progress_bar(0), failed("write the backup"));

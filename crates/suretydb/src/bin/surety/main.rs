@@ -2,15 +2,17 @@
 
 mod archive;
 mod backup;
+mod log;
 mod restore;
 mod serve;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use surety_os::memory::Metered;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Metered<mimalloc::MiMalloc> = Metered(mimalloc::MiMalloc);
 
 /// A transactional SQL database that speaks PostgreSQL's protocol.
 #[derive(Parser)]
@@ -26,8 +28,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    // A closed standard error must not take the server down with it.
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    log::start();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Backup(arguments) => backup::run(arguments),

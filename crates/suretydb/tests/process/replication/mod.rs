@@ -7,6 +7,7 @@ mod backup;
 #[cfg(feature = "outside-programs")]
 mod bucket;
 mod restore;
+mod secured;
 mod standby;
 #[cfg(feature = "outside-programs")]
 mod stock;

@@ -43,7 +43,7 @@ impl Inputs {
         }
         self.bytes += size_of::<Value>() + value.heap_bytes();
         self.values.push(value.clone());
-        Ok(())
+        crate::check_memory(self.bytes)
     }
 }
 

@@ -74,7 +74,7 @@ fn set_lax(_: &Call, args: &[Value]) -> Result<Value> {
 
 fn pretty(_: &Call, args: &[Value]) -> Result<Value> {
     let mut out = Vec::new();
-    args[0].jsonb().write(Some(0), &mut out);
+    args[0].jsonb().write(Some(0), &mut out)?;
     ok(into_string(out))
 }
 

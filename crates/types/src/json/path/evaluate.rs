@@ -268,7 +268,7 @@ impl<'a> Evaluator<'a> {
 
 fn push(items: &mut Vec<Json>, item: &Json) -> Result<()> {
     items.push(item.clone());
-    if items.len() > Array::MAX_ITEMS { Err(Array::too_large()) } else { Ok(()) }
+    if items.len() > Array::MAX_ITEMS { Err(Array::too_large()) } else { crate::check_memory(0) }
 }
 
 fn descend(item: &Json, level: u32, first: u32, last: u32, next: Sink) -> Result<bool> {

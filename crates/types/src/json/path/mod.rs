@@ -12,7 +12,7 @@ pub(crate) use evaluate::Evaluator;
 
 use crate::{Comparison, Json};
 
-const MAX_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 5000;
 
 #[derive(Debug)]
 pub(crate) struct Path {

@@ -1,0 +1,30 @@
+//! SQL text that is fit for a log.
+
+use std::borrow::Cow;
+
+use rupg_sql::{Lexer, token};
+
+/// A text with none of these, in any case, sets no password.
+const SIGNS: [&str; 2] = ["password", "conninfo"];
+const MASK: &str = "'***'";
+
+/// If the text mentions a password anywhere, all its strings are masked and its comments dropped: the password may be
+/// in a function's body, or an argument of `format`, as well as after the keyword.
+pub fn without_passwords(text: &str) -> Cow<'_, str> {
+    let has = |sign: &&str| text.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
+    if !SIGNS.iter().any(has) {
+        return text.into();
+    }
+    let (mut lexer, mut masked, mut end) = (Lexer::new(text), String::new(), 0);
+    while let Ok(next) = lexer.next_token()
+        && next.kind != 0
+    {
+        if next.start > end && !masked.is_empty() {
+            masked.push(' ');
+        }
+        let is_string = matches!(next.kind, token::SCONST | token::USCONST);
+        masked.push_str(if is_string { MASK } else { &text[next.start..next.end] });
+        end = next.end;
+    }
+    masked.into()
+}
