@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use surety_os::sync::Signal;
 use surety_os::{Disk, FolderLock, clock, task};
-use surety_wal::{Wal, Writer};
+use surety_wal::{Durable, Pace, Wal, Writer};
 
 use crate::btree::KeyGates;
 use crate::error::io_error;
@@ -68,14 +68,22 @@ impl Core {
         self.recovery.set(&self.recovery.is_open, true);
         writer.slowness = self.config.flush_delay;
         let delay = || self.tuning.load().wal_writer_delay;
-        writer.run(&self.wal, delay, |log| {
-            let pace = self.transactions.flushed(log);
-            self.locks.wake_transaction_waiters(&self.transactions);
-            if self.is_checkpoint_due(log.lsn()) {
-                self.checkpoints.request();
-            }
-            pace
-        });
+        writer.run(&self.wal, delay, |log| self.flushed(log));
+    }
+
+    fn flushed(&self, log: Durable) -> Pace {
+        let pace = self.transactions.flushed(log);
+        self.locks.wake_transaction_waiters(&self.transactions);
+        if self.is_checkpoint_due(log.lsn()) {
+            self.checkpoints.request();
+        }
+        pace
+    }
+
+    /// Waits for the flush of a commit, a prepare or an outcome. A caller that has its thread to itself may do the flush.
+    pub(crate) fn await_flush(&self, lsn: Lsn) -> Result<()> {
+        if task::may_block() { self.wal.flush_in_place(lsn, |log| self.flushed(log)) } else { self.wal.flush(lsn) }?;
+        Ok(())
     }
 
     /// Warns of old prepared transactions, once every `prepared_warning_age`. It never decides one.
@@ -322,8 +330,7 @@ impl Engine {
 
     /// Flushes the log that far. A position past the end of the log means the end.
     pub fn wait_durable(&self, lsn: Lsn) -> Result<()> {
-        self.0.wal.flush(lsn)?;
-        Ok(())
+        self.0.await_flush(lsn)
     }
 
     /// Oldest first.

@@ -20,6 +20,7 @@ mod error;
 mod files;
 mod heap;
 mod ids;
+pub mod inspect;
 mod lock;
 mod record;
 mod recovery;

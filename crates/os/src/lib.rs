@@ -12,4 +12,4 @@ pub mod stack;
 pub mod sync;
 pub mod task;
 
-pub use disk::{Access, Disk, DiskFile, Fault, FolderLock, IoCounts, RealDisk, SECTOR_BYTES, SimDisk};
+pub use disk::{Access, Disk, DiskFile, Fault, FolderLock, IoCounts, RealDisk, SECTOR_BYTES, ShadowDisk, SimDisk};

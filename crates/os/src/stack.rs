@@ -39,9 +39,23 @@ pub(crate) fn limit_of(stack: &DefaultStack) -> usize {
 
 /// Runs `work` on a new stack of `bytes`. Only the pages that it touches cost memory.
 pub fn with_size<R>(bytes: usize, work: impl FnOnce() -> R) -> io::Result<R> {
-    let stack = DefaultStack::new(bytes)?;
-    let _outer = Switch::to(limit_of(&stack));
-    Ok(corosensei::on_stack(stack, work))
+    Ok(OwnStack::new(bytes)?.run(work))
+}
+
+/// A stack that serves one call after another, at no more cost than a function call.
+pub struct OwnStack(DefaultStack);
+
+impl OwnStack {
+    pub fn new(bytes: usize) -> io::Result<OwnStack> {
+        DefaultStack::new(bytes).map(OwnStack)
+    }
+
+    /// A panic in `work` continues in the caller.
+    #[inline]
+    pub fn run<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let _outer = Switch::to(limit_of(&self.0));
+        corosensei::on_stack(&mut self.0, work)
+    }
 }
 
 /// Makes another stack's limit the current one until dropped.

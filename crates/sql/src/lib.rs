@@ -7,6 +7,7 @@ mod access;
 pub mod auth;
 mod bind;
 mod catalog;
+pub mod check;
 mod copy;
 mod ddl;
 mod exec;

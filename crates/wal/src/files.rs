@@ -82,9 +82,13 @@ impl Wal {
     }
 
     pub(crate) fn has_header(&self, segment: u64) -> Result<bool> {
+        Ok(self.header_epoch(segment)?.is_some())
+    }
+
+    pub(crate) fn header_epoch(&self, segment: u64) -> Result<Option<u64>> {
         let mut header = Vec::new();
         self.read_segment(segment, 0..HEADER_BYTES, &mut header)?;
-        Ok(self.layout.parse_header(segment, &header).is_some())
+        Ok(self.layout.parse_header(segment, &header))
     }
 
     /// Writes `bytes`, and zeros up to `size`, to the file [`UNFINISHED`]. One task at a time may call it.

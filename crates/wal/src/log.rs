@@ -12,6 +12,7 @@ use surety_os::{Disk, random, sim, task};
 use crate::format::{self, Framer};
 use crate::segments::Supply;
 use crate::tail::{BLOCK_BYTES, Tail};
+use crate::writer::Custody;
 use crate::{Durable, Error, History, Layout, Lsn, Mark, Reader, Result, Writer};
 
 /// [`Wal::reserve`] waits while more than this awaits its flush. The writer is woken at a quarter of it.
@@ -38,6 +39,7 @@ pub(crate) struct Waiting {
     pub(crate) requested: Lsn,
     /// Set while the writer sleeps.
     pub(crate) writer: Option<Waker>,
+    pub(crate) custody: Custody,
     tasks: Vec<(Lsn, Waker)>,
 }
 
@@ -200,7 +202,8 @@ impl Wal {
         }
         waiting.requested = waiting.requested.max(lsn);
         waiting.tasks.extend(waker.map(|waker| (lsn, waker)));
-        let writer = waiting.writer.take();
+        // A borrower looks at the requests when it is done.
+        let writer = if matches!(waiting.custody, Custody::Lent { .. }) { None } else { waiting.writer.take() };
         drop(waiting);
         if let Some(writer) = writer {
             writer.wake();
@@ -244,8 +247,10 @@ impl Wal {
     /// Ends all waits with an error, and the background tasks. Nothing more is flushed. The first reason stays.
     pub fn stop(&self, reason: &str) {
         self.stopped.get_or_init(|| reason.to_owned());
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        waiting.tasks.into_iter().map(|(_, waker)| waker).chain(waiting.writer).for_each(Waker::wake);
+        let mut waiting = self.waiting.lock();
+        let (tasks, writer) = (std::mem::take(&mut waiting.tasks), waiting.writer.take());
+        drop(waiting);
+        tasks.into_iter().map(|(_, waker)| waker).chain(writer).for_each(Waker::wake);
         self.supply.changed.notify();
     }
 

@@ -29,6 +29,8 @@ pub struct Reader<'a> {
     whole: Vec<u8>,
     /// While the log is arriving, the files are good only this far.
     limit: Option<Lsn>,
+    /// It has started at a segment's header, and may yet meet the rest of a record from the segment before.
+    is_adrift: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -38,10 +40,21 @@ impl<'a> Reader<'a> {
         wal.disk.sync_folder("").and_then(|()| wal.disk.sync_folder(FOLDER)).map_err(io_error("sync", FOLDER))?;
         wal.adopt_local_history(start.lsn)?;
         let (bytes, fragments, whole) = Default::default();
-        let mut reader =
-            Reader { wal, end: start, bytes, segment: wal.layout.segment(start.lsn.0), fragments, whole, limit: None };
+        let segment = wal.layout.segment(start.lsn.0);
+        let mut reader = Reader { wal, end: start, bytes, segment, fragments, whole, limit: None, is_adrift: false };
         reader.load()?;
         Ok(reader)
+    }
+
+    /// For tools: reads from the segment that holds `wanted`, or from the oldest that still leads up to `known`.
+    pub fn looking_back(wal: &'a Wal, known: Mark, wanted: Lsn) -> Result<Reader<'a>> {
+        wal.adopt_local_history(known.lsn)?;
+        let (mut start, mut is_adrift) = (known, false);
+        for segment in (wal.layout.segment(wanted.0)..=wal.layout.segment(known.lsn.0)).rev() {
+            let Some(epoch) = wal.header_epoch(segment)? else { break };
+            (start, is_adrift) = (Mark { lsn: Lsn(segment * wal.layout.segment_bytes), epoch }, true);
+        }
+        Ok(Reader { is_adrift, ..Reader::new(wal, start)? })
     }
 
     /// The place after the record last returned, or the end of what is valid.
@@ -82,6 +95,12 @@ impl<'a> Reader<'a> {
             let (kind, rest) = (self.bytes[content.start], &self.bytes[content.start + 1..content.end]);
             let is = |special: Special| frame.is_special && kind == special as u8;
             let is_inside_record = !self.fragments.is_empty();
+            if self.is_adrift {
+                self.is_adrift = is(Special::Middle);
+                if is(Special::Middle) || is(Special::Last) {
+                    continue;
+                }
+            }
             if !frame.is_special && !is_inside_record {
                 return Ok(Some((self.end.lsn, &self.bytes[content])));
             } else if is(Special::Epoch)

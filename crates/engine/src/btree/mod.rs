@@ -8,6 +8,7 @@
 //! 4. A scan remembers a key and never a page.
 
 mod build;
+mod inspect;
 mod node;
 mod op;
 mod scan;
@@ -26,6 +27,7 @@ use surety_os::sync::Gate;
 use surety_os::task;
 
 pub use build::IndexBuilder;
+pub(crate) use inspect::node_flaw;
 use node::{CAPACITY_BYTES, CHILD_BYTES, ITEM_OVERHEAD_BYTES, Node, Seek, split_item};
 pub(crate) use op::NodeOp;
 pub use scan::{Direction, IndexScan};

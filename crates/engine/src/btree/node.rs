@@ -7,6 +7,7 @@
 //! A leaf's item is a key and a row id. An inner node's is a separator and a `u32` child, which holds what sorts from
 //! that separator on. The first separator is empty.
 
+use crate::inspect::overlap_flaw;
 use crate::storage::{HEADER_BYTES, PAGE_BYTES, Page, PageKind};
 
 const COUNT: usize = HEADER_BYTES;
@@ -105,6 +106,22 @@ impl<'a> Node<'a> {
 
     pub(super) fn items(self) -> impl Iterator<Item = &'a [u8]> {
         (0..self.count()).map(move |position| self.item(position))
+    }
+
+    /// What is wrong with the layout, if anything. Until this has passed, the other methods may panic.
+    pub(super) fn layout_flaw(self) -> Option<&'static str> {
+        let upper = self.get(UPPER);
+        if !(OFFSETS + 2 * self.count()..=PAGE_BYTES).contains(&upper) {
+            return Some("the offsets overlap the items");
+        }
+        let offsets =
+            (0..self.count()).map(|position| OFFSETS + 2 * position).chain((self.0.u32(RIGHT) != 0).then_some(HIGH));
+        let extent = |at: usize| at..at + 2 + if at + 2 <= PAGE_BYTES { self.get(at) } else { 0 };
+        let taken: Vec<_> = offsets.map(|at| extent(self.get(at))).collect();
+        let used: usize = taken.iter().map(|range| range.len()).sum();
+        overlap_flaw(taken, upper).or_else(|| {
+            (upper + used + self.get(GARBAGE) != PAGE_BYTES).then_some("the page's counts of space do not add up")
+        })
     }
 
     pub(super) fn used_bytes(self) -> usize {

@@ -55,7 +55,7 @@ pub(super) fn encode(old: Row<'_>, new: Row<'_>, out: &mut Vec<u8>) {
 /// Calls `piece` with each stretch of the old row that is kept and the new bytes after it. `None` if the delta is
 /// malformed or does not fit a row of this length.
 #[inline]
-fn pieces(delta: &[u8], old_bytes: usize, mut piece: impl FnMut(Range<usize>, &[u8])) -> Option<()> {
+pub(super) fn pieces(delta: &[u8], old_bytes: usize, mut piece: impl FnMut(Range<usize>, &[u8])) -> Option<()> {
     let (mut input, mut at) = (Input(delta), 0);
     while !input.is_empty() {
         let kept = at..at + usize::from(input.number::<u16>()?);

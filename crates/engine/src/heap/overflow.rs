@@ -14,6 +14,7 @@ use crate::codec::Input;
 use crate::record::Change;
 use crate::session::Author;
 use crate::storage::PAGE_BYTES;
+use crate::txn::View;
 use crate::{Error, External, Field, Result, Row, RowBuf, RowId, Session};
 
 const ROW_TARGET_BYTES: usize = 2040;
@@ -140,6 +141,22 @@ impl Table {
             }
         }
         Ok(())
+    }
+
+    /// The same for a check, which trusts no length, and wants no chunk that vacuum would remove.
+    pub(super) fn verify_external(&self, external: External, horizon: &View, out: &mut Vec<u8>) -> Result<()> {
+        let (pointer, store) = (Pointer::decode(external), &self.heaps.overflow.store);
+        if pointer.stored_bytes.max(pointer.value_bytes) > VALUE_MAX_BYTES {
+            return Err(store.damage(pointer.first.page, "the length of an out-of-line value is impossible"));
+        }
+        self.walk(&pointer, |id| {
+            let Some(page) = (id.page < store.pages()).then(|| self.core.pool.read(store, id.page)).transpose()? else {
+                return Ok(None);
+            };
+            let version = HeapPage(&page).version(id.slot).filter(|version| !self.core.is_dead(horizon, version));
+            Ok(version.and_then(|version| split_chunk(version.row())).map(|(next, bytes)| (next, bytes.len())))
+        })?;
+        self.read_external(external, out)
     }
 
     pub(super) fn delete_externals(&self, session: &mut Session, author: Author, pointers: &[External]) -> Result<()> {

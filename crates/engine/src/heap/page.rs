@@ -16,6 +16,7 @@
 //! A version is `creator:u64 deleter:u64 created_in:u32 deleted_in:u32 next_page:u32 next_slot:u16 flags:u16 row`.
 //! The two command numbers matter only to the running author, so they are not logged. Nor are the two hint flags.
 
+use crate::inspect::overlap_flaw;
 use crate::lock::SLOTS_MAX;
 use crate::storage::{HEADER_BYTES, PAGE_BYTES, Page, PageKind};
 use crate::{RowId, TxnId};
@@ -189,6 +190,25 @@ impl<'a> HeapPage<'a> {
     /// The bytes that new slots and versions can take.
     pub(super) fn free_bytes(self) -> usize {
         self.count(UPPER) - slot_at(self.slots()) + self.count(GARBAGE)
+    }
+
+    /// What is wrong with the layout, if anything. Until this has passed, the other methods may panic.
+    pub(super) fn layout_flaw(self) -> Option<&'static str> {
+        let (upper, hole) = (self.count(UPPER), self.count(HOLE)..self.count(HOLE) + self.count(HOLE_LENGTH));
+        if usize::from(self.slots()) > SLOTS_MAX || !(slot_at(self.slots())..=PAGE_BYTES).contains(&upper) {
+            return Some("the slots overlap the rows");
+        }
+        let mut taken: Vec<_> = self.versions().map(|version| version.at..version.at + version.length).collect();
+        if taken.iter().any(|range| range.len() < VERSION_HEADER_BYTES) {
+            return Some("a row is shorter than its header");
+        }
+        let used: usize = taken.iter().map(|range| range.len()).sum();
+        taken.extend(Some(hole).filter(|hole| !hole.is_empty()));
+        let unused = (0..self.slots()).filter(|&slot| self.slot(slot) == Slot::Unused).count();
+        overlap_flaw(taken, upper).or_else(|| {
+            let adds_up = upper + used + self.count(GARBAGE) == PAGE_BYTES && unused == self.count(UNUSED);
+            (!adds_up).then_some("the page's counts of space do not add up")
+        })
     }
 
     pub(super) fn is_vacant(self) -> bool {

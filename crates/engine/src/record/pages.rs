@@ -24,6 +24,14 @@ pub(crate) enum PageOp<'a> {
 }
 
 impl PageOp<'_> {
+    /// Writes the fields.
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            PageOp::Heap(op) => op.encode(out),
+            PageOp::Node(op) => op.encode(out),
+        }
+    }
+
     /// `None` if the operation does not fit the page.
     #[inline]
     pub(crate) fn apply(&self, page: &mut Page) -> Option<()> {

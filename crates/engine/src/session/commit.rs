@@ -79,7 +79,7 @@ impl Session {
 
     pub(super) fn await_publication(&self, lsn: Lsn) -> Result<()> {
         let core = &self.engine.0;
-        core.wal.flush(lsn)?;
+        core.await_flush(lsn)?;
         if let Some(witness) = &self.witness {
             // Standbys that have this record have the earlier ones, which keeps commits visible in log order.
             let first = if witness(lsn) { Lsn(0) } else { lsn };

@@ -66,8 +66,7 @@ impl Session {
         }
         self.reset();
         task::race_point("prepare-logged");
-        self.engine.0.wal.flush(logged?)?;
-        Ok(())
+        self.engine.0.await_flush(logged?)
     }
 
     fn check_prepare(&self, gid: &str) -> Result<()> {

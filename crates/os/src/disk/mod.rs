@@ -9,12 +9,14 @@
 //! Every call may park the task.
 
 mod real;
+mod shadow;
 mod sim;
 
 use std::io;
 use std::sync::Arc;
 
 pub use real::RealDisk;
+pub use shadow::ShadowDisk;
 pub use sim::{Fault, IoCounts, SimDisk};
 
 /// The unit that a disk writes whole or not at all.

@@ -86,11 +86,20 @@ impl Disk for RealDisk {
         // The kernel frees the lock however the process ends, so none is ever stale.
         let folder = File::open(&self.root)?;
         folder.try_lock()?;
-        Ok(Box::new(folder))
+        Ok(Box::new(Locked(folder)))
     }
 }
 
-struct RealFile(File);
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that the process is just starting shares the descriptor, and with it the lock.
+        let _ = self.0.unlock();
+    }
+}
+
+pub(super) struct RealFile(pub(super) File);
 
 impl RealFile {
     /// Reads what the kernel has cached, which needs no helper thread. An error only means that the slow path runs.

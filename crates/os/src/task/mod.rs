@@ -60,6 +60,13 @@ pub fn yield_now() {
     fiber::suspend(Step::Yielded);
 }
 
+/// Whether the task has its thread to itself, so that a slow system call holds up nobody else. The simulator tries
+/// both answers.
+#[inline]
+pub fn may_block() -> bool {
+    !fiber::is_running() || (crate::sim::is_active() && crate::random::u64().is_multiple_of(2))
+}
+
 /// Marks a place where another thread could overtake this one, so that the simulator tries that too.
 /// A test can [stop a task there](crate::sim::pause_at) by `name`.
 #[inline]

@@ -35,6 +35,7 @@ pub(crate) use self::table::{
     Occasion, RowReader, TableWriter, TransitionTable, TriggerCall, Triggers, around_truncate, build_index,
     build_index_as_of, complete_index, fill_of, rewrite, shape_of,
 };
+pub(crate) use self::table::{verify_index, verify_rows};
 use crate::plan::Plan;
 use crate::session::{Context, EngineResult};
 

@@ -194,14 +194,14 @@ impl Connection {
         transaction::fail(&mut self.cx);
     }
 
-    fn start_message(&mut self) -> Result<&mut Context> {
+    pub(super) fn start_message(&mut self) -> Result<&mut Context> {
         self.cx.start_request();
         self.cx.start_statement()?;
         Ok(&mut self.cx)
     }
 
     #[inline]
-    fn settle<T>(&mut self, outcome: Result<T>, text: &str) -> Result<T> {
+    pub(super) fn settle<T>(&mut self, outcome: Result<T>, text: &str) -> Result<T> {
         outcome.map_err(|mut error| {
             if errors::is_interruption(&error) {
                 error = self.cx.interruption();

@@ -138,7 +138,9 @@ impl Server {
     ) -> Result<Arc<Server>> {
         let settings = Settings::load(&*disk, settings)?;
         let linked = ["archive_command", "archive_url", "restore_command", "restore_url", "primary_conninfo"];
-        if let Some(name) = linked.iter().find(|name| settings.text(name).is_some()) {
+        if let Some(name) =
+            linked.iter().chain(&["synchronous_standby_names"]).find(|name| settings.text(name).is_some())
+        {
             return Err(Error::unsupported(format_args!("\"{name}\" outside of surety serve")));
         }
         Server::start(disk, settings, Links::default(), tune)

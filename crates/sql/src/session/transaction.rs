@@ -81,6 +81,8 @@ pub(crate) struct Transaction {
     pub(super) snapshot: Option<Snapshot>,
     /// The identifiers of the snapshots that it offers to others.
     pub(super) exported: Vec<String>,
+    /// What the library has chosen for the commit at hand, in place of the settings.
+    pub(super) durability: Option<Durability>,
     began_in_recovery: bool,
     moment: Moment,
     savepoints: Vec<Savepoint>,
@@ -248,7 +250,8 @@ fn commit_in_engine(cx: &mut Context) -> Result<()> {
     serializable::before_commit(cx)?;
     cx.drop_snapshots();
     let waits = cx.settings().synchronous_commit && cx.settings().fsync;
-    cx.engine.commit(if waits { Durability::Guaranteed } else { Durability::Deferred }).sql()
+    let usual = if waits { Durability::Guaranteed } else { Durability::Deferred };
+    cx.engine.commit(cx.transaction.durability.unwrap_or(usual)).sql()
 }
 
 /// Ends the transaction after an attempt to commit or prepare it. A failed attempt rolls it back.

@@ -144,3 +144,22 @@ pub fn wait_until(client: &mut Client, sql: &str, expected: &str) {
     }
     panic!("{sql} never gave {expected}");
 }
+
+/// The copy of a folder that is open, but idle, is what a crash would leave.
+pub fn copy_folder(from: &Path) -> TempDir {
+    fn copy(from: &Path, to: &Path) {
+        for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+            let target = to.join(entry.file_name());
+            if entry.path().is_dir() {
+                std::fs::create_dir(&target).unwrap();
+                copy(&entry.path(), &target);
+            } else if let Err(error) = std::fs::copy(entry.path(), target) {
+                // The next segment of the log is renamed once it is ready.
+                assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
+            }
+        }
+    }
+    let folder = TempDir::new().unwrap();
+    copy(from, folder.path());
+    folder
+}

@@ -9,6 +9,7 @@ mod generated;
 mod harness;
 #[cfg(feature = "outside-programs")]
 mod isolation;
+mod library;
 mod lifecycle;
 mod limits;
 mod monitoring;
@@ -21,4 +22,5 @@ mod roles;
 mod routines;
 mod row_conflicts;
 mod tls;
+mod tools;
 mod two_phase;

@@ -35,7 +35,7 @@ use crate::{Error, Result, Type, bail, error};
 pub(crate) const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 
 /// To be called before a text or bytea of this many bytes is built.
-pub(crate) fn check_length(bytes: usize) -> Result<()> {
+pub fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
         bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
     }

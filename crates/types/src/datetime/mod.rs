@@ -63,7 +63,7 @@ pub(crate) fn out_of_range(what: &str) -> Error {
     error!(DATETIME_FIELD_OVERFLOW, "{what} out of range")
 }
 
-pub(crate) fn checked_timestamp(micros: i128) -> Result<i64> {
+pub fn checked_timestamp(micros: i128) -> Result<i64> {
     valid_timestamp(micros).ok_or_else(|| out_of_range("timestamp"))
 }
 

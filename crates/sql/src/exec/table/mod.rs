@@ -6,6 +6,7 @@ mod reader;
 mod rules;
 mod stand_in;
 mod triggers;
+mod verify;
 mod writer;
 
 use surety_engine::{Attempt, IfLocked, RowBuf, RowId, RowLock, Table};
@@ -18,6 +19,7 @@ pub(super) use self::reader::ascending;
 pub(super) use self::rules::{describe_columns, located};
 pub(super) use self::stand_in::StandIn;
 pub(crate) use self::triggers::{Occasion, TransitionTable, TriggerCall, Triggers, around_truncate, shape_of};
+pub(crate) use self::verify::{verify_index, verify_rows};
 pub(super) use self::writer::Insertion;
 pub(crate) use self::writer::{TableWriter, fill_of};
 use crate::session::{Context, EngineResult};

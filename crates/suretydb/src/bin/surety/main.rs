@@ -5,10 +5,11 @@ mod backup;
 mod log;
 mod restore;
 mod serve;
+mod tools;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use surety_os::memory::Metered;
 
 #[global_allocator]
@@ -24,15 +25,21 @@ enum Command {
     Backup(backup::Arguments),
     /// Make a data folder from an archive.
     Restore(restore::Arguments),
+    #[command(flatten)]
+    Tool(tools::Tool),
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::parse() {
+        Command::Tool(tool) => return tools::run(tool, Command::command()),
+        command => command,
+    };
     log::start();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Backup(arguments) => backup::run(arguments),
         Command::Restore(arguments) => restore::run(arguments),
+        Command::Tool(_) => unreachable!("a tool has returned above"),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     tracing::error!("{}", error.message);

@@ -32,7 +32,7 @@ pub struct Arguments {
     password_file: Option<PathBuf>,
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("a setting has the form NAME=VALUE")?;
     Ok((name.trim().replace('-', "_"), value.to_owned()))
 }
