@@ -300,12 +300,14 @@ pub fn find(name: &str, args: &[Type]) -> Option<&'static Function> {
 }
 
 /// Evaluates the [standard's JSON constructs](crate::json::standard). No name finds it, and the binder decides the types.
-pub fn sql_json() -> &'static Function {
-    static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
-        let body = crate::functions::json::standard::evaluate;
-        Registry::default().scalar("json", &[Type::INT8, Type::ANY], Type::ANY, body).variadic().takes_null().clone()
+/// It is stable if the call `reads_settings`, and immutable otherwise.
+pub fn sql_json(reads_settings: bool) -> &'static Function {
+    static FUNCTIONS: LazyLock<[Function; 2]> = LazyLock::new(|| {
+        let (mut registry, body) = (Registry::default(), crate::functions::json::standard::evaluate);
+        let function = registry.scalar("json", &[Type::INT8, Type::ANY], Type::ANY, body).variadic().takes_null();
+        [function.clone(), function.stable().clone()]
     });
-    &FUNCTION
+    &FUNCTIONS[usize::from(reads_settings)]
 }
 
 /// Stands in for a user's aggregate, whose state it keeps: its result is the last value that it was given.

@@ -87,6 +87,7 @@ fn write(json: &Json, out: &mut Vec<u8>) {
     match json {
         Json::Null => {}
         Json::String(text) => string(text, out),
+        Json::Moment(moment) => string(&moment.text, out),
         Json::Number(number) => block(out, |out| write_numeric(number, out)),
         Json::Bool(flag) => out.extend([1, (*flag).into()]),
         Json::Array(items) => block(out, |out| items.iter().for_each(|item| write(item, out))),

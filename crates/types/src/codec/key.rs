@@ -140,6 +140,7 @@ fn json(node: &Json, out: &mut Vec<u8>) {
     match node {
         Json::Null => {}
         Json::String(string) => text(string, out),
+        Json::Moment(moment) => text(&moment.text, out),
         Json::Number(number) => numeric(number, out),
         Json::Bool(flag) => out.push((*flag).into()),
         Json::Array(items) => {

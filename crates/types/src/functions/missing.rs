@@ -4,8 +4,8 @@
 #[rustfmt::skip]
 const PREFIXES: &[&str] = &[
     "brin_", "pgp_", "cash_", "cursor_to_xml", "database_to_xml", "datemultirange", "daterange", "gin_", "hash",
-    "int4multirange", "int4range", "int8multirange", "int8range", "json_to_tsvector", "jsonb_path_exists_tz",
-    "jsonb_path_match_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz", "jsonb_path_query_tz",
+    "int4multirange", "int4range", "int8multirange", "int8range", "json_to_tsvector", 
+       
     "jsonb_to_tsvector", "lo_", "macaddr", "multirange", "nummultirange", "numrange", 
     "phraseto_tsquery", "plainto_tsquery", "query_to_xml", "range_", "schema_to_xml", "table_to_xml", "to_tsquery",
     "to_tsvector", "ts_", "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", 

@@ -13,7 +13,7 @@ mod network;
 mod series;
 mod snapshot;
 mod string;
-mod template;
+pub(crate) mod template;
 mod time;
 
 pub(crate) use missing::is_missing;

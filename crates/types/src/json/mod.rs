@@ -31,6 +31,8 @@ pub enum Json {
     Bool(bool),
     Array(Arc<[Json]>),
     Object(Arc<[(Text, Json)]>),
+    /// A date or time in the middle of a path. No document holds one; if one did, it would count as a string.
+    Moment(Arc<path::Moment>),
 }
 
 fn key_order(a: &str, b: &str) -> Ordering {
@@ -119,7 +121,7 @@ impl Json {
     pub(crate) fn class(&self) -> u8 {
         match self {
             Json::Null => 0,
-            Json::String(_) => 1,
+            Json::String(_) | Json::Moment(_) => 1,
             Json::Number(_) => 2,
             Json::Bool(_) => 3,
             Json::Array(_) => 4,
@@ -205,6 +207,7 @@ impl Json {
             Json::Bool(flag) => _ = out.text(if *flag { "true" } else { "false" }),
             Json::Number(number) => number.write(out),
             Json::String(text) => _ = write_string(text, out),
+            Json::Moment(moment) => _ = write_string(&moment.text, out),
             Json::Array(items) => {
                 out.text("[");
                 for (at, item) in items.iter().enumerate() {

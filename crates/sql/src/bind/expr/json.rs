@@ -2,15 +2,25 @@
 
 use surety_syntax::ast::{self, JsonCall, Pos, QualifiedName};
 use surety_types::json::standard::{Form, SqlJson};
-use surety_types::{CastContext, Category, Error, Kind, Result, Type, Value, error, registry};
+use surety_types::{Cast, CastContext, Category, Error, Kind, Result, Type, Value, Volatility, error, registry};
 
 use crate::bind::{Binder, Typed, type_name};
 use crate::ir::{Call, Callee, Expr, ExprKind};
 use crate::store::domain;
 
 fn evaluated(construct: SqlJson, operands: Vec<Expr>, ty: Type) -> Expr {
+    let text_varies = |from: Type| {
+        Cast { from, to: Type::TEXT, context: CastContext::Explicit }.volatility() != Volatility::Immutable
+    };
+    let may_convert_zone = |path: &Expr| match &path.kind {
+        ExprKind::Const(Value::Text(path)) => path.contains(".date") || path.contains(".time"),
+        _ => true,
+    };
+    let reads_settings = text_varies(ty)
+        || operands.iter().any(|operand| text_varies(operand.ty))
+        || construct.form.follows_path() && may_convert_zone(&operands[1]);
     let args = [Expr::constant(construct.to_number().into(), Type::INT8)].into_iter().chain(operands).collect();
-    Expr::new(ExprKind::Call(Call { callee: Callee::Builtin(registry::sql_json()), args }), ty)
+    Expr::new(ExprKind::Call(Call { callee: Callee::Builtin(registry::sql_json(reads_settings)), args }), ty)
 }
 
 fn is_document(ty: Type) -> bool {

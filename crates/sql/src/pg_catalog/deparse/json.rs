@@ -8,7 +8,7 @@ use crate::ir::{Call, Callee, ExprKind};
 
 /// The construct that a call evaluates, if it is one.
 pub(super) fn sql_json(call: &Call) -> Option<SqlJson> {
-    match &call.args.first().filter(|_| call.callee == Callee::Builtin(registry::sql_json()))?.kind {
+    match &call.args.first().filter(|_| call.callee == Callee::Builtin(registry::sql_json(false)))?.kind {
         ExprKind::Const(number) => Some(SqlJson::from_number(number.int())),
         _ => None,
     }

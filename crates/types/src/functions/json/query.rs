@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::functions::{lasting, ok, rows, ty::*};
 use crate::json::path::{Evaluator, Path};
 use crate::registry::{Registry, ScalarFn};
-use crate::{Call, Json, Result, Value, bail};
+use crate::{Call, Json, Result, Value, Volatility, bail};
 
 /// Most statements follow one path through many documents.
 pub(super) fn parsed(text: &str) -> Result<Rc<Path>> {
@@ -25,9 +25,10 @@ fn is_silent(args: &[Value]) -> bool {
 }
 
 /// The items found, and whether the search got to its end without a hidden error.
-fn search(call: &Call, args: &[Value], limit: fn(&Path) -> usize) -> Result<(Vec<Json>, bool)> {
+fn search<const USES_ZONE: bool>(call: &Call, args: &[Value], limit: fn(&Path) -> usize) -> Result<(Vec<Json>, bool)> {
     let (path, no_variables, mut found) = (parsed(args[1].str())?, Json::Object([].into()), Vec::new());
     match Evaluator::new(&path, args[0].jsonb(), args.get(2).map_or(&no_variables, Value::jsonb), call.cx)?
+        .using_zone(USES_ZONE)
         .run(&mut found, limit(&path))
     {
         Err(error) if !is_silent(args) || !Evaluator::is_suppressible(&error) => Err(error),
@@ -35,8 +36,8 @@ fn search(call: &Call, args: &[Value], limit: fn(&Path) -> usize) -> Result<(Vec
     }
 }
 
-fn all(call: &Call, args: &[Value]) -> Result<Vec<Json>> {
-    Ok(search(call, args, |_| usize::MAX)?.0)
+fn all<const USES_ZONE: bool>(call: &Call, args: &[Value]) -> Result<Vec<Json>> {
+    Ok(search::<USES_ZONE>(call, args, |_| usize::MAX)?.0)
 }
 
 /// `keyvalue` wraps what it finds, so a part of a document can be deeper than the whole.
@@ -44,13 +45,13 @@ fn document(item: Json) -> Result<Value> {
     ok(item.check_limits()?)
 }
 
-fn exists(call: &Call, args: &[Value]) -> Result<Value> {
-    let (found, complete) = search(call, args, |path| if path.strict { usize::MAX } else { 1 })?;
+fn exists<const USES_ZONE: bool>(call: &Call, args: &[Value]) -> Result<Value> {
+    let (found, complete) = search::<USES_ZONE>(call, args, |path| if path.strict { usize::MAX } else { 1 })?;
     ok(complete.then_some(!found.is_empty()))
 }
 
-fn is_match(call: &Call, args: &[Value]) -> Result<Value> {
-    match all(call, args)?[..] {
+fn is_match<const USES_ZONE: bool>(call: &Call, args: &[Value]) -> Result<Value> {
+    match all::<USES_ZONE>(call, args)?[..] {
         [Json::Bool(flag)] => ok(flag),
         [Json::Null] => Ok(Value::Null),
         _ if is_silent(args) => Ok(Value::Null),
@@ -59,22 +60,34 @@ fn is_match(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 pub(super) fn register(r: &mut Registry) {
-    r.scalar("@?", &[JSONB, JSONPATH], BOOL, exists);
-    r.scalar("@@", &[JSONB, JSONPATH], BOOL, is_match);
+    r.scalar("@?", &[JSONB, JSONPATH], BOOL, exists::<false>);
+    r.scalar("@@", &[JSONB, JSONPATH], BOOL, is_match::<false>);
+    register_functions::<false>(r);
+    register_functions::<true>(r);
+}
+
+fn register_functions<const USES_ZONE: bool>(r: &mut Registry) {
+    let (suffix, volatility) = if USES_ZONE { ("_tz", Volatility::Stable) } else { ("", Volatility::Immutable) };
     let scalars: [(_, _, ScalarFn); 4] = [
-        ("exists", BOOL, exists),
-        ("match", BOOL, is_match),
-        ("query_array", JSONB, |call, a| document(Json::Array(all(call, a)?.into()))),
-        ("query_first", JSONB, |call, a| all(call, a)?.into_iter().next().map_or(Ok(Value::Null), document)),
+        ("exists", BOOL, exists::<USES_ZONE>),
+        ("match", BOOL, is_match::<USES_ZONE>),
+        ("query_array", JSONB, |call, a| document(Json::Array(all::<USES_ZONE>(call, a)?.into()))),
+        ("query_first", JSONB, |call, a| {
+            all::<USES_ZONE>(call, a)?.into_iter().next().map_or(Ok(Value::Null), document)
+        }),
     ];
     let (types, names, defaults) =
         ([JSONB, JSONPATH, JSONB, BOOL], ["target", "path", "vars", "silent"], ["{}", "false"]);
     for (name, result, body) in scalars {
-        r.scalar(lasting(format!("jsonb_path_{name}")), &types, result, body).named(&names).defaults(&defaults);
+        r.scalar(lasting(format!("jsonb_path_{name}{suffix}")), &types, result, body)
+            .named(&names)
+            .defaults(&defaults)
+            .volatility = volatility;
     }
-    r.set("jsonb_path_query", &types, JSONB, |call, a| {
-        rows(all(call, a)?.into_iter().map(document).collect::<Result<_>>()?)
+    r.set(lasting(format!("jsonb_path_query{suffix}")), &types, JSONB, |call, a| {
+        rows(all::<USES_ZONE>(call, a)?.into_iter().map(document).collect::<Result<_>>()?)
     })
     .named(&names)
-    .defaults(&defaults);
+    .defaults(&defaults)
+    .volatility = volatility;
 }

@@ -8,9 +8,9 @@ use super::{Part, populate};
 use crate::functions::{ok, ty::*};
 use crate::json::convert::{to_jsonb, to_key};
 use crate::json::parse::{self, Node};
-use crate::json::path::Evaluator;
+use crate::json::path::{Evaluator, Moment};
 use crate::json::standard::{Fallback, Form, SqlJson, Wrapper};
-use crate::{Call, Error, Json, Kind, Result, Text, Type, Value, bail, codec, error};
+use crate::{Call, Category, Error, Json, Kind, Result, Text, Type, Value, bail, codec, error};
 
 pub(crate) fn evaluate(call: &Call, args: &[Value]) -> Result<Value> {
     let (construct, args) = (SqlJson::from_number(args[0].int()), &args[1..]);
@@ -97,14 +97,21 @@ fn test(construct: SqlJson, value: &Value) -> Result<Value> {
 
 /// `None` if the path finds nothing.
 fn follow(construct: SqlJson, call: &Call, args: &[Value]) -> Result<Option<Value>> {
-    let variable =
-        |(pair, types): (&[Value], &[Type])| Ok((Text::new(pair[0].str()), to_jsonb(&pair[1], types[1], call.cx)?));
+    let variable = |(pair, types): (&[Value], &[Type])| {
+        let value = match &pair[1] {
+            moment if !moment.is_null() && types[1].category() == Category::DateTime => {
+                Moment::new(moment.clone(), types[1], None, call.cx)?.into()
+            }
+            other => to_jsonb(other, types[1], call.cx)?,
+        };
+        Ok((Text::new(pair[0].str()), value))
+    };
     // Of two variables with one name the first counts.
     let passed = args[4..].chunks(2).zip(call.arg_types[4..].chunks(2)).rev();
     let variables = Json::object(passed.map(variable).collect::<Result<_>>()?);
     let (path, mut found) = (parsed(args[1].str())?, Vec::new());
     let limit = if construct.form == Form::Exists && !path.strict { 1 } else { usize::MAX };
-    Evaluator::new(&path, args[0].jsonb(), &variables, call.cx)?.run(&mut found, limit)?;
+    Evaluator::new(&path, args[0].jsonb(), &variables, call.cx)?.using_zone(true).run(&mut found, limit)?;
     let result = match (construct.form, construct.wrapper, found.as_slice()) {
         (Form::Exists, ..) => ok(!found.is_empty()),
         (_, _, []) => return Ok(None),

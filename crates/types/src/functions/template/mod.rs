@@ -8,6 +8,7 @@ mod time_pattern;
 mod time_reader;
 mod time_writer;
 
+pub(crate) use time_reader::read_strictly;
 pub(super) use time_writer::format_time;
 
 use super::ty::*;

@@ -6,13 +6,13 @@ use super::time_pattern::{self, Item, Key, Pattern, is_separator};
 use crate::codec::{is_space, number::split_sign};
 use crate::datetime::words::{MONTHS, WEEKDAYS};
 use crate::datetime::{self, round_micros};
-use crate::{Call, Error, Result, TimeZone, Value, bail, error};
+use crate::{Call, Error, Result, TimeZone, Type, Value, bail, error};
 
 const FILL_HINT: &str = "If your source string is not fixed-width, try using the \"FM\" modifier.";
 
 pub(super) fn to_date(call: &Call, args: &[Value]) -> Result<Value> {
     let text = args[0].str();
-    let mut fields = read(call, args)?;
+    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str()), false)?;
     let (date, _) = fields.resolve(text)?;
     fields.zone(text)?;
     datetime::valid_date(date.days())
@@ -21,22 +21,70 @@ pub(super) fn to_date(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 pub(super) fn to_timestamp(call: &Call, args: &[Value]) -> Result<Value> {
-    let mut fields = read(call, args)?;
+    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str()), false)?;
     let (date, time) = fields.resolve(args[0].str())?;
     let zone = fields.zone(args[0].str())?.unwrap_or_else(|| call.formats().time_zone.clone());
     let moment = datetime::checked_timestamp(zone.to_utc(date.at(time)))?;
     Ok(Value::Timestamp(round_micros(moment, fields.precision.unwrap_or(6)).unwrap_or(moment)))
 }
 
-fn read(call: &Call, args: &[Value]) -> Result<Fields> {
-    let (text, items) = (args[0].str(), time_pattern::parse(args[1].str()));
-    let mut input = Input { text, rest: text, spare: 0, exact: false };
+/// Reads by the SQL standard's rules, under which all of the text must match all of the template. The template
+/// decides the type. The zone is the one that the text names.
+pub(crate) fn read_strictly(call: &Call, text: &str, template: &str) -> Result<(Value, Type, Option<TimeZone>)> {
+    use Key::*;
+    let (items, mut parts) = (time_pattern::parse(template), [false; 3]);
+    for item in &items {
+        match *item {
+            Item::Separator(c) if !"-./,':; ".contains(c) => {
+                bail!(INVALID_DATETIME_FORMAT, "invalid datetime format separator: \"{c}\"")
+            }
+            Item::Pattern(Pattern { key: Zone | ZoneHour | ZoneMinute | Offset, .. }) => parts[2] = true,
+            Item::Pattern(Pattern {
+                key:
+                    Meridiem | Hour12 | Hour24 | Minute | Second | SecondOfDay | Millisecond | Microsecond | Fraction(_),
+                ..
+            }) => parts[1] = true,
+            Item::Pattern(Pattern { key, .. }) if key != Fixed => parts[0] = true,
+            _ => {}
+        }
+    }
+    let mut fields = read(call, text, &items, true)?;
+    let ((date, time), zone) = (fields.resolve(text)?, fields.zone(text)?);
+    let rounded = |micros| round_micros(micros, fields.precision.unwrap_or(6)).unwrap_or(micros);
+    let timestamp = |micros| datetime::checked_timestamp(micros).map(|micros| Value::Timestamp(rounded(micros)));
+    let (value, ty) = match (parts, &zone) {
+        ([true, true, true], Some(zone)) => (timestamp(zone.to_utc(date.at(time)))?, Type::TIMESTAMPTZ),
+        ([true, true, false], _) => (timestamp(date.at(time))?, Type::TIMESTAMP),
+        ([true, false, false], _) => {
+            let too_far = || error!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\"");
+            (Value::Date(datetime::valid_date(date.days()).ok_or_else(too_far)?), Type::DATE)
+        }
+        ([false, true, true], Some(zone)) => {
+            (Value::TimeTz { micros: rounded(time), seconds_east: zone.offset_of_local(date.at(time)) }, Type::TIMETZ)
+        }
+        ([false, true, false], _) => (Value::Time(rounded(time)), Type::TIME),
+        ([true, false, true], _) => bail!(INVALID_DATETIME_FORMAT, "datetime format is zoned but not timed"),
+        _ => bail!(INVALID_DATETIME_FORMAT, "datetime format is not dated and not timed"),
+    };
+    Ok((value, ty, zone))
+}
+
+fn read(call: &Call, text: &str, items: &[Item], is_strict: bool) -> Result<Fields> {
+    let mut input = Input { text, rest: text, spare: 0, exact: is_strict };
     let mut fields = Fields::default();
     for (at, item) in items.iter().enumerate() {
-        if input.rest.is_empty() {
-            break;
-        }
         match *item {
+            _ if input.rest.is_empty() && is_strict => {
+                bail!(INVALID_DATETIME_FORMAT, "input string is too short for datetime format")
+            }
+            _ if input.rest.is_empty() => break,
+            Item::Separator(c) | Item::Literal(c) if is_strict => {
+                let what = if matches!(item, Item::Literal(_)) { "character" } else { "separator" };
+                input.rest = input
+                    .rest
+                    .strip_prefix(c)
+                    .ok_or_else(|| error!(INVALID_DATETIME_FORMAT, "unmatched format {what} \"{c}\""))?;
+            }
             Item::Pattern(Pattern { key: Key::Fixed, .. }) => input.exact = true,
             Item::Pattern(pattern) => {
                 input.skip_blanks();
@@ -59,6 +107,9 @@ fn read(call: &Call, args: &[Value]) -> Result<Fields> {
                 input.skip_for(item);
             }
         }
+    }
+    if is_strict && !input.rest.trim_start_matches(is_space).is_empty() {
+        bail!(INVALID_DATETIME_FORMAT, "trailing characters remain in input string after datetime format");
     }
     Ok(fields)
 }

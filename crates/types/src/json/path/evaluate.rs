@@ -5,9 +5,9 @@
 
 use std::cell::Cell;
 
-use super::{Expr, Path, Step, Test, methods};
+use super::{Expr, Moment, Path, Step, Test, methods, moment};
 use crate::numeric::Rounding;
-use crate::{Array, Comparison, Context, Error, Json, Numeric, Result, Text, bail, error};
+use crate::{Array, Comparison, Context, Error, Json, Numeric, Result, Text, Type, bail, error};
 
 pub(crate) struct Evaluator<'a> {
     path: &'a Path,
@@ -16,6 +16,8 @@ pub(crate) struct Evaluator<'a> {
     cx: &'a dyn Context,
     /// How many objects `keyvalue` has numbered.
     objects: Cell<i64>,
+    /// Whether dates and times may be converted through the connection's time zone.
+    uses_zone: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,11 @@ impl<'a> Evaluator<'a> {
             return Err(error!(INVALID_PARAMETER_VALUE, "\"vars\" argument is not an object")
                 .with_detail("Jsonpath parameters should be encoded as key-value pairs of \"vars\" object."));
         }
-        Ok(Evaluator { path, document, variables, cx, objects: Cell::new(0) })
+        Ok(Evaluator { path, document, variables, cx, objects: Cell::new(0), uses_zone: false })
+    }
+
+    pub fn using_zone(self, uses_zone: bool) -> Evaluator<'a> {
+        Evaluator { uses_zone, ..self }
     }
 
     /// Whether it is a fault of the data, which makes a test unknown and which `silent` hides.
@@ -56,7 +62,14 @@ impl<'a> Evaluator<'a> {
     /// Adds the items that the path yields, up to `limit` of them or to an error.
     pub fn run(&self, found: &mut Vec<Json>, limit: usize) -> Result<()> {
         let scope = Scope { current: self.document, length: 0, forgiving: !self.path.strict };
-        self.expr(&self.path.root, scope, &mut |item| push(found, item).map(|()| found.len() < limit)).map(drop)
+        self.expr(&self.path.root, scope, &mut |item| {
+            match item {
+                Json::Moment(moment) => push(found, &Json::String(moment.text.clone()))?,
+                _ => push(found, item)?,
+            }
+            Ok(found.len() < limit)
+        })
+        .map(drop)
     }
 
     /// In lax mode, gives an array's items in its place.
@@ -165,6 +178,15 @@ impl<'a> Evaluator<'a> {
             (&Step::Descendants(first, last), _) => descend(item, 0, first, last, next),
             (Step::Filter(test), _) if self.test(test, Scope { current: item, ..scope })? == Some(true) => next(item),
             (Step::Filter(_), _) => Ok(true),
+            (Step::Datetime(template), _) => {
+                next(&Moment::read("datetime", item, template.as_deref(), self.cx)?.into())
+            }
+            (Step::Method(name, precision), _)
+                if let Some(&(_, ty)) = moment::METHODS.iter().find(|method| method.0 == *name) =>
+            {
+                next(&self.moment(name, ty, precision, item)?)
+            }
+            (Step::Method("type", _), Json::Moment(moment)) => next(&Json::String(Text::new(&moment.type_name()))),
             (Step::Method("type", _), _) => next(&Json::String(Text::new(item.type_name()))),
             (Step::Method("size", _), _) => as_array.map_or_else(
                 || no_array("item method .size()"),
@@ -173,6 +195,17 @@ impl<'a> Evaluator<'a> {
             (Step::Method("keyvalue", _), _) => self.pairs(item, next),
             (Step::Method(name, arguments), _) => next(&methods::apply(name, arguments, item, self.cx)?),
         }
+    }
+
+    fn moment(&self, method: &str, ty: Type, precision: &[i64], item: &Json) -> Result<Json> {
+        let moment = Moment::read(method, item, None, self.cx)?;
+        let Ok(precision) = precision.iter().map(|&digits| digits.try_into()).collect::<Result<Vec<i32>, _>>() else {
+            bail!(
+                INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION,
+                "time precision of jsonpath item method .{method}() is out of range for type integer"
+            );
+        };
+        Ok(moment.converted(method, ty.with_arguments(&precision, self.cx)?.0, self.uses_zone, self.cx)?.into())
     }
 
     fn items(&self, ranges: &[(Expr, Option<Expr>)], items: &[Json], scope: Scope, next: Sink) -> Result<bool> {
@@ -223,12 +256,15 @@ impl<'a> Evaluator<'a> {
                 self.operand(expr, scope, false).map(|items| Some(!items.is_empty()))
             }
             Test::Exists(expr) => self.expr(expr, scope, &mut |_| Ok(false)).map(|exhausted| Some(!exhausted)),
-            Test::Compare(comparison, operands) => {
-                self.any_pair(operands, scope, true, |a, b| compare(*comparison, a, b))
-            }
+            Test::Compare(comparison, operands) => self.any_pair(operands, scope, true, |a, b| match (a, b) {
+                (Json::Moment(a), Json::Moment(b)) => {
+                    Ok(a.compare(b, self.uses_zone, self.cx)?.map(|order| comparison.holds(order)))
+                }
+                _ => Ok(compare(*comparison, a, b)),
+            }),
             Test::StartsWith(operands) => self.any_pair(operands, scope, false, |a, b| match (a, b) {
-                (Json::String(whole), Json::String(start)) => Some(whole.starts_with(start.as_str())),
-                _ => None,
+                (Json::String(whole), Json::String(start)) => Ok(Some(whole.starts_with(start.as_str()))),
+                _ => Ok(None),
             }),
             Test::Matches { text, pattern, flags } => self.operand(text, scope, true).and_then(|items| {
                 let regex = methods::regex(pattern, flags)?;
@@ -245,11 +281,11 @@ impl<'a> Evaluator<'a> {
         [left, right]: &[Expr; 2],
         scope: Scope,
         unwrap_right: bool,
-        holds: impl Fn(&Json, &Json) -> Option<bool>,
+        holds: impl Fn(&Json, &Json) -> Result<Option<bool>>,
     ) -> Result<Option<bool>> {
         let (left, right, holds) =
             (self.operand(left, scope, true)?, self.operand(right, scope, unwrap_right)?, &holds);
-        self.any(left.iter().flat_map(|a| right.iter().map(move |b| self.cx.check_cancel().map(|()| holds(a, b)))))
+        self.any(left.iter().flat_map(|a| right.iter().map(move |b| self.cx.check_cancel().and_then(|()| holds(a, b)))))
     }
 
     /// In strict mode one unknown outweighs every true, and in lax mode the reverse.
@@ -282,6 +318,7 @@ fn descend(item: &Json, level: u32, first: u32, last: u32, next: Sink) -> Result
 
 fn compare(comparison: Comparison, a: &Json, b: &Json) -> Option<bool> {
     match (a, b) {
+        (Json::Moment(_), Json::String(_)) | (Json::String(_), Json::Moment(_)) => None,
         _ if a.class() == b.class() => a.is_scalar().then(|| comparison.holds(a.compare(b))),
         (Json::Null, _) | (_, Json::Null) => Some(comparison == Comparison::NotEqual),
         _ => None,

@@ -12,8 +12,6 @@ pub(super) const METHODS: [&str; 13] = [
     "string",
 ];
 
-pub(super) const DATETIME_METHODS: [&str; 6] = ["datetime", "date", "time", "time_tz", "timestamp", "timestamp_tz"];
-
 /// With the flags of XQuery.
 pub(super) fn regex(pattern: &str, flags: &str) -> Result<Arc<Regex>> {
     if let Some(flag) = flags.chars().find(|&flag| !"ismxq".contains(flag)) {
@@ -35,7 +33,7 @@ fn fault(message: String) -> Error {
     error!(NON_NUMERIC_SQL_JSON_ITEM, "{message}")
 }
 
-/// Applies any method but `type`, `size` and `keyvalue`.
+/// Applies any method but `type`, `size`, `keyvalue` and those of dates and times.
 pub(super) fn apply(name: &str, arguments: &[i64], item: &Json, cx: &dyn Context) -> Result<Json> {
     let only =
         |kinds: &str| Err(fault(format!("jsonpath item method .{name}() can only be applied to a {kinds} value")));
@@ -46,6 +44,7 @@ pub(super) fn apply(name: &str, arguments: &[i64], item: &Json, cx: &dyn Context
         ("abs" | "floor" | "ceiling", _) => return only("numeric"),
         ("string", Json::String(_)) | ("boolean", Json::Bool(_)) => item.clone(),
         ("string", Json::Number(_) | Json::Bool(_)) => Json::String(Text::new(&item.to_string())),
+        ("string", Json::Moment(moment)) => Json::String(moment.text.clone()),
         ("string", _) => return only("boolean, string, numeric, or datetime"),
         (_, Json::String(text)) => convert(name, arguments, item, text, cx)?,
         (_, Json::Number(number)) => convert(name, arguments, item, &number.to_string(), cx)?,

@@ -5,10 +5,12 @@
 mod evaluate;
 mod lexer;
 mod methods;
+mod moment;
 mod parse;
 mod print;
 
 pub(crate) use evaluate::Evaluator;
+pub use moment::Moment;
 
 use crate::{Comparison, Json};
 
@@ -61,4 +63,6 @@ enum Step {
     Descendants(u32, u32),
     Filter(Test),
     Method(&'static str, Vec<i64>),
+    /// `.datetime()`, with its template.
+    Datetime(Option<String>),
 }

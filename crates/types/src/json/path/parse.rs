@@ -1,7 +1,7 @@
 //! Reads a path.
 
 use super::lexer::{Lexer, Token, syntax_error};
-use super::methods::{DATETIME_METHODS, METHODS, regex};
+use super::methods::{METHODS, regex};
 use super::{Expr, MAX_DEPTH, Path, Step, Test};
 use crate::{Comparison, Error, Json, Result, Text, Type, bail, error};
 
@@ -269,12 +269,22 @@ impl Parser<'_> {
     }
 
     fn method(&mut self, name: &str) -> Result<Step> {
-        if DATETIME_METHODS.contains(&name) {
-            return Err(Error::unsupported(format_args!("jsonpath item method .{name}()")));
+        if name == "datetime" {
+            self.expect("(")?;
+            let template = if self.lexer.spelling == ")" { None } else { Some(self.string()?) };
+            return self.expect(")").map(|()| Step::Datetime(template));
         }
-        let name = METHODS.into_iter().find(|&known| known == name).ok_or_else(|| self.unexpected())?;
+        let mut known = METHODS.into_iter().chain(super::moment::METHODS.map(|(name, _)| name));
+        let name = known.find(|&known| known == name).ok_or_else(|| self.unexpected())?;
         self.expect("(")?;
         let mut arguments = Vec::new();
+        if name.starts_with("time")
+            && let Token::Number(digits, true) = &self.lexer.token
+        {
+            // A precision that is too large is an error only when it is applied.
+            arguments.push(digits.to_i128().and_then(|digits| digits.try_into().ok()).unwrap_or(i64::MAX));
+            self.lexer.advance()?;
+        }
         while name == "decimal" && self.lexer.spelling != ")" && (arguments.is_empty() || self.symbol(",")?) {
             let sign = if !self.symbol("+")? && self.symbol("-")? { -1 } else { 1 };
             arguments.push(sign * self.integer()?);

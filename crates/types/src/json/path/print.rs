@@ -120,6 +120,8 @@ impl Display for Step {
             Step::Descendants(0, u32::MAX) => f.write_str(".**"),
             Step::Descendants(first, last) if first == last => write!(f, ".**{{{}}}", level(first)),
             Step::Descendants(first, last) => write!(f, ".**{{{} to {}}}", level(first), level(last)),
+            Step::Datetime(None) => f.write_str(".datetime()"),
+            Step::Datetime(Some(ref template)) => write!(f, ".datetime({})", quoted(template)),
             Step::Filter(ref test) => write!(f, "?({test})"),
             Step::Method(name, ref arguments) => {
                 write!(f, ".{name}({})", arguments.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
