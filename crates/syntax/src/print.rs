@@ -436,9 +436,14 @@ fn alias(f: &mut Formatter, alias: &Option<Alias>) -> Result {
 
 fn from_item(f: &mut Formatter, item: &FromItem) -> Result {
     match item {
-        FromItem::Relation { name, alias: given } => {
+        FromItem::Relation { name, alias: given, sample } => {
             qualified(f, name)?;
-            alias(f, given)
+            alias(f, given)?;
+            clause(f, " TABLESAMPLE ", sample.as_slice(), "", |f, sample| {
+                qualified(f, &sample.method)?;
+                enclosed(f, "(", &sample.arguments, ", ", ")")?;
+                clause(f, " REPEATABLE (", sample.seed.as_slice(), ")", expr)
+            })
         }
         FromItem::Subquery { query, lateral, alias: given } => {
             write!(f, "{}({query})", word(*lateral, "LATERAL "))?;

@@ -228,7 +228,8 @@ fn collect_exprs<'a>(query: &'a ir::Query, out: &mut Vec<&'a Expr>) {
                     Source::SetOperation { left, right, .. } | Source::Recursive { base: left, step: right, .. } => {
                         queries.extend([&**left, &**right]);
                     }
-                    Source::Table(_) | Source::SystemView(_) | Source::Cte(_) | Source::WorkTable(_) => {}
+                    Source::Table(table) => out.extend(table.sample.iter().flat_map(|sample| sample.exprs())),
+                    Source::SystemView(_) | Source::Cte(_) | Source::WorkTable(_) => {}
                 },
             }
         }

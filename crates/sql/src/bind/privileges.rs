@@ -50,34 +50,14 @@ pub(super) struct Writes {
     pub layers: Vec<Layer>,
 }
 
-/// An OFFSET that skips nothing. No condition is moved past one.
-fn fence() -> Expr {
-    Expr::constant(Value::Null, Type::INT8)
-}
-
-/// Keeps the conditions of a query that reads a `security_barrier` view from seeing the rows that it hides.
-pub(super) fn raise_barrier(view: &ViewDef, query: &mut ir::Query) {
-    if is_barrier(view) {
-        query.offset.get_or_insert_with(fence);
-    }
-}
-
-/// Undoes [`raise_barrier`] for a write, which uses [`behind_filters`] instead.
-pub(super) fn lower_barrier(query: &mut ir::Query) {
-    query.offset.take_if(|offset| *offset == fence());
-}
-
 /// `condition`, tested only on the rows that pass each of `filters` in turn. Comparisons of a column with a value
 /// tell nothing of a row, and are left where an index can use them.
 pub(super) fn behind_filters(filters: &[Expr], condition: Expr) -> Vec<Expr> {
-    let is_leaf = |arg: &Expr| matches!(arg.kind, ExprKind::Column(_) | ExprKind::Const(_) | ExprKind::Param(_));
-    let guarded = |part: Expr| match &part.kind {
-        ExprKind::Call(call) if call.callee.comparison().is_some() && call.args.iter().all(is_leaf) => part,
-        _ => filters.iter().rfold(part, |inner, filter| {
-            let (branches, otherwise) = (vec![(filter.clone(), inner)], Expr::constant(Value::Bool(false), Type::BOOL));
-            Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(otherwise) }, Type::BOOL)
-        }),
+    let guard = |inner, filter: &Expr| {
+        let (branches, otherwise) = (vec![(filter.clone(), inner)], Expr::constant(Value::Bool(false), Type::BOOL));
+        Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(otherwise) }, Type::BOOL)
     };
+    let guarded = |part: Expr| if part.is_leakproof() { part } else { filters.iter().rfold(part, guard) };
     match condition.kind {
         ExprKind::And(parts) => parts.into_iter().map(guarded).collect(),
         _ => vec![guarded(condition)],

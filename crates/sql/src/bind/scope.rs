@@ -290,7 +290,7 @@ impl Binder<'_> {
     pub(super) fn table_source(&mut self, table: Arc<TableDef>) -> (ir::TableSource, Item, Vec<ColumnId>) {
         let (mut item, ids) = self.table_item(&table);
         self.add_system_columns(&mut item);
-        (ir::TableSource { table, system_columns: item.system_columns.clone(), lock: None }, item, ids)
+        (ir::TableSource { table, system_columns: item.system_columns.clone(), lock: None, sample: None }, item, ids)
     }
 
     pub(super) fn add_system_columns(&mut self, item: &mut Item) {

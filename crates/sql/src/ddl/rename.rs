@@ -275,7 +275,7 @@ fn open(cx: &mut Context, object: &ast::Object) -> Result<(Object, Option<usize>
             Object::Constraint(super::domain::open_constraint(cx, domain, name)?)
         }
         ast::Object::Column { relation, name }
-            if let Some(Object::Composite(composite)) = types::find_type(cx, relation, MODE)? =>
+            if let Some(Object::Composite(composite)) = types::find_type(cx, relation, MODE, Need::RelationOwner)? =>
         {
             return Ok((Object::Composite(composite.clone()), Some(super::composite::position(&composite, name)?)));
         }

@@ -17,7 +17,12 @@ use crate::session::Context;
 
 /// The table or view, if it can have such a trigger.
 fn subject(cx: &mut Context, create: &CreateTrigger) -> Result<Arc<TableDef>> {
-    let relation = names::relation_for(cx, &create.table, LockMode::ShareRowExclusive, Need::Privilege(catalog::Privileges::TRIGGER))?;
+    let relation = names::relation_for(
+        cx,
+        &create.table,
+        LockMode::ShareRowExclusive,
+        Need::Privilege(catalog::Privileges::TRIGGER),
+    )?;
     let (is_instead, truncates) =
         (create.when == TriggerTime::InsteadOf, create.operations.contains(&TriggerOperation::Truncate));
     let detail = match &relation {
@@ -175,11 +180,12 @@ pub(super) fn open_to_rename(
 }
 
 pub(super) fn remove(cx: &mut Context, table: &QualifiedName, name: &str, if_exists: bool) -> Result<()> {
-    let missing =
-        match names::relation_for(cx, table, LockMode::AccessExclusive, Need::RelationOwner).and_then(|relation| find(cx, &relation, name)) {
-            Ok(trigger) => return removal::remove(cx, &[Target::Object(trigger.oid)], false),
-            Err(error) => error,
-        };
+    let missing = match names::relation_for(cx, table, LockMode::AccessExclusive, Need::RelationOwner)
+        .and_then(|relation| find(cx, &relation, name))
+    {
+        Ok(trigger) => return removal::remove(cx, &[Target::Object(trigger.oid)], false),
+        Err(error) => error,
+    };
     let skipped = match missing.state {
         SqlState::UNDEFINED_OBJECT if if_exists => {
             format!("trigger \"{name}\" for relation \"{table}\" does not exist")

@@ -34,6 +34,8 @@ pub struct Query {
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,
     pub with_ties: bool,
+    /// It is a `security_barrier` view: the query that uses it must not learn of the rows that it rejects.
+    pub is_barrier: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -262,11 +264,30 @@ pub struct TableSource {
     pub system_columns: Vec<(SystemColumn, ColumnId)>,
     /// FOR UPDATE and its kin. The binder marks each table that the clause covers, inside subqueries and views too.
     pub lock: Option<RowLock>,
+    pub sample: Option<Box<Sample>>,
+}
+
+/// TABLESAMPLE.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    /// SYSTEM takes whole pages, and BERNOULLI single rows.
+    pub takes_pages: bool,
+    /// A `float4`.
+    pub percent: Expr,
+    /// A `float8`.
+    pub seed: Option<Expr>,
+}
+
+impl Sample {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.percent].into_iter().chain(&self.seed)
+    }
 }
 
 impl PartialEq for TableSource {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.table, &other.table) && self.system_columns == other.system_columns && self.lock == other.lock
+        Arc::ptr_eq(&self.table, &other.table)
+            && (&self.system_columns, self.lock, &self.sample) == (&other.system_columns, other.lock, &other.sample)
     }
 }
 

@@ -121,6 +121,24 @@ impl Frame {
 }
 
 impl Expr {
+    /// Whether it only compares values, so that neither an error nor a side effect can reveal them.
+    pub fn is_leakproof(&self) -> bool {
+        let mut pending = vec![self];
+        while let Some(expr) = pending.pop() {
+            match &expr.kind {
+                ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_) => {}
+                ExprKind::Array(items) if items.iter().all(|item| !item.ty.is_array()) => {}
+                ExprKind::And(_) | ExprKind::Or(_) | ExprKind::Not(_) => {}
+                ExprKind::IsNull { .. } | ExprKind::IsBool { .. } => {}
+                ExprKind::Cast { cast, .. } if cast.is_noop() => {}
+                ExprKind::Call(call) | ExprKind::Quantified { call, .. } if call.callee.comparison().is_some() => {}
+                _ => return false,
+            }
+            expr.each_operand(&mut |operand| pending.push(operand));
+        }
+        true
+    }
+
     /// Replaces each id that the expression reads or defines, outside its subqueries.
     pub fn renumber(&mut self, new_id: &mut dyn FnMut(ColumnId) -> ColumnId) -> surety_types::Result<()> {
         if surety_os::stack::is_low() {

@@ -61,7 +61,7 @@ impl Planner<'_> {
             Op::Join { .. } => self.choose_joins(node, predicates, want)?,
             _ => {
                 let (node, rest) = self.choose_operator(node, predicates, want)?;
-                self.filter(node, rest, &produced)
+                self.filter_for_reruns(node, rest, &produced)
             }
         };
         Ok(self.gated(node, gate))
@@ -107,15 +107,19 @@ impl Planner<'_> {
             None => None,
         };
         self.parameterized_depth -= usize::from(may_be_partial);
+        let whole = self.cost_for(input.estimate, false, &want);
+        let partial = partial.filter(|partial| self.cost_for(partial.estimate, true, &want) < whole);
+        Ok(partial.unwrap_or_else(|| self.in_order(input, want)))
+    }
+
+    /// Sorts the rows, unless they come in the order that is wanted.
+    fn in_order(&self, input: Node, want: Want) -> Node {
         if input.ordered || want.order.is_empty() {
-            return Ok(input);
+            return input;
         }
         let Estimate { rows, total, .. } = input.estimate;
-        let startup = total + self.sort_cost(rows, limit);
-        if let Some(partial) = partial.filter(|partial| self.cost_for(partial.estimate, true, &want) < startup) {
-            return Ok(partial);
-        }
-        Ok(input.sorted_by(want.order).estimated(rows, startup, startup + rows * self.settings.cpu_operator_cost))
+        let startup = total + self.sort_cost(rows, want.limit);
+        input.sorted_by(want.order).estimated(rows, startup, startup + rows * self.settings.cpu_operator_cost)
     }
 
     /// A sort over an input that an index gives in the order of the first key, so that a LIMIT can stop it early.
@@ -194,6 +198,11 @@ impl Planner<'_> {
                 let mut node = self.sorted(input, predicates, order, limit)?;
                 node.ordered = ordered;
                 return Ok((node, Vec::new()));
+            }
+            Op::Barrier => {
+                let (below, rest): (_, Vec<Expr>) = predicates.into_iter().partition(Expr::is_leakproof);
+                let want = Want { order: want.order.clone(), limit: want.limit.filter(|_| rest.is_empty()) };
+                return Ok((self.choose(input, below, &want)?, rest));
             }
             Op::Unique(keys) => {
                 let (below, rest) = self.movable(predicates, &produced, &keys_in(&keys));
@@ -276,39 +285,47 @@ impl Planner<'_> {
 
     fn choose_union(
         &mut self,
-        op: Op,
+        mut op: Op,
         inputs: Vec<Node>,
         predicates: Vec<Expr>,
         want: &Want,
     ) -> Result<(Node, Vec<Expr>)> {
-        let mut below = vec![Vec::new(); inputs.len()];
-        let (mut rest, mut want) =
-            (Vec::new(), Want { order: Vec::new(), limit: want.limit.filter(|_| want.order.is_empty()) });
-        match &op {
-            Op::Append { columns, sources } => {
-                for predicate in predicates {
-                    let moved = |exprs: &Vec<Expr>| {
-                        self.in_terms_of(&predicate, &columns.iter().copied().zip(exprs).collect::<Vec<_>>())
-                    };
-                    match sources.iter().map(moved).collect::<Option<Vec<Expr>>>() {
-                        Some(moved) => below.iter_mut().zip(moved).for_each(|(below, moved)| below.push(moved)),
-                        None => rest.push(predicate),
-                    }
+        let (mut below, mut rest) = (vec![Vec::new(); inputs.len()], Vec::new());
+        let mut wants = vec![Want::default(); inputs.len()];
+        if let Op::Append { columns, sources, .. } = &op {
+            let moved = |expr: &Expr, source: &Vec<Expr>| {
+                self.in_terms_of(expr, &columns.iter().copied().zip(source).collect::<Vec<_>>())
+            };
+            for predicate in predicates {
+                match sources.iter().map(|source| moved(&predicate, source)).collect::<Option<Vec<Expr>>>() {
+                    Some(moved) => below.iter_mut().zip(moved).for_each(|(below, moved)| below.push(moved)),
+                    None => rest.push(predicate),
                 }
             }
-            _ => (rest, want) = (predicates, Want::default()),
+            let own_want = |source: &Vec<Expr>| {
+                let order = want.order.iter().map(|key| Some(SortKey { expr: moved(&key.expr, source)?, ..*key }));
+                Some(Want { order: order.collect::<Option<_>>()?, limit: Some(want.limit?) })
+            };
+            wants = sources.iter().map(own_want).collect::<Option<_>>().unwrap_or(wants);
+        } else {
+            rest = predicates;
         }
-        let inputs: Vec<Node> = inputs
-            .into_iter()
-            .zip(below)
-            .map(|(input, below)| self.choose(input, below, &want))
+        let mut inputs: Vec<Node> = (inputs.into_iter().zip(below).zip(&wants))
+            .map(|((input, below), want)| self.choose(input, below, want))
             .collect::<Result<_>>()?;
+        // Under a LIMIT, inputs that come sorted from an index need only be read as far as they are merged.
+        let merges = !wants[0].order.is_empty() && inputs.iter().any(|input| input.ordered);
+        if let (Op::Append { orders, .. }, true) = (&mut op, merges) {
+            *orders = wants.iter().map(|want| want.order.clone()).collect();
+            inputs = inputs.into_iter().zip(wants).map(|(input, want)| self.in_order(input, want)).collect();
+        }
         let rounds = |position: usize| if position > 0 && matches!(op, Op::Recursive { .. }) { 10.0 } else { 1.0 };
         let sum = |part: fn(&Estimate) -> f64| -> f64 {
             inputs.iter().enumerate().map(|(position, input)| part(&input.estimate) * rounds(position)).sum()
         };
-        let (rows, startup, total) = (sum(|e| e.rows), inputs[0].estimate.startup, sum(|e| e.total));
-        Ok((Node::new(op, inputs).estimated(rows, startup, total), rest))
+        let startup = if merges { sum(|e| e.startup) } else { inputs[0].estimate.startup };
+        let (rows, total) = (sum(|e| e.rows), sum(|e| e.total));
+        Ok((Node { ordered: merges, ..Node::new(op, inputs).estimated(rows, startup, total) }, rest))
     }
 
     fn choose_aggregate(
@@ -349,10 +366,14 @@ impl Planner<'_> {
         Ok(extremes.filter(|other| other.estimate.total < total).unwrap_or(node))
     }
 
-    /// `min` and `max` over one table, each as the first row of an index.
+    /// `min` and `max` over one table or a union of tables, each as the first row of an index.
     fn extremes_by_index(&mut self, aggregate: &Aggregate, input: &Node) -> Result<Option<Node>> {
-        let scan = if let Op::Filter(_) = input.op { &input.inputs[0] } else { input };
-        if !aggregate.keys.is_empty() || !matches!(scan.op, Op::Scan(_)) || self.is_volatile_tree(input) {
+        fn unfiltered(node: &Node) -> &Node {
+            if let Op::Filter(_) = node.op { &node.inputs[0] } else { node }
+        }
+        let (scan, is_table) = (unfiltered(input), |node: &Node| matches!(unfiltered(node).op, Op::Scan(_)));
+        let is_union = matches!(scan.op, Op::Append { .. }) && scan.inputs.iter().all(is_table);
+        if !aggregate.keys.is_empty() || !(is_table(scan) || is_union) || self.is_volatile_tree(input) {
             return Ok(None);
         }
         let mut all: Option<Node> = None;

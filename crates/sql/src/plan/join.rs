@@ -10,7 +10,8 @@ use surety_types::{Error, Result};
 use super::choose::{Want, clamp_rows, penalty};
 use super::expr::{as_equality, has_subplan};
 use super::join_graph::{Condition, JoinGraph, Set};
-use super::{Aggregate, ColumnSet, Estimate, Node, Op, Planner};
+use super::rerun::FIRST_RUN_SHARE;
+use super::{Access, Aggregate, ColumnSet, Estimate, Node, Op, Planner};
 use crate::ir::{Expr, JoinKind};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +62,11 @@ impl JoinGraph {
             .partition(|&at| inner || self.conditions[at].owner == Some(relation))
     }
 
+    /// Whether the join runs again for each outer row, while these relations stay the same.
+    fn are_steady(&self, relations: Set) -> bool {
+        self.correlated != 0 && self.correlated & relations == 0
+    }
+
     fn exprs(&self, conditions: &[usize]) -> Vec<Expr> {
         let mut exprs: Vec<Expr> = conditions.iter().map(|&at| self.conditions[at].expr.clone()).collect();
         exprs.sort_by_key(has_subplan);
@@ -86,6 +92,11 @@ impl Condition {
             () => None,
         }
     }
+}
+
+/// Whether it is a scan that makes itself an index once it has run often.
+fn indexes_itself(tree: &Node) -> bool {
+    matches!(&tree.op, Op::Scan(scan) if !scan.repeated_keys.is_empty())
 }
 
 impl Planner<'_> {
@@ -223,7 +234,7 @@ impl Planner<'_> {
         if let Some(&known) = search.lookups.get(&key) {
             return Ok(known);
         }
-        let mut has_table = false;
+        let mut has_table = relation.lateral;
         relation.tree.each_node(&mut |node| has_table |= matches!(node.op, Op::Scan(_) | Op::SystemScan { .. }));
         let mut found = None;
         // A subquery is tried with a few sets of conditions only, since each means planning it whole.
@@ -232,9 +243,12 @@ impl Planner<'_> {
             let mut narrows = false;
             tree.each_node(&mut |node| {
                 narrows |= matches!(node.op, Op::SystemScan { key: Some(_), .. });
-                narrows |= matches!(&node.op, Op::Scan(scan) if !matches!(scan.access, super::Access::Sequential));
+                narrows |= matches!(&node.op, Op::Scan(scan) if !matches!(scan.access, Access::Sequential));
             });
-            if narrows && (tree.estimate.total < search.trees[at].estimate.total || tree.estimate.rows <= 1.0) {
+            let is_cheaper = tree.estimate.total < search.trees[at].estimate.total || tree.estimate.rows <= 1.0;
+            let stops_early = matches!(relation.kind, JoinKind::Semi | JoinKind::Anti);
+            let is_too_large = search.graph.are_steady(1 << at) && !self.stays_hashed(search.trees[at].estimate.rows);
+            if (narrows && (is_cheaper || stops_early)) || relation.lateral || (is_too_large && indexes_itself(&tree)) {
                 search.trees.push(tree);
                 found = Some(search.trees.len() - 1);
             }
@@ -268,12 +282,19 @@ impl Planner<'_> {
             options.push((method, tree, outer.startup + once, outer.total + once + outer.rows * each));
         };
         let rerun = |tree: Estimate| tree.startup + (tree.total - tree.startup) * share_read;
-        if let Some(tree) = lookup {
-            looping(Method::Lookup, tree, 0.0, rerun(search.trees[tree].estimate));
+        match lookup {
+            Some(tree) if indexes_itself(&search.trees[tree]) && !relation.lateral => {
+                looping(Method::Lookup, tree, inner.total, settings.seq_page_cost + matches * tuple);
+            }
+            Some(tree) => looping(Method::Lookup, tree, 0.0, rerun(search.trees[tree].estimate)),
+            None => {}
         }
         let hashable = !relation.lateral && on.iter().any(|&c| graph.conditions[c].key_for(at).is_some());
         // Testing every pair is never chosen over hashing: were the estimates too low, the time would be quadratic.
-        let pairs = penalty(!hashable || loops_only || !settings.enable_hashjoin) / 2.0;
+        // Nor over a look-up where one match is enough, since a row without any would read them all.
+        let has_better = (hashable && !loops_only && settings.enable_hashjoin)
+            || (lookup.is_some() && (stops_early || relation.lateral));
+        let pairs = penalty(!has_better) / 2.0;
         if relation.lateral || !(relation.volatile || settings.enable_material) {
             looping(Method::Loop, at, pairs, rerun(inner) + inner.rows * share_read * test);
         } else {
@@ -281,13 +302,15 @@ impl Planner<'_> {
             looping(Method::StoredLoop, at, pairs + inner.total + inner.rows * tuple, each);
         }
         if hashable && !loops_only {
-            let mut hashing = |method, probe: Estimate, build: Estimate| {
-                let once = build.total + build.rows * 4.0 * tuple + penalty(settings.enable_hashjoin);
+            let mut hashing = |method, probe: Estimate, build: Estimate, hashed: Set| {
+                let share =
+                    if graph.are_steady(hashed) && self.stays_hashed(build.rows) { FIRST_RUN_SHARE } else { 1.0 };
+                let once = (build.total + build.rows * 4.0 * tuple) * share + penalty(settings.enable_hashjoin);
                 options.push((method, at, once + probe.startup, once + probe.total + probe.rows * 2.0 * tuple));
             };
-            hashing(Method::Hash, outer, inner);
+            hashing(Method::Hash, outer, inner, 1 << at);
             if !stops_early {
-                hashing(Method::ReverseHash, inner, outer);
+                hashing(Method::ReverseHash, inner, outer, before.joined);
             }
         }
         let (method, tree, startup, total) =

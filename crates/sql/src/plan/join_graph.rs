@@ -45,6 +45,8 @@ pub(super) struct JoinGraph {
     pub conditions: Vec<Condition>,
     /// Conditions that read none of the relations.
     pub outside: Vec<Expr>,
+    /// The relations whose rows depend on a query around this one.
+    pub correlated: Set,
 }
 
 #[derive(Default)]
@@ -121,6 +123,11 @@ impl Planner<'_> {
             }
             graph.conditions.push(Condition { expr, relations, owner, sides, selectivity });
         }
+        for (position, relation) in graph.relations.iter().enumerate() {
+            let mut read = self.outer_columns(&relation.tree);
+            read.add_all(&self.columns_of_all(&relation.predicates));
+            graph.correlated |= Set::from(!read.is_subset(&all)) << position;
+        }
         Ok(graph)
     }
 
@@ -175,8 +182,25 @@ impl Planner<'_> {
             on.append(predicates);
             right = right.inputs.remove(0);
         }
+        if kind == JoinKind::Left
+            && let Some(at) = flat.predicates.iter().position(|above| self.wants_no_match(above, &right, &on))
+        {
+            flat.predicates.remove(at);
+            kind = JoinKind::Anti;
+        }
         flat.relations.push((right, kind, on));
         Ok(())
+    }
+
+    /// Whether the predicate holds for just those rows of a left join that found nothing in `right`.
+    fn wants_no_match(&self, predicate: &Expr, right: &Node, on: &[Expr]) -> bool {
+        let ExprKind::IsNull { arg, negated: false } = &predicate.kind else { return false };
+        let Some(id) = as_column(arg).filter(|&id| !arg.ty.is_row() && right.produces().contains(id)) else {
+            return false;
+        };
+        let is_required = matches!(right.op, Op::Scan(_))
+            && self.origin(arg).is_some_and(|origin| origin.table.columns[origin.column].not_null);
+        is_required || on.iter().any(|condition| rejects_nulls(condition, &[id].into_iter().collect()))
     }
 
     /// An outer join need not make the rows with NULLs that a predicate above it would reject. May swap the inputs.

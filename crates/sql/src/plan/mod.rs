@@ -10,6 +10,7 @@
 //! A plan is right for any parameter values and table sizes. Those that it was made for decide only its speed, and
 //! [`Plan::is_stale`] says when they have moved too far.
 
+mod bounds;
 mod choose;
 mod column_set;
 mod estimate;
@@ -20,6 +21,7 @@ mod lower;
 mod node;
 mod prune;
 mod recheck;
+mod rerun;
 mod scan;
 mod simplify;
 mod statistics;

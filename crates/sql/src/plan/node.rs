@@ -86,11 +86,15 @@ pub(crate) enum Op {
         columns: Vec<ColumnId>,
         sources: Vec<Vec<Expr>>,
     },
-    /// Each input in turn, with its `sources` evaluated into `columns`.
+    /// Each input in turn, with its `sources` evaluated into `columns`. If there are `orders`, each input is sorted
+    /// by its own, and they are merged.
     Append {
         columns: Vec<ColumnId>,
         sources: Vec<Vec<Expr>>,
+        orders: Vec<Vec<SortKey>>,
     },
+    /// Keeps from its input the conditions that could reveal a row which the input would reject.
+    Barrier,
     Filter(Vec<Expr>),
     /// A filter that does not depend on its input, and so is tested once.
     Gate(Vec<Expr>),
@@ -149,6 +153,8 @@ pub(crate) struct TableColumns {
 pub(crate) struct Scan {
     pub source: TableColumns,
     pub access: Access,
+    /// With a sample, the access is sequential.
+    pub sample: Option<Box<crate::ir::Sample>>,
     pub filter: Vec<Expr>,
     /// For each part of the filter, the registers that it is the first to read. The rest of [`Node::output`] is filled
     /// only for a row that passes.
@@ -163,8 +169,11 @@ pub(crate) struct Scan {
 #[derive(Clone, Debug)]
 pub(crate) enum Access {
     Sequential,
-    /// The rows that any of the ranges finds, each once. With one range, they come in its order.
-    Index(Vec<IndexRange>),
+    /// The rows that any of the ranges finds, each once, range by range.
+    Index {
+        ranges: Vec<IndexRange>,
+        may_overlap: bool,
+    },
     /// By a `tid`, or an array of them.
     RowIds(Expr),
 }
@@ -428,19 +437,22 @@ impl Op {
 
     pub fn each_expr<'a>(&'a self, f: &mut dyn FnMut(&'a Expr)) {
         match self {
-            Op::Unit | Op::CteScan { .. } | Op::WorkTable { .. } | Op::Materialize => {}
+            Op::Unit | Op::CteScan { .. } | Op::WorkTable { .. } | Op::Materialize | Op::Barrier => {}
             Op::SystemScan { key, .. } => key.iter().for_each(|(_, value)| f(value)),
             Op::Scan(scan) => {
-                scan.filter.iter().for_each(&mut *f);
+                scan.filter.iter().chain(scan.sample.iter().flat_map(|sample| sample.exprs())).for_each(&mut *f);
                 match &scan.access {
                     Access::Sequential => {}
-                    Access::Index(ranges) => ranges.iter().flat_map(IndexRange::exprs).for_each(f),
+                    Access::Index { ranges, .. } => ranges.iter().flat_map(IndexRange::exprs).for_each(f),
                     Access::RowIds(ids) => f(ids),
                 }
             }
             Op::Values { rows, .. } => rows.iter().flatten().for_each(f),
             Op::Functions { functions, .. } => functions.iter().for_each(|function| f(&function.expr)),
-            Op::Recursive { sources, .. } | Op::Append { sources, .. } => sources.iter().flatten().for_each(f),
+            Op::Recursive { sources, .. } => sources.iter().flatten().for_each(f),
+            Op::Append { sources, orders, .. } => {
+                sources.iter().flatten().chain(orders.iter().flatten().map(|key| &key.expr)).for_each(f);
+            }
             Op::Filter(exprs)
             | Op::Gate(exprs)
             | Op::Unique(exprs)

@@ -61,7 +61,7 @@ impl Planner<'_> {
     fn drop_unread(&self, op: &mut Op, needed: &ColumnSet) {
         match op {
             Op::Compute(exprs) => exprs.retain(|(id, expr)| needed.contains(*id) || self.is_volatile(expr)),
-            Op::Append { columns, sources } => {
+            Op::Append { columns, sources, .. } => {
                 let volatile =
                     |position: usize| sources.iter().any(|exprs: &Vec<Expr>| self.is_volatile(&exprs[position]));
                 let read: Vec<bool> =

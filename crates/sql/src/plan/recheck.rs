@@ -22,7 +22,7 @@ impl Planner<'_> {
         };
         match &node.op {
             Op::Scan(scan) if scan.source.ids().any(|id| row_ids.contains(id)) => changing.extend(scan.source.ids()),
-            Op::Sort { .. } => self.add_steps(&node.inputs[0], row_ids, changing, steps),
+            Op::Sort { .. } | Op::Barrier => self.add_steps(&node.inputs[0], row_ids, changing, steps),
             Op::Filter(predicates) => {
                 self.add_steps(&node.inputs[0], row_ids, changing, steps);
                 steps.extend(affected(predicates, changing).into_iter().map(Recheck::Require));

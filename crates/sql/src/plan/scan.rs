@@ -44,6 +44,18 @@ impl Planner<'_> {
     pub(super) fn choose_scan(&mut self, mut scan: Scan, mut predicates: Vec<Expr>, want: &Want) -> Result<Node> {
         predicates.sort_by_key(has_subplan);
         let table = Table { size: self.size_of(&scan.source)?, local: scan.source.ids().collect(), want };
+        let mut indexes = Vec::new();
+        if self.settings.enable_indexscan && scan.sample.is_none() && !(predicates.is_empty() && want.order.is_empty())
+        {
+            for index in scan.source.table.indexes.clone() {
+                indexes.push(self.bind_index(&scan.source, index)?);
+            }
+        }
+        let (written, keys): (_, Vec<&Expr>) =
+            (predicates.len(), indexes.iter().flat_map(|index| &index.keys).collect());
+        for at in 0..written {
+            predicates.extend(self.implied_bounds(&predicates[at], &keys, &table.local)?);
+        }
         let rows = clamp_rows(table.size.rows * self.selectivity(&predicates, &table.local));
 
         let startup = penalty(self.settings.enable_seqscan);
@@ -51,16 +63,10 @@ impl Planner<'_> {
         let fetched = Estimate { rows: table.size.rows, startup, total };
         let ensured = vec![false; predicates.len()];
         let mut paths = vec![Path { access: Access::Sequential, ensured, fetched, ordered: false, is_lookup: false }];
-        paths.extend(self.row_id_path(&scan.source, &predicates, &table));
-        if self.settings.enable_indexscan && !(predicates.is_empty() && want.order.is_empty()) {
-            let indexes = scan.source.table.indexes.clone();
-            let indexes: Vec<_> =
-                indexes.into_iter().map(|index| self.bind_index(&scan.source, index)).collect::<Result<_>>()?;
-            paths.extend(indexes.iter().filter_map(|index| self.index_path(index, &predicates, &table)));
-            paths.extend(
-                (0..predicates.len()).filter_map(|at| self.alternatives_path(&indexes, &predicates, at, &table)),
-            );
-        }
+        paths.extend(self.row_id_path(&scan.source, &predicates, &table).filter(|_| scan.sample.is_none()));
+        paths.extend(indexes.iter().filter_map(|index| self.index_path(index, &predicates, &table)));
+        paths.extend((0..written).filter_map(|at| self.alternatives_path(&indexes, &predicates, at, &table)));
+        predicates.truncate(written);
 
         let complete = |path: &Path| {
             let rest = predicates.iter().zip(&path.ensured).filter(|(_, ensured)| !**ensured).map(|(rest, _)| rest);
@@ -75,13 +81,21 @@ impl Planner<'_> {
         scan.access = best.access;
         scan.filter =
             predicates.into_iter().zip(best.ensured).filter(|(_, ensured)| !ensured).map(|(rest, _)| rest).collect();
-        if let Access::Sequential = scan.access {
+        if matches!(scan.access, Access::Sequential) && scan.sample.is_none() {
             let repeated_key = |predicate: &Expr| {
-                let (own, test, outer) = self.oriented(predicate, &table.local)?;
-                let position = scan.source.columns.iter().position(|&id| Some(id) == as_column(own))?;
-                (test == Comparison::Equal && as_column(outer).is_some()).then(|| (position, outer.clone()))
+                let (outer, own) = self.outer_key(predicate, &table.local)?;
+                Some((scan.source.columns.iter().position(|&id| Some(id) == as_column(own))?, outer.clone()))
             };
             scan.repeated_keys = scan.filter.iter().filter_map(repeated_key).collect();
+            if scan.repeated_keys.is_empty()
+                && self.is_worth_hashing(table.size.rows)
+                && scan.filter.iter().any(|predicate| self.outer_key(predicate, &table.local).is_some())
+            {
+                let is_own = |predicate: &Expr| self.columns_of(predicate).is_subset(&table.local);
+                let (own, correlated) = std::mem::take(&mut scan.filter).into_iter().partition(is_own);
+                let node = self.choose_scan(scan, own, &Want::default())?;
+                return Ok(self.filter_for_reruns(node, correlated, &table.local));
+            }
         }
         let mut node = Node::leaf(Op::Scan(Box::new(scan)));
         (node.estimate, node.ordered) = (estimate, best.ordered);
@@ -116,7 +130,7 @@ impl Planner<'_> {
     }
 
     /// Whether the expression has one value throughout a scan.
-    fn is_fixed(&self, expr: &Expr, local: &ColumnSet) -> bool {
+    pub(super) fn is_fixed(&self, expr: &Expr, local: &ColumnSet) -> bool {
         !self.columns_of(expr).overlaps(local) && !self.is_volatile(expr)
     }
 
@@ -195,6 +209,7 @@ impl Planner<'_> {
         let definition = &index.definition;
         let mut ensured: Vec<bool> = predicates.iter().map(|predicate| index.predicate.contains(predicate)).collect();
         let (mut equal, mut bounds, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut exact_bounds = Vec::new();
         for key in &index.keys {
             let terms =
                 predicates.iter().enumerate().filter_map(|(at, p)| Some((at, self.key_term(p, key, &table.local)?)));
@@ -206,7 +221,7 @@ impl Planner<'_> {
             }
             for (at, predicate) in predicates.iter().enumerate() {
                 if let Some((bound, exact)) = self.key_bound(predicate, key, &table.local) {
-                    ensured[at] |= exact;
+                    exact_bounds.extend(exact.then_some(at));
                     conditions.push(predicate.clone());
                     bounds.push(bound);
                 }
@@ -251,7 +266,14 @@ impl Planner<'_> {
         let fetched = Estimate { rows, startup, total: descents * (startup + scattered) + rows * per_row };
         let range =
             IndexRange { index: definition.clone(), equal, bounds, backward: backward == Some(true), conditions };
-        Some(Path { access: Access::Index(vec![range]), ensured, fetched, ordered: backward.is_some(), is_lookup })
+        let split =
+            predicates.iter().find_map(|predicate| self.row_ranges(predicate, &index.keys, &range, &table.local));
+        let ranges = split.unwrap_or_else(|| {
+            exact_bounds.into_iter().for_each(|at| ensured[at] = true);
+            vec![range]
+        });
+        let access = Access::Index { ranges, may_overlap: false };
+        Some(Path { access, ensured, fetched, ordered: backward.is_some(), is_lookup })
     }
 
     /// Whether the index gives this order when read backward, or forward; `None` if in neither direction.
@@ -300,12 +322,13 @@ impl Planner<'_> {
             let best = paths.min_by(|a, b| a.fetched.total.total_cmp(&b.fetched.total))?;
             fetched.rows += best.fetched.rows;
             fetched.total += best.fetched.total + best.fetched.rows * self.settings.cpu_tuple_cost;
-            if let Access::Index(range) = best.access {
-                ranges.extend(range);
+            if let Access::Index { ranges: own, .. } = best.access {
+                ranges.extend(own);
             }
         }
         let ensured = vec![false; predicates.len()];
-        Some(Path { access: Access::Index(ranges), ensured, fetched, ordered: false, is_lookup: false })
+        let access = Access::Index { ranges, may_overlap: true };
+        Some(Path { access, ensured, fetched, ordered: false, is_lookup: false })
     }
 
     /// Whether every row that passes `known` also passes `needed`. It may say no when the answer is yes.

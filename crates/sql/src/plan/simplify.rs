@@ -7,12 +7,26 @@ use std::mem;
 use surety_types::{Comparison, Result, Type, Value, Volatility};
 
 use super::Planner;
-use super::expr::{as_constant, as_equality, boolean, conjuncts, is_leaf, own_volatility, same_value};
+use super::expr::{
+    as_comparison, as_constant, as_equality, boolean, call, conjuncts, is_leaf, own_volatility, same_value,
+};
 use crate::exec;
-use crate::ir::{Call, Expr, ExprKind};
+use crate::ir::{Call, Expr, ExprKind, SubqueryKind};
 
 fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, boolean(true))
+}
+
+/// Turns `<> ALL` into its opposite, `= ANY`, whose rows can be looked up by value. Returns whether it did.
+fn negate_to_membership(kind: &mut SubqueryKind) -> bool {
+    if let SubqueryKind::Quantified { test, all: all @ true, .. } = kind
+        && let Some((left, Comparison::NotEqual, right)) = as_comparison(test)
+        && let Ok(equal) = call("=", vec![left.clone(), right.clone()])
+    {
+        (*test, *all) = (equal, false);
+        return true;
+    }
+    false
 }
 
 impl Planner<'_> {
@@ -49,8 +63,12 @@ impl Planner<'_> {
                 }
             }
             ExprKind::Subquery(_) => {
-                if let ExprKind::Subquery(subquery) = mem::replace(&mut expr.kind, ExprKind::Const(Value::Null)) {
+                if let ExprKind::Subquery(mut subquery) = mem::replace(&mut expr.kind, ExprKind::Const(Value::Null)) {
+                    let is_negated = negate_to_membership(&mut subquery.kind);
                     expr.kind = ExprKind::Subplan(self.plan_subquery(*subquery)?);
+                    if is_negated {
+                        expr.kind = ExprKind::Not(Box::new(take(expr)));
+                    }
                 }
             }
             ExprKind::And(args) => *expr = self.simplify_connective(mem::take(args), false)?,

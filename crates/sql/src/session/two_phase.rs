@@ -45,8 +45,8 @@ pub(super) fn run(cx: &mut Context, phase: Phase, gid: &str) -> Result<Tag> {
     let level = cx.settings().standby_confirmation;
     let outcome = transaction::vital(cx, |cx| {
         replication::witnessed(cx, level, |cx| {
-        cx.engine.finish_prepared(gid, cx.catalog.database().0, owner, decision).sql()
-    })
+            cx.engine.finish_prepared(gid, cx.catalog.database().0, owner, decision).sql()
+        })
     });
     let outcome = outcome.map(|finished| {
         cx.server.serializable.decide(finished.txn, phase == Phase::Commit);

@@ -94,6 +94,7 @@ pub enum FromItem {
     Relation {
         name: QualifiedName,
         alias: Option<Alias>,
+        sample: Option<Box<Sample>>,
     },
     Subquery {
         query: Box<Query>,
@@ -107,6 +108,14 @@ pub enum FromItem {
         alias: Option<Alias>,
     },
     Join(Box<Join>),
+}
+
+/// `TABLESAMPLE method (arguments) REPEATABLE (seed)`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub method: QualifiedName,
+    pub arguments: Vec<Expr>,
+    pub seed: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::ast::{
     Alias, Cte, Cycle, Direction, Distinct, Expr, FromFunction, FromItem, GroupItem, Join, JoinCondition, JoinKind,
-    LockStrength, LockWait, LockingClause, OrderItem, Query, QueryBody, Search, Select, SelectItem, SetOperator,
-    Traversal, With,
+    LockStrength, LockWait, LockingClause, OrderItem, Query, QueryBody, Sample, Search, Select, SelectItem,
+    SetOperator, Traversal, With,
 };
 
 pub(super) fn subquery(node: &Node) -> Result<Box<Query>> {
@@ -192,7 +192,7 @@ pub(super) fn from_items(items: &List) -> Result<Vec<FromItem>> {
 pub(super) fn from_item(node: &Node) -> Result<FromItem> {
     let _level = descend()?;
     match node {
-        Node::RangeVar(table) => Ok(FromItem::Relation { name: relation_name(table)?, alias: alias(&table.alias)? }),
+        Node::RangeVar(table) => named_relation(table, None),
         Node::RangeSubselect(item) => Ok(FromItem::Subquery {
             query: subquery(required(&item.subquery)?)?,
             lateral: item.lateral,
@@ -200,11 +200,20 @@ pub(super) fn from_item(node: &Node) -> Result<FromItem> {
         }),
         Node::RangeFunction(item) => functions(item),
         Node::JoinExpr(item) => join(item),
-        Node::RangeTableSample(sample) => Err(unsupported("TABLESAMPLE", sample.location)),
+        Node::RangeTableSample(sample) => {
+            let (method, arguments) =
+                (super::qualified_name(&sample.method, sample.location)?, each(&sample.args, expr)?);
+            let lowered = Sample { method, arguments, seed: optional_expr(&sample.repeatable)? };
+            named_relation(node_as(required(&sample.relation)?)?, Some(Box::new(lowered)))
+        }
         Node::RangeTableFunc(table) => Err(unsupported("XMLTABLE", table.location)),
         Node::JsonTable(table) => super::json_table::from_item(table),
         _ => Err(malformed()),
     }
+}
+
+fn named_relation(table: &raw::RangeVar, sample: Option<Box<Sample>>) -> Result<FromItem> {
+    Ok(FromItem::Relation { name: relation_name(table)?, alias: alias(&table.alias)?, sample })
 }
 
 fn functions(item: &raw::RangeFunction) -> Result<FromItem> {

@@ -236,6 +236,7 @@ impl Binder<'_> {
                 error!(FEATURE_NOT_SUPPORTED, "{REFUSAL} {key_text} and offset type {}", self.type_text(written_type));
             return Err(pos.locate(error.with_hint("Cast the offset value to an appropriate type.")));
         };
+        let is_time_of_day = matches!(key_type.kind(), Kind::Time | Kind::TimeTz);
         let [current, other] = ["current", "other"].map(|name| self.new_id(Role::Local, name, key_type));
         let from = self.measure(self.ids.expr(current), key_type, pos)?;
         let tested = self.measure(self.ids.expr(other), key_type, pos)?;
@@ -245,14 +246,17 @@ impl Binder<'_> {
             Kind::Int2 | Kind::Int4 => {
                 Expr::new(ExprKind::Least(vec![offset.clone(), Expr::constant(Value::Int(1 << 32), ty)]), ty)
             }
-            Kind::Time | Kind::TimeTz => self.measure(offset.clone(), key_type, pos)?,
+            Kind::Time | Kind::TimeTz => {
+                let moving = self.time_part(offset.clone(), pos)?;
+                self.extract("epoch", moving, pos)?
+            }
             _ => offset.clone(),
         };
         let adds = preceding == key.order.descending;
         let edge = self.binary(if adds { "+" } else { "-" }, typed(&from), typed(&distance), pos)?;
         let mut below = self.binary("<", typed(&tested), typed(&edge), pos)?;
         let mut above = self.binary(">", typed(&tested), typed(&edge), pos)?;
-        if !key_type.is_integer() && !matches!(key_type.kind(), Kind::Time | Kind::TimeTz) {
+        if !key_type.is_integer() && !is_time_of_day {
             // An infinite step back from an infinity has no result, and every row but a NaN counts as within it.
             let mut compare = |expr: &Expr, symbol, text| {
                 self.binary(symbol, typed(expr), Typed::new(Expr::constant(Value::text(text), Type::UNKNOWN), pos), pos)
@@ -270,17 +274,33 @@ impl Binder<'_> {
         Ok((offset, RangeTest { current, other, below, above }))
     }
 
+    fn extract(&mut self, field: &str, value: Expr, pos: Pos) -> Result<Expr> {
+        self.call_by_name("extract", vec![Expr::constant(Value::text(field), Type::TEXT), value], pos)
+    }
+
+    /// An interval without its days and months, which do not move a time of day.
+    fn time_part(&mut self, offset: Expr, pos: Pos) -> Result<Expr> {
+        let unit = Expr::constant(Value::text("day"), Type::TEXT);
+        let days = self.call_by_name("date_trunc", vec![unit, offset.clone()], pos)?;
+        let rest = self.binary("-", Typed::new(offset.clone(), pos), Typed::new(days, pos), pos)?;
+        let branches = vec![(self.call_by_name("isfinite", vec![offset.clone()], pos)?, rest)];
+        Ok(Expr::new(ExprKind::Case { operand: None, branches, otherwise: Box::new(offset) }, Type::INTERVAL))
+    }
+
     /// A value in a type in which a RANGE offset can be added without overflow, and without wrapping at midnight.
     fn measure(&mut self, value: Expr, key_type: Type, pos: Pos) -> Result<Expr> {
         let wide = match key_type.kind() {
             Kind::Int2 | Kind::Int4 => Type::INT8,
             Kind::Int8 => Type::NUMERIC,
-            Kind::Time | Kind::TimeTz => {
-                return self.call_by_name(
-                    "extract",
-                    vec![Expr::constant(Value::text("epoch"), Type::TEXT), value],
-                    pos,
-                );
+            Kind::Time => return self.extract("epoch", value, pos),
+            // Of two equal moments, the one in the zone further east sorts first.
+            Kind::TimeTz => {
+                let typed = |expr| Typed::new(expr, pos);
+                let zone = self.extract("timezone", value.clone(), pos)?;
+                let scale = Expr::constant(Value::Int(1_000_000_000_000), Type::INT8);
+                let (moment, tie) =
+                    (self.extract("epoch", value, pos)?, self.binary("/", typed(zone), typed(scale), pos)?);
+                return self.binary("-", typed(moment), typed(tie), pos);
             }
             _ => return Ok(value),
         };

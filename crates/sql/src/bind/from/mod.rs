@@ -9,13 +9,14 @@ pub(super) use stored::Stored;
 use std::rc::Rc;
 
 use surety_syntax::ast::{self, Alias, QualifiedName};
-use surety_types::{Result, Type, Value};
+use surety_types::{Error, Result, Type, Value, error};
 
+use super::clause::Clause;
 use super::ids::{Role, as_column};
 use super::query::{Unknowns, relation};
 use super::scope::{Item, ItemColumn, Visible, check_distinct_names};
 use super::{Binder, check_depth};
-use crate::ir::{ColumnId, Expr, FromItem, Join, JoinKind, Relation, Source};
+use crate::ir::{ColumnId, Expr, FromItem, Join, JoinKind, Relation, Sample, Source};
 
 /// A bound FROM item with the names that it brings.
 struct Joined {
@@ -28,6 +29,13 @@ impl Joined {
     fn top(&self) -> &Rc<Item> {
         &self.visible[self.visible.len() - 1].item
     }
+}
+
+fn not_sampled(name: &QualifiedName) -> Error {
+    name.pos.locate(error!(
+        FEATURE_NOT_SUPPORTED,
+        "TABLESAMPLE clause can only be applied to tables and materialized views"
+    ))
 }
 
 pub(super) fn cross_join(left: Option<FromItem>, right: FromItem) -> FromItem {
@@ -72,7 +80,8 @@ impl Binder<'_> {
     fn table_reference(&mut self, written: &ast::FromItem) -> Result<Joined> {
         check_depth()?;
         match written {
-            ast::FromItem::Relation { name, alias } => self.named_relation(name, alias.as_ref()),
+            ast::FromItem::Relation { name, alias, sample: None } => self.named_relation(name, alias.as_ref()),
+            ast::FromItem::Relation { name, alias, sample: Some(sample) } => self.sampled(name, alias.as_ref(), sample),
             ast::FromItem::Subquery { query, lateral, alias } => self.derived_table(query, *lateral, alias.as_ref()),
             ast::FromItem::Functions { calls, with_ordinality, alias } => {
                 self.functions(calls, *with_ordinality, alias.as_ref())
@@ -100,6 +109,35 @@ impl Binder<'_> {
         }
         let (source, item, ids) = self.read_stored(name)?;
         self.leaf(source, ids, item, alias)
+    }
+
+    #[inline(never)]
+    fn sampled(&mut self, name: &QualifiedName, alias: Option<&Alias>, written: &ast::Sample) -> Result<Joined> {
+        let mut joined = self.named_relation(name, alias)?;
+        let FromItem::Relation(relation) = &mut joined.tree else { return Err(not_sampled(name)) };
+        let Source::Table(table) = &mut relation.source else { return Err(not_sampled(name)) };
+        let method = &written.method;
+        if method.schema.as_ref().is_some_and(|schema| schema != "pg_catalog")
+            || !matches!(method.name.as_str(), "system" | "bernoulli")
+        {
+            fail!(method.pos, UNDEFINED_OBJECT, "tablesample method {method} does not exist");
+        }
+        let [percent] = &written.arguments[..] else {
+            let given = written.arguments.len();
+            fail!(
+                method.pos,
+                INVALID_TABLESAMPLE_ARGUMENT,
+                "tablesample method {method} requires 1 argument, not {given}"
+            );
+        };
+        let mut argument = |written: &ast::Expr, ty: Type, construct: &str| {
+            let value = self.laterally(true, |binder| binder.within(Clause::From, |binder| binder.expr(written)))?;
+            self.require_type(value, ty, construct)
+        };
+        let percent = argument(percent, Type::FLOAT4, "TABLESAMPLE")?;
+        let seed = written.seed.as_ref().map(|seed| argument(seed, Type::FLOAT8, "REPEATABLE")).transpose()?;
+        table.sample = Some(Box::new(Sample { takes_pages: method.name == "system", percent, seed }));
+        Ok(joined)
     }
 
     #[inline(never)]

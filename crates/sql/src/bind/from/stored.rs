@@ -78,8 +78,7 @@ impl Binder<'_> {
             }
             Stored::View(view) => {
                 self.ids.needs.read(view.oid);
-                let mut query = self.view_query(&view, lock)?;
-                crate::bind::privileges::raise_barrier(&view, &mut query);
+                let query = self.view_query(&view, lock)?;
                 let ids = self.stored_ids(&view.columns);
                 self.ids.views.extend(ids.first().map(|&id| (id, view.clone())));
                 (Source::Query(query), self.view_item(&view, &ids), ids)
@@ -116,7 +115,9 @@ impl Binder<'_> {
     pub(in crate::bind) fn view_query(&mut self, view: &ViewDef, lock: LockMode) -> Result<Box<ir::Query>> {
         self.cx.check_cancel()?;
         self.within_view(view, |Binder { cx, ids, .. }| {
-            Ok(catalog::with_view_query(cx, view, |cx, query| bind_apart(cx, ids, query, lock))?.query)
+            let mut query = catalog::with_view_query(cx, view, |cx, query| bind_apart(cx, ids, query, lock))?.query;
+            query.is_barrier = crate::access::is_barrier(view);
+            Ok(query)
         })
     }
 

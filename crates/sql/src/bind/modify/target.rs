@@ -105,7 +105,7 @@ impl Unfolded {
 
     fn of_triggers(view: Arc<TableDef>, query: Box<ir::Query>, ids: Vec<ColumnId>, outputs: Vec<Expr>) -> Unfolded {
         let rows = Some(relation(Source::Query(query), ids.clone(), &view.name));
-        let source = TableSource { table: view, system_columns: Vec::new(), lock: None };
+        let source = TableSource { table: view, system_columns: Vec::new(), lock: None, sample: None };
         Unfolded { rows, meets_triggers: true, ..Unfolded::new(source, ids, outputs) }
     }
 }
@@ -308,7 +308,6 @@ impl Binder<'_> {
     fn unfold(&self, view: &ViewDef, mut query: ir::Query, command: Command) -> Result<Unfolded> {
         crate::bind::check_depth()?;
         let refusal = |views_that| not_updatable(&view.name, command, views_that);
-        privileges::lower_barrier(&mut query);
         if let Some(obstacle) = obstacle(&query) {
             return Err(refusal(obstacle));
         }
@@ -316,6 +315,7 @@ impl Binder<'_> {
         let ir::Relation { source, columns, .. } = *relation;
         query.targets.truncate(query.width);
         let mut unfolded = match (source, columns.first().and_then(|id| self.ids.views.get(id))) {
+            (Source::Table(TableSource { sample: Some(_), .. }), _) => return Err(refusal("containing TABLESAMPLE")),
             (Source::Table(source), _) => Unfolded::new(source, columns, query.targets),
             (Source::Query(inner), Some(inner_view)) if let Some(table) = self.triggered(inner_view, command) => {
                 Unfolded::of_triggers(table, inner, columns, query.targets)

@@ -89,6 +89,9 @@ fn mark(
                             "{keyword} cannot be applied to the nullable side of an outer join"
                         )
                     }
+                    Source::Table(table) if table.table.materialized.is_some() => {
+                        bail!(WRONG_OBJECT_TYPE, "cannot lock rows in materialized view \"{}\"", table.table.name)
+                    }
                     Source::Table(table) => {
                         let earlier = table.lock.unwrap_or(RowLock { strength, wait });
                         table.lock =

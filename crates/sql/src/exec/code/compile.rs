@@ -8,7 +8,7 @@ use super::containers::{Step, Subscripting};
 use super::{Code, Invocation, Routine};
 use crate::exec::run::{LEVELS_PER_STACK_CHECK, check_stack};
 use crate::ir::{Call, Callee, Expr, ExprKind, Subscript};
-use crate::plan::{bare, own_volatility};
+use crate::plan::{Plan, bare, own_volatility};
 
 #[derive(Default)]
 pub(in crate::exec) struct Compiler {
@@ -16,6 +16,8 @@ pub(in crate::exec) struct Compiler {
     /// How many values are kept for the length of a run. `None` if there is no run to keep them in, or the expression
     /// at hand is part of one that is kept.
     constants: Option<usize>,
+    /// By subplan: whether it has one result throughout a run.
+    fixed_subplans: Vec<bool>,
     depth: usize,
 }
 
@@ -34,8 +36,9 @@ fn is_run_constant(expr: &Expr, levels: usize) -> bool {
 const CONSTANT_LEVELS: usize = 8;
 
 impl Compiler {
-    pub fn for_plan(first_parameter: usize) -> Compiler {
-        Compiler { first_parameter, constants: Some(0), depth: 0 }
+    pub fn for_plan(plan: &Plan) -> Compiler {
+        let fixed_subplans = plan.subplans.iter().map(|subplan| subplan.uses.is_empty()).collect();
+        Compiler { first_parameter: plan.columns.count(), constants: Some(0), fixed_subplans, depth: 0 }
     }
 
     pub fn constant_count(&self) -> usize {
@@ -143,7 +146,11 @@ impl Compiler {
     fn quantified(&mut self, call: &Call, all: bool) -> Result<Code> {
         let (value, array) = (&call.args[0], &call.args[1]);
         let membership = if all { Comparison::NotEqual } else { Comparison::Equal };
-        if call.callee.comparison() == Some(membership) && self.keeps(array) {
+        let is_fixed = match bare(array).kind {
+            ExprKind::Subplan(index) => self.constants.is_some() && self.fixed_subplans[index],
+            _ => self.keeps(array),
+        };
+        if call.callee.comparison() == Some(membership) && is_fixed {
             let sorted = self.once(|compiler| Ok(Code::Sorted(compiler.boxed(array)?)))?;
             return Ok(Code::Member { args: Box::new([self.compile(value)?, sorted]), negated: all });
         }

@@ -236,10 +236,10 @@ impl<'a> Describer<'a> {
                     );
                 }
             }
-            Op::Unit | Op::Compute(_) | Op::Filter(_) => entry.plain("Result"),
+            Op::Unit | Op::Compute(_) | Op::Filter(_) | Op::Barrier => entry.plain("Result"),
             Op::Values { .. } => entry.plain("Values Scan"),
             Op::Recursive { .. } => entry.plain("Recursive Union"),
-            Op::Append { .. } => entry.plain("Append"),
+            Op::Append { orders, .. } => entry.plain(if orders.is_empty() { "Append" } else { "Merge Append" }),
             Op::Expand(_) => entry.plain("ProjectSet"),
             Op::Materialize => entry.plain("Materialize"),
             Op::Unique(_) => entry.plain("Unique"),
@@ -252,9 +252,10 @@ impl<'a> Describer<'a> {
     fn scan(&self, scan: &Scan, entry: &mut Entry) {
         let own = |conditions: &[Expr]| self.names.within(&scan.source, || self.names.conjunction(conditions));
         match &scan.access {
+            Access::Sequential if scan.sample.is_some() => entry.plain("Sample Scan"),
             Access::Sequential => entry.plain("Seq Scan"),
             Access::RowIds(_) => entry.plain("Tid Scan"),
-            Access::Index(ranges) => {
+            Access::Index { ranges, .. } => {
                 let mut indexes: Vec<_> = ranges.iter().map(|range| quote_identifier(&range.index.name)).collect();
                 indexes.dedup();
                 let (backward, indexes) = (ranges[0].backward, indexes.join(", "));

@@ -26,7 +26,7 @@ pub(in crate::exec) struct Builder<'a> {
 
 impl Builder<'_> {
     pub fn build(cx: &mut Context, plan: &Plan, measures: Option<&mut Measures>) -> Result<(Producer, Shared)> {
-        let compiler = Compiler::for_plan(plan.columns.count());
+        let compiler = Compiler::for_plan(plan);
         let mut builder = Builder { cx, compiler, plan, measures, work_tables: 0, depth: 0 };
         let root = builder.producer(&plan.root.node, &plan.root.outputs)?;
         let mut shared = Shared::default();
@@ -94,7 +94,11 @@ impl Builder<'_> {
                     [self.producer(&node.inputs[0], &sources[0])?, self.producer(&node.inputs[1], &sources[1])?];
                 Ok(cte::recursive(sides, *table, *round, *all, columns))
             }
-            Op::Append { columns, sources } => streaming::append(self, node, columns, sources),
+            Op::Append { columns, sources, orders } if orders.is_empty() => {
+                streaming::append(self, node, columns, sources)
+            }
+            Op::Append { columns, sources, orders } => merge_append::build(self, node, columns, sources, orders),
+            Op::Barrier => self.input(node),
             Op::Filter(conditions) => streaming::filter(self, node, conditions),
             Op::Gate(conditions) => streaming::gate(self, node, conditions),
             Op::Compute(exprs) => streaming::compute(self, node, exprs),

@@ -3,7 +3,6 @@
 //! Under READ COMMITTED, a target row that another transaction has changed is judged again from the first clause. If it
 //! no longer matches, it counts as a row without a source, and then its source counts as a row without a target.
 
-use foldhash::HashSet;
 use surety_engine::{Attempt, IfLocked, RowId, RowLock};
 use surety_types::{Error, Result, Value, error};
 
@@ -13,7 +12,7 @@ use super::scan::{Loader, row_id_of};
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, all_hold, eval_all};
 use crate::exec::run::Run;
-use crate::exec::table::{Insertion, Occasion, already_modified, check_read_committed};
+use crate::exec::table::{Insertion, Occasion, check_read_committed};
 use crate::ir::{ColumnId, MergeAction, MergeCase};
 use crate::plan::{self, Node};
 use crate::session::EngineResult;
@@ -44,8 +43,6 @@ struct Merge {
     on: Vec<Code>,
     /// The input's row has lost its target, and waits for the clauses that need none.
     is_unmatched: bool,
-    /// The versions that this statement has ended. Kept only if a trigger could have ended others.
-    ended: Option<HashSet<RowId>>,
 }
 
 pub(super) fn build(
@@ -81,7 +78,6 @@ pub(super) fn build(
         newer: Loader::new(&modify.target, |id| given.contains(&id)),
         on: builder.compiler.all(&merge.on)?,
         is_unmatched: false,
-        ended: (!modify.target.table.triggers.is_empty()).then(HashSet::default),
     }))
 }
 
@@ -142,7 +138,6 @@ impl Merge {
             let latest = match attempt {
                 Attempt::Done(None) => return Ok(false),
                 Attempt::Done(Some(new)) => {
-                    self.ended.iter_mut().for_each(|ended| ended.extend([id]));
                     run.set(self.done, Value::text(if set.is_some() { "UPDATE" } else { "DELETE" }));
                     return target.give(run, Some(id), set.map(|_| new));
                 }
@@ -161,10 +156,7 @@ impl Merge {
                     self.newer.load(run, target.writer.reader(), id, target.old.row())?;
                     self.recheck.passes(run)?
                 }
-                Attempt::ChangedBySelf if self.ended.as_ref().is_some_and(|ended| !ended.contains(&id)) => {
-                    return Err(already_modified(set.is_none()));
-                }
-                Attempt::ChangedBySelf => return Err(affected_twice()),
+                Attempt::ChangedBySelf => return target.pass_over(run, id, set.is_none()).and(Err(affected_twice())),
                 Attempt::Updated | Attempt::Deleted => false,
             };
             if case == MergeCase::Matched && !(takes_part && all_hold(&self.on, run)?) {
@@ -209,7 +201,6 @@ impl Operator for Merge {
 
     fn close(&mut self) {
         self.is_unmatched = false;
-        self.ended.iter_mut().for_each(|ended| *ended = HashSet::default());
         self.recheck.forget();
         self.target.close();
         self.input.close();

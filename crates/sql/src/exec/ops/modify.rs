@@ -67,7 +67,7 @@ impl Target {
     }
 
     /// The transaction has changed the row since the statement began. That is an error unless this very statement did.
-    fn pass_over(&self, run: &Run, id: RowId, deletes: bool) -> Result<bool> {
+    pub fn pass_over(&self, run: &Run, id: RowId, deletes: bool) -> Result<bool> {
         match self.writer.reader().heap().own_change(&run.cx.engine, id).sql()? {
             Some(command) if run.cx.pending.is_inner_command(command) => Err(already_modified(deletes)),
             _ => Ok(false),

@@ -81,14 +81,18 @@ impl Loader {
 }
 
 /// What every way of reading does with a visible row.
-struct Receiver {
-    reader: RowReader,
+pub(super) struct Receiver {
+    pub reader: RowReader,
     filter: Vec<(Loader, Code)>,
     after_filter: Loader,
     is_target: bool,
 }
 
 impl Receiver {
+    pub fn note_whole_read(&self, run: &Run) -> Result<()> {
+        run.cx.note_read(self.after_filter.table, || Touch::Whole)
+    }
+
     fn accepts_version(&self, run: &mut Run, id: RowId, row: &mut RowBuf) -> Result<bool> {
         run.cx.check_cancel()?;
         let is_visible =
@@ -97,7 +101,7 @@ impl Receiver {
     }
 
     #[inline]
-    fn accepts(&self, run: &mut Run, id: RowId, row: Row) -> Result<bool> {
+    pub fn accepts(&self, run: &mut Run, id: RowId, row: Row) -> Result<bool> {
         for (loader, condition) in &self.filter {
             loader.load(run, &self.reader, id, row)?;
             if !condition.holds(run)? {
@@ -123,6 +127,9 @@ pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Re
         is_target: scan.is_target,
     };
     let row = RowBuf::default();
+    if let Some(sample) = &scan.sample {
+        return super::sample::build(builder, receiver, sample);
+    }
     Ok(match &scan.access {
         Access::Sequential if scan.repeated_keys.is_empty() => {
             Box::new(Sequential { receiver, scan: TableScan::default() })
@@ -141,11 +148,12 @@ pub(super) fn build(builder: &mut Builder, node: &Node, scan: &plan::Scan) -> Re
                 row,
             })
         }
-        Access::Index(ranges) => {
+        Access::Index { ranges, may_overlap } => {
             let ranges = ranges.iter().map(|range| RangeScan::new(builder, &scan.source.table, range));
             Box::new(Indexed {
                 receiver,
                 ranges: ranges.collect::<Result<_>>()?,
+                may_overlap: *may_overlap,
                 current: 0,
                 seen: HashSet::default(),
                 row,
@@ -164,7 +172,7 @@ struct Sequential {
 
 impl Operator for Sequential {
     fn open(&mut self, run: &mut Run) -> Result<()> {
-        run.cx.note_read(self.receiver.after_filter.table, || Touch::Whole)?;
+        self.receiver.note_whole_read(run)?;
         let heap = self.receiver.reader.heap();
         self.scan.start(heap, 0..heap.pages());
         Ok(())
@@ -233,6 +241,7 @@ impl Operator for Repeated {
 struct Indexed {
     receiver: Receiver,
     ranges: Vec<RangeScan>,
+    may_overlap: bool,
     current: usize,
     /// The rows found by ranges before the last.
     seen: HashSet<RowId>,
@@ -265,7 +274,7 @@ impl Operator for Indexed {
             };
             let Some(id) = found else { continue };
             range.found_visible(run);
-            let is_new = if is_last { !self.seen.contains(&id) } else { self.seen.insert(id) };
+            let is_new = !self.may_overlap || if is_last { !self.seen.contains(&id) } else { self.seen.insert(id) };
             if is_new && self.receiver.accepts(run, id, self.row.row())? {
                 return Ok(true);
             }
@@ -274,7 +283,7 @@ impl Operator for Indexed {
 
     fn close(&mut self) {
         self.ranges.iter_mut().for_each(RangeScan::close);
-        if self.ranges.len() > 1 {
+        if self.may_overlap {
             self.seen = HashSet::default();
         }
     }
@@ -290,7 +299,7 @@ struct ByRowId {
 
 impl Operator for ByRowId {
     fn open(&mut self, run: &mut Run) -> Result<()> {
-        run.cx.note_read(self.receiver.after_filter.table, || Touch::Whole)?;
+        self.receiver.note_whole_read(run)?;
         self.ids = match self.tids.eval(run)? {
             Value::Array(tids) => tids.items().iter().filter_map(row_id_of).collect(),
             tid => Vec::from_iter(row_id_of(&tid)),

@@ -158,6 +158,11 @@ impl<'a> Printer<'a> {
             if alias != own_name {
                 self.push(" ").identifier(alias);
             }
+            if let Source::Table(crate::ir::TableSource { sample: Some(sample), .. }) = &relation.source {
+                let method = if sample.takes_pages { " TABLESAMPLE system (" } else { " TABLESAMPLE bernoulli (" };
+                self.enclosed(method, ")", |p| p.expr(&sample.percent))?;
+                sample.seed.iter().try_for_each(|seed| self.enclosed(" REPEATABLE (", ")", |p| p.expr(seed)))?;
+            }
             return Ok(());
         }
         let depth = self.levels.len() - 1;

@@ -178,7 +178,10 @@ impl UseCounts {
                     self.query(left);
                     self.query(right);
                 }
-                Source::Table(_) | Source::SystemView(_) | Source::WorkTable(_) => {}
+                Source::Table(table) => {
+                    table.sample.iter().flat_map(|sample| sample.exprs()).for_each(|expr| self.expr(expr))
+                }
+                Source::SystemView(_) | Source::WorkTable(_) => {}
             },
         }
     }

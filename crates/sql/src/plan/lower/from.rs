@@ -100,7 +100,12 @@ impl Planner<'_> {
             let row_id = self.add_row_id(&mut source);
             locks.push(LockedTable { source: source.clone(), row_id, lock });
         }
-        self.scan_of(source, false)
+        let mut node = self.scan_of(source, false)?;
+        if let (Op::Scan(scan), Some(mut sample)) = (&mut node.op, table.sample) {
+            self.simplify_all([&mut sample.percent].into_iter().chain(&mut sample.seed))?;
+            scan.sample = Some(sample);
+        }
+        Ok(node)
     }
 
     /// Has the scan fill one more register with each row's id.
@@ -116,6 +121,7 @@ impl Planner<'_> {
         let scan = Scan {
             source,
             access: Access::Sequential,
+            sample: None,
             filter: Vec::new(),
             filter_columns: Vec::new(),
             is_target,

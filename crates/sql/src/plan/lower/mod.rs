@@ -118,7 +118,7 @@ impl Planner<'_> {
             self.simplify_all(offset.iter_mut().chain(&mut count))?;
             node = node.under(Op::Limit { offset, count, ties });
         }
-        Ok(Rows { node, outputs: targets })
+        Ok(Rows { node: if query.is_barrier { node.under(Op::Barrier) } else { node }, outputs: targets })
     }
 
     /// Evaluates the chosen expressions into registers on top of `node`, and leaves those registers in their place.

@@ -71,7 +71,7 @@ impl Planner<'_> {
 
         let row_id = self.add_row_id(target);
         let table = self.scan_of(target.clone(), false)?;
-        let table = self.lower_filter(table, filter)?;
+        let table = if filter.is_some() { self.lower_filter(table, filter)?.under(Op::Barrier) } else { table };
         let recheck = self.recheck(&table, &[row_id].into_iter().collect());
 
         let mut locks = Vec::new();

@@ -24,7 +24,7 @@ fn append(sides: Vec<Rows>, columns: Vec<ColumnId>, ignore_duplicates: bool) -> 
             node = node.inputs.remove(0);
         }
         match node.op {
-            Op::Append { columns, sources: inner } if are_outputs(&mut columns.iter().copied().map(Some)) => {
+            Op::Append { columns, sources: inner, .. } if are_outputs(&mut columns.iter().copied().map(Some)) => {
                 inputs.extend(node.inputs);
                 sources.extend(inner);
             }
@@ -34,7 +34,7 @@ fn append(sides: Vec<Rows>, columns: Vec<ColumnId>, ignore_duplicates: bool) -> 
             }
         }
     }
-    Node::new(Op::Append { columns, sources }, inputs)
+    Node::new(Op::Append { columns, sources, orders: Vec::new() }, inputs)
 }
 
 impl Planner<'_> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use surety_types::{Interval, Numeric, Result, SqlState, Value, bail};
+use surety_types::{Interval, Kind, Numeric, Result, SqlState, Value, bail};
 
 use super::{KEY, Partition};
 use crate::exec::code::Code;
@@ -46,6 +46,8 @@ struct RangeTest {
     /// The offset is added to the current key, not subtracted.
     adds: bool,
     descending: bool,
+    /// The key is a time of day, to which the days and months of an offset mean nothing.
+    is_time_of_day: bool,
 }
 
 impl Frame {
@@ -103,6 +105,7 @@ impl Edge {
                         nulls_first: key.order.nulls_first,
                         adds: *preceding == descending,
                         descending,
+                        is_time_of_day: matches!(key.expr.ty.kind(), Kind::Time | Kind::TimeTz),
                     })
                 });
                 let range = range.transpose()?;
@@ -118,8 +121,11 @@ impl Edge {
         let (offset, which) = (offset.eval(run)?, if self.is_end { "ending" } else { "starting" });
         if offset.is_null() {
             bail!(NULL_VALUE_NOT_ALLOWED, "frame {which} offset must not be null");
-        } else if range.is_some() {
-            self.is_invalid = is_negative(&offset);
+        } else if let Some(test) = range {
+            self.is_invalid = match offset {
+                Value::Interval(interval) if test.is_time_of_day => interval.micros < 0,
+                _ => is_negative(&offset),
+            };
         } else if is_negative(&offset) {
             bail!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "frame {which} offset must not be negative");
         } else {
