@@ -22,7 +22,8 @@ pub fn round(actor: &mut Actor) -> Outcome {
     actor.client.ask(&format!("BEGIN ISOLATION LEVEL {level}"))?;
     // Signing last leaves the first write, which takes the transaction's id, to a savepoint at times.
     let skews = level == "SERIALIZABLE" && actor.chance(60);
-    let mut halves = [Actor::sign, if skews { Actor::skew } else { Actor::work }];
+    let body = if skews { Actor::skew } else { Actor::work };
+    let mut halves = [Actor::sign, body];
     actor.rng.shuffle(&mut halves);
     for half in halves {
         if !half(actor, txn)? || actor.chance(3) {

@@ -105,7 +105,7 @@ impl Input {
                 let mut limited = io::Read::take(reader, TEXT_MAX_BYTES as u64 + 1);
                 match limited.read_until(b'\n', line).map_err(|cause| unreadable(name, cause))? {
                     0 => return Ok(Read::End),
-                    ..=TEXT_MAX_BYTES => {}
+                    1..=TEXT_MAX_BYTES => {}
                     _ => return Err(unreadable(name, "a line is longer than 1 GiB")),
                 }
                 if self.line == 0 {
