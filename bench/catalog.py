@@ -65,7 +65,9 @@ def measure(server: Server) -> dict[str, float]:
 def catalog(plan: Plan) -> None:
     if not all(map(importlib.util.find_spec, ("sqlalchemy", "psycopg"))):
         raise BenchmarkError("the catalog part needs `pip install sqlalchemy 'psycopg[binary]'`")
-    report.heading(f"The catalog of {TABLES:,} tables (Surety / PostgreSQL)", "Client", "Ratio of times", "Milliseconds")
+    report.heading(
+        f"The catalog of {TABLES:,} tables (Surety / PostgreSQL)", "Client", "Ratio of times", "Milliseconds"
+    )
     results = plan.in_turn("catalog", {}, measure)
     for name in results[0][0]:
         times = [[1000 * seconds[name] for seconds in rounds] for rounds in results]

@@ -101,7 +101,9 @@ def mechanisms(plan: Plan) -> None:
         for workload in selected(plan, [replace(base, title=f"{setting}: {base.title}")]):
             compare(plan, workload, (Contender(SURETY), Contender(SURETY, {setting: "off"})))
     slow_disk = {"debug_flush_delay": "10ms"}
-    for workload in selected(plan, [Workload("deferred commit: one client, 10 ms flush", TPCB, "prepared", 1, 1, slow_disk)]):
+    for workload in selected(
+        plan, [Workload("deferred commit: one client, 10 ms flush", TPCB, "prepared", 1, 1, slow_disk)]
+    ):
         compare(plan, workload, (Contender(SURETY, DEFERRED), Contender(SURETY)))
 
 
