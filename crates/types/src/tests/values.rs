@@ -85,7 +85,9 @@ pub fn of_type(ty: Type) -> BoxedStrategy<Value> {
         Kind::Float4 => float().prop_map(|number| Value::Float((number as f32).into())).boxed(),
         Kind::Float8 => float().prop_map(Value::Float).boxed(),
         Kind::Numeric => numeric().prop_map(Value::from).boxed(),
-        Kind::Text | Kind::Varchar | Kind::Name | Kind::AclItem => string().prop_map(Value::from).boxed(),
+        Kind::Text | Kind::Varchar | Kind::Name | Kind::AclItem | Kind::RefCursor => {
+            string().prop_map(Value::from).boxed()
+        }
         Kind::Bpchar => string().prop_map(|text| Text::new(&text).into_padded().into()).boxed(),
         Kind::Bytea => vec(select(vec![0, 1, b'\\', b'a', 0xFF]), 0..5).prop_map(Value::from).boxed(),
         Kind::Date => integer(FIRST_DAY - 1, i64::MAX)
@@ -120,6 +122,7 @@ pub fn of_type(ty: Type) -> BoxedStrategy<Value> {
         Kind::Tid => {
             (int4(), int4()).prop_map(|(page, slot)| Value::Tid { page: page as u32, slot: slot as u16 }).boxed()
         }
+        Kind::OidVector => vec(of_type(Type::OID), 0..3).prop_map(|items| Array::vector(items).into()).boxed(),
         Kind::Record => (nullable(Type::INT4), nullable(Type::TEXT))
             .prop_map(|(number, text)| Value::record(RowShape::anonymous([Type::INT4, Type::TEXT]), vec![number, text]))
             .boxed(),
