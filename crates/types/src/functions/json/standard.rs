@@ -10,7 +10,7 @@ use crate::json::convert::{to_jsonb, to_key};
 use crate::json::parse::{self, Node};
 use crate::json::path::{Evaluator, Moment};
 use crate::json::standard::{Fallback, Form, SqlJson, Wrapper};
-use crate::{Call, Category, Error, Json, Kind, Result, Text, Type, Value, bail, codec, error};
+use crate::{Call, Category, Error, Json, Kind, Result, Text, TimeZone, Type, Value, bail, codec, error};
 
 pub(crate) fn evaluate(call: &Call, args: &[Value]) -> Result<Value> {
     let (construct, args) = (SqlJson::from_number(args[0].int()), &args[1..]);
@@ -100,7 +100,7 @@ fn follow(construct: SqlJson, call: &Call, args: &[Value]) -> Result<Option<Valu
     let variable = |(pair, types): (&[Value], &[Type])| {
         let value = match &pair[1] {
             moment if !moment.is_null() && types[1].category() == Category::DateTime => {
-                Moment::new(moment.clone(), types[1], None, call.cx)?.into()
+                Moment::new(moment.clone(), types[1], Some(TimeZone::utc()), call.cx)?.into()
             }
             other => to_jsonb(other, types[1], call.cx)?,
         };
@@ -111,7 +111,12 @@ fn follow(construct: SqlJson, call: &Call, args: &[Value]) -> Result<Option<Valu
     let variables = Json::object(passed.map(variable).collect::<Result<_>>()?);
     let (path, mut found) = (parsed(args[1].str())?, Vec::new());
     let limit = if construct.form == Form::Exists && !path.strict { 1 } else { usize::MAX };
-    Evaluator::new(&path, args[0].jsonb(), &variables, call.cx)?.using_zone(true).run(&mut found, limit)?;
+    Evaluator::new(&path, args[0].jsonb(), &variables, call.cx)?
+        .using_zone(true)
+        .run_keeping_moments(&mut found, limit)?;
+    if construct.form != Form::Value || call.result.is(JSON) || call.result.is(JSONB) {
+        found.iter_mut().for_each(Moment::flatten);
+    }
     let result = match (construct.form, construct.wrapper, found.as_slice()) {
         (Form::Exists, ..) => ok(!found.is_empty()),
         (_, _, []) => return Ok(None),
@@ -119,6 +124,7 @@ fn follow(construct: SqlJson, call: &Call, args: &[Value]) -> Result<Option<Valu
         (Form::Value, _, [only]) if only.is_scalar() => match only {
             _ if call.result.is(JSON) || call.result.is(JSONB) => convert(call, only),
             Json::String(text) => codec::parse_text(text, call.result, call.cx),
+            Json::Moment(moment) => codec::parse_text(&moment.sql_text(call.cx)?, call.result, call.cx),
             Json::Bool(flag) => codec::parse_text(if *flag { "t" } else { "f" }, call.result, call.cx),
             _ => codec::parse_text(&only.to_string(), call.result, call.cx),
         },

@@ -59,17 +59,17 @@ impl<'a> Evaluator<'a> {
         error.state.to_string().starts_with("22") && error.state != crate::SqlState::INVALID_PARAMETER_VALUE
     }
 
-    /// Adds the items that the path yields, up to `limit` of them or to an error.
+    /// Adds the items that the path yields, up to `limit` of them or to an error. Dates and times become strings.
     pub fn run(&self, found: &mut Vec<Json>, limit: usize) -> Result<()> {
+        let outcome = self.run_keeping_moments(found, limit);
+        found.iter_mut().for_each(Moment::flatten);
+        outcome
+    }
+
+    /// The caller must [flatten](Moment::flatten) an item before it becomes part of a document.
+    pub fn run_keeping_moments(&self, found: &mut Vec<Json>, limit: usize) -> Result<()> {
         let scope = Scope { current: self.document, length: 0, forgiving: !self.path.strict };
-        self.expr(&self.path.root, scope, &mut |item| {
-            match item {
-                Json::Moment(moment) => push(found, &Json::String(moment.text.clone()))?,
-                _ => push(found, item)?,
-            }
-            Ok(found.len() < limit)
-        })
-        .map(drop)
+        self.expr(&self.path.root, scope, &mut |item| push(found, item).map(|()| found.len() < limit)).map(drop)
     }
 
     /// In lax mode, gives an array's items in its place.
@@ -198,14 +198,13 @@ impl<'a> Evaluator<'a> {
     }
 
     fn moment(&self, method: &str, ty: Type, precision: &[i64], item: &Json) -> Result<Json> {
-        let moment = Moment::read(method, item, None, self.cx)?;
         let Ok(precision) = precision.iter().map(|&digits| digits.try_into()).collect::<Result<Vec<i32>, _>>() else {
             bail!(
                 INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION,
                 "time precision of jsonpath item method .{method}() is out of range for type integer"
             );
         };
-        Ok(moment.converted(method, ty.with_arguments(&precision, self.cx)?.0, self.uses_zone, self.cx)?.into())
+        Ok(Moment::read_as(method, item, ty.with_arguments(&precision, self.cx)?.0, self.uses_zone, self.cx)?.into())
     }
 
     fn items(&self, ranges: &[(Expr, Option<Expr>)], items: &[Json], scope: Scope, next: Sink) -> Result<bool> {

@@ -80,7 +80,11 @@ fn convert(name: &str, arguments: &[i64], item: &Json, text: &str, cx: &dyn Cont
     if !number.is_finite() {
         return Err(fault(format!("NaN or Infinity is not allowed for jsonpath item method .{name}()")));
     }
-    let (limited, _) =
-        Type::NUMERIC.with_arguments(&arguments.iter().map(|&number| number as i32).collect::<Vec<_>>(), cx)?;
+    let narrow = |(&number, what): (&i64, &str)| {
+        i32::try_from(number)
+            .map_err(|_| fault(format!("{what} of jsonpath item method .{name}() is out of range for type integer")))
+    };
+    let arguments = arguments.iter().zip(["precision", "scale"]).map(narrow).collect::<Result<Vec<_>>>()?;
+    let (limited, _) = Type::NUMERIC.with_arguments(&arguments, cx)?;
     Ok(Json::Number(cast(number.into(), Type::NUMERIC, limited)?.numeric().clone()))
 }

@@ -72,11 +72,18 @@ impl Moment {
         let read = |template: &str| read_strictly(&Call::new(cx, &[], Type::TEXT), text, template);
         let (value, ty, zone) = match template {
             Some(template) => read(template)?,
-            None => iso_template(text)
+            None => iso_template(codec::trim_space(text))
                 .and_then(|template| read(&template).ok())
                 .ok_or_else(|| not_recognized(method, text))?,
         };
         Moment::new(value, ty, zone, cx)
+    }
+
+    /// Makes a string of the item, if it is a date or time.
+    pub(crate) fn flatten(item: &mut Json) {
+        if let Json::Moment(moment) = item {
+            *item = Json::String(moment.text.clone());
+        }
     }
 
     pub(super) fn type_name(&self) -> String {
@@ -97,11 +104,17 @@ impl Moment {
     }
 
     /// As the method of this name gives it, which has the type `to`.
-    pub(super) fn converted(&self, method: &str, to: Type, uses_zone: bool, cx: &dyn Context) -> Result<Moment> {
-        if Cast::find(self.ty, to, CastContext::Explicit).is_none() {
-            return Err(not_recognized(method, &self.text));
+    pub(super) fn read_as(method: &str, item: &Json, to: Type, uses_zone: bool, cx: &dyn Context) -> Result<Moment> {
+        let found = Moment::read(method, item, None, cx)?;
+        if let (None, Json::String(text)) = (Cast::find(found.ty, to, CastContext::Explicit), item) {
+            return Err(not_recognized(method, text));
         }
-        Moment::new(self.value_as(to, uses_zone, cx)?, to, self.zone.clone(), cx)
+        Moment::new(found.value_as(to, uses_zone, cx)?, to, found.zone, cx)
+    }
+
+    /// As the connection prints a value of its type.
+    pub(crate) fn sql_text(&self, cx: &dyn Context) -> Result<String> {
+        codec::to_text(&self.value, self.ty, cx)
     }
 
     /// `None` for a time of day against a day.
@@ -132,12 +145,12 @@ impl From<Moment> for Json {
 /// The template that a text in ISO 8601 follows.
 fn iso_template(text: &str) -> Option<String> {
     static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-        let form = r"^(?:([0-9]+-[0-9]+-[0-9]+)(?:$|( |T)))?(?:([0-9]+:[0-9]+:[0-9]+)(\.[0-9]+)? *([-+A-Za-z].*)?)?$";
+        let form = r"^(?:([0-9]+-[0-9]+-[0-9]+)(?:$|( +|T)))?(?:([0-9]+:[0-9]+:[0-9]+)(\.[0-9]+)? *([-+A-Za-z].*)?)?$";
         Regex::new(form).expect("the pattern is valid")
     });
     let mut parts = PARTS.create_captures();
     PARTS.captures(text, &mut parts);
-    let between = if parts.get_group(2).is_some_and(|span| &text[span] == " ") { " " } else { "\"T\"" };
+    let between = if parts.get_group(2).is_some_and(|span| &text[span] != "T") { " " } else { "\"T\"" };
     let pieces = (1..).zip(["YYYY-MM-DD", between, "HH24:MI:SS", ".US", "TZ"]);
     let template: String = pieces.filter(|&(group, _)| parts.get_group(group).is_some()).map(|piece| piece.1).collect();
     (!template.is_empty()).then_some(template)

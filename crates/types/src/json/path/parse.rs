@@ -74,6 +74,13 @@ impl Parser<'_> {
         self.lexer.advance().map(|_| number)
     }
 
+    /// A precision or scale. One that is too large is an error only when it is applied.
+    fn argument(&mut self) -> Result<i64> {
+        let Token::Number(number, true) = &self.lexer.token else { return Err(self.unexpected()) };
+        let number = number.to_i128().and_then(|number| number.try_into().ok()).unwrap_or(i64::MAX);
+        self.lexer.advance().map(|_| number)
+    }
+
     fn deepen(&mut self) -> Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH || surety_os::stack::is_low() {
@@ -278,16 +285,12 @@ impl Parser<'_> {
         let name = known.find(|&known| known == name).ok_or_else(|| self.unexpected())?;
         self.expect("(")?;
         let mut arguments = Vec::new();
-        if name.starts_with("time")
-            && let Token::Number(digits, true) = &self.lexer.token
-        {
-            // A precision that is too large is an error only when it is applied.
-            arguments.push(digits.to_i128().and_then(|digits| digits.try_into().ok()).unwrap_or(i64::MAX));
-            self.lexer.advance()?;
+        if name.starts_with("time") && matches!(self.lexer.token, Token::Number(_, true)) {
+            arguments.push(self.argument()?);
         }
         while name == "decimal" && self.lexer.spelling != ")" && (arguments.is_empty() || self.symbol(",")?) {
             let sign = if !self.symbol("+")? && self.symbol("-")? { -1 } else { 1 };
-            arguments.push(sign * self.integer()?);
+            arguments.push(sign * self.argument()?);
         }
         if arguments.len() > 2 {
             return Err(error!(SYNTAX_ERROR, "invalid input syntax for type jsonpath")
