@@ -3,7 +3,7 @@
 #
 #   fuzz/run.sh [SECONDS [TARGET...]]
 #
-# It needs a nightly toolchain and `cargo install cargo-fuzz`.
+# It needs `cargo install --locked cargo-fuzz` and a C++ compiler. Stable Rust will do.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,7 +15,7 @@ targets=("${@:2}")
 [ -e fuzz/Cargo.lock ] || cp Cargo.lock fuzz/
 for target in "${targets[@]}"; do
     mkdir -p "fuzz/corpus/$target"
-    # AddressSanitizer misreads the switches between stacks.
-    cargo +nightly fuzz run --dev --sanitizer none "$target" "fuzz/corpus/$target" "fuzz/seeds/$target" -- \
+    # AddressSanitizer needs nightly Rust, and misreads the switches between stacks.
+    cargo fuzz run --dev --sanitizer none "$target" "fuzz/corpus/$target" "fuzz/seeds/$target" -- \
         -max_total_time="$seconds" -max_len=4096 -timeout=60 -rss_limit_mb=4096
 done

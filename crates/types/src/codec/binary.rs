@@ -102,7 +102,7 @@ pub fn parse_binary(bytes: &[u8], ty: Type, cx: &dyn Context) -> Result<Value> {
             .into(),
         Kind::Jsonb | Kind::JsonPath => match input.take()? {
             [JSONB_VERSION] => parse_text(check_utf8(input.rest())?, ty, cx)?,
-            [version] => bail!(INTERNAL_ERROR, "unsupported {ty} version number {version}"),
+            [version] => return Err(invalid(&format!("unsupported {ty} version number {version}"))),
         },
         Kind::Array | Kind::Int2Vector | Kind::OidVector => parse_array(input, ty, cx)?.into(),
         Kind::Record | Kind::Composite => parse_record(input, ty, cx)?,
