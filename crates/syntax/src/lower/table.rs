@@ -1,7 +1,7 @@
 //! Tables and indexes: columns, constraints and keys.
 
 use rupg_sql::nodes::{self as raw, ConstrType, List, Node, Str};
-use surety_types::Result;
+use surety_types::{Result, SqlState};
 
 use super::expr::{expr, optional_expr, type_name};
 use super::query::nulls_first;
@@ -106,6 +106,7 @@ pub(super) fn column_def(column: &raw::ColumnDef) -> Result<ColumnDef> {
 }
 
 pub(super) fn create_domain(create: &raw::CreateDomainStmt) -> Result<Ddl> {
+    create.constraints.iter().flatten().try_for_each(|node| check_domain_constraint(node_as(node)?))?;
     let value = ColumnDef {
         name: DOMAIN_VALUE.to_owned(),
         type_name: type_name(required(&create.typeName)?)?,
@@ -118,6 +119,29 @@ pub(super) fn create_domain(create: &raw::CreateDomainStmt) -> Result<Ddl> {
         pos: pos(-1),
     };
     Ok(Ddl::CreateDomain { name: qualified_name(&create.domainname, -1)?, value })
+}
+
+/// The grammar lets a domain have all that a column can.
+fn check_domain_constraint(written: &raw::Constraint) -> Result<()> {
+    let (state, message) = match written.contype {
+        ConstrType::CONSTR_CHECK if written.is_no_inherit => {
+            (SqlState::INVALID_OBJECT_DEFINITION, "check constraints for domains cannot be marked NO INHERIT")
+        }
+        ConstrType::CONSTR_NOTNULL if written.is_no_inherit => {
+            (SqlState::INVALID_OBJECT_DEFINITION, "not-null constraints for domains cannot be marked NO INHERIT")
+        }
+        ConstrType::CONSTR_ATTR_ENFORCED | ConstrType::CONSTR_ATTR_NOT_ENFORCED => {
+            (SqlState::INVALID_OBJECT_DEFINITION, "specifying constraint enforceability not supported for domains")
+        }
+        ConstrType::CONSTR_ATTR_DEFERRABLE
+        | ConstrType::CONSTR_ATTR_NOT_DEFERRABLE
+        | ConstrType::CONSTR_ATTR_DEFERRED
+        | ConstrType::CONSTR_ATTR_IMMEDIATE => {
+            (SqlState::FEATURE_NOT_SUPPORTED, "specifying constraint deferrability not supported for domains")
+        }
+        _ => return Ok(()),
+    };
+    Err(super::error_at(state, message, written.location))
 }
 
 /// The grammar lists `DEFERRABLE` and its kin as constraints of their own, after the one that they describe.

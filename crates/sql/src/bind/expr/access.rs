@@ -53,6 +53,10 @@ impl Binder<'_> {
                 );
             }
             let (elements, ty) = self.unify("ARRAY", elements)?;
+            if is_nested && ty.domain().is_some() {
+                let what = format!("an array of {}, which is a domain over an array,", self.type_text(ty));
+                return Err(pos.locate(surety_types::Error::unsupported(what)));
+            }
             return Ok(Expr::new(
                 ExprKind::Array(elements),
                 if is_nested { ty.underlying() } else { self.array_type(ty, pos)? },

@@ -446,7 +446,7 @@ relations! { "information_schema";
         delete_rule: VARCHAR = deparse::action(key.on_delete),
     }
 
-    check_constraints(cx) for (table, rule) in constraints(cx, Focus::All).filter(|(table, rule)| rule.index().is_none() && is_own(cx, table.oid)).collect::<Vec<_>>() => {
+    check_constraints(cx) for ((table, rule), _) in all_constraints(cx, Focus::All).filter(|((table, rule), _)| rule.index().is_none() && is_own(cx, table.oid)).collect::<Vec<_>>() => {
         constraint_catalog: NAME = cx.database_name(),
         constraint_schema: NAME = cx.catalog.name(table.schema),
         constraint_name: NAME = &rule.name,
