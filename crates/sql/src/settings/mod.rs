@@ -4,7 +4,6 @@
 //! field, so reading a setting costs nothing; the tables in `table` and `inert` tie names to those fields.
 
 mod checks;
-mod encoding;
 mod file;
 mod inert;
 mod operation;
@@ -25,12 +24,12 @@ use surety_types::{Error, Formats, Result, bail, error};
 
 pub(crate) use checks::split_names;
 pub use checks::{isolation_name, parse_isolation};
-pub use encoding::Encoding;
 pub use file::parse_options;
 pub use operation::Logged;
 pub use parameter::{Kind, Parameter, Scope, Setting, show_real};
 pub(crate) use reload::{alter_system, replace_file};
 pub use stack::{SettingStack, SettingsMark};
+pub use surety_types::codec::Encoding;
 pub use units::Unit;
 
 use crate::replication::Confirmation;

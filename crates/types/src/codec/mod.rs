@@ -6,6 +6,7 @@ mod array_text;
 mod binary;
 pub(crate) mod bits;
 pub(crate) mod bytea;
+mod encoding;
 pub(crate) mod float;
 mod jsonb;
 mod key;
@@ -21,6 +22,7 @@ use std::fmt;
 use std::io::Write;
 
 pub use binary::{parse_binary, write_binary};
+pub use encoding::Encoding;
 pub use jsonb::Jsonb;
 pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
 pub use quote::{quote_identifier, quote_literal};

@@ -101,6 +101,14 @@ pub(super) fn register(r: &mut Registry) {
         let name = format!("{family}{}cmp", if ty == ANYARRAY { "array" } else { prefix });
         r.scalar(lasting(name), &[ty, ty], INT4, |_, a| ok(a[0].cmp(&a[1]) as i32));
     }
+    let more = [(FLOAT4, "float4"), (FLOAT8, "float8"), (TEXT, "text_")];
+    for &(ty, prefix) in ORDERED.iter().chain(&more) {
+        if ![BOOL, NAME, CHAR, UUID, JSONB, BIT, VARBIT].contains(&ty) {
+            let gap = if [BPCHAR, BYTEA, XID8].contains(&ty) { "_" } else { "" };
+            r.scalar(lasting(format!("{prefix}{gap}larger")), &[ty, ty], ty, |_, a| ok((&a[0]).max(&a[1]).clone()));
+            r.scalar(lasting(format!("{prefix}{gap}smaller")), &[ty, ty], ty, |_, a| ok((&a[1]).min(&a[0]).clone()));
+        }
+    }
     r.scalar("num_nulls", &[ANY], INT4, |_, a| ok(a.iter().filter(|arg| arg.is_null()).count()))
         .variadic()
         .takes_null();

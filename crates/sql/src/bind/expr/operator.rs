@@ -177,7 +177,7 @@ impl Binder<'_> {
             _ if calls.len() == 1 => Ok(all_of(each(calls))),
             "=" => Ok(all_of(each(calls))),
             "<>" => Ok(any_of(each(calls))),
-            "<" | "<=" | ">" | ">=" => {
+            "<" | "<=" | ">" | ">=" | "~<~" | "~<=~" | "~>~" | "~>=~" => {
                 let pairs = calls.into_iter().map(|compare| {
                     let types = [compare.args[0].ty, compare.args[1].ty];
                     let (equal, _) = resolve::operator("=", &types, &*self.cx).map_err(|error| pos.locate(error))?;

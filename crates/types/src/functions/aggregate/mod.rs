@@ -3,6 +3,7 @@
 mod collect;
 mod ordered;
 mod statistics;
+mod steps;
 mod sum;
 
 use super::{ok, ty::*};
@@ -126,4 +127,5 @@ pub(super) fn register(r: &mut Registry) {
     statistics::register(r);
     collect::register(r);
     ordered::register(r);
+    steps::register(r);
 }

@@ -36,14 +36,14 @@ impl<const SAMPLE: bool, const ROOT: bool> Accumulator for ExactSpread<SAMPLE, R
 
 /// The sum of one variable, and the sum of its squared distances from the mean.
 #[derive(Clone, Copy, Default)]
-struct Axis {
-    sum: f64,
-    squares: f64,
+pub(super) struct Axis {
+    pub sum: f64,
+    pub squares: f64,
 }
 
 impl Axis {
     /// Returns `count` times the input's distance from the new mean.
-    fn add(&mut self, input: f64, count: f64, square: impl Fn(f64) -> f64) -> Result<f64> {
+    pub fn add(&mut self, input: f64, count: f64, square: impl Fn(f64) -> f64) -> Result<f64> {
         let operands = [self.sum, input];
         self.sum = checked_float(self.sum + input, &operands)?;
         let distance = input * count - self.sum;

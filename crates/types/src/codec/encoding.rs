@@ -1,8 +1,8 @@
-//! The character sets of a client, and of COPY's data: UTF-8, and those with one byte for each character.
+//! The character sets of a client, of COPY's data and of `convert`: UTF-8, and those with one byte for each character.
 
 use std::borrow::Cow;
 
-use surety_types::{Category, Error, Kind, Result, Type, bail, codec, error};
+use crate::{Category, Error, Kind, Result, Type, codec, error};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
@@ -97,19 +97,28 @@ impl Encoding {
 
     #[inline]
     pub fn encode(self, utf8: &[u8]) -> Result<Cow<'_, [u8]>> {
-        match self {
-            Encoding::Utf8 => return Ok(Cow::Borrowed(utf8)),
-            Encoding::Latin1 if encoding_rs::mem::is_utf8_latin1(utf8) => {
-                return Ok(encoding_rs::mem::encode_latin1_lossy(codec::check_utf8(utf8)?));
-            }
-            Encoding::Latin1 => {}
-            Encoding::SingleByte(encoding) => {
-                if let (bytes, _, false) = encoding.encode(codec::check_utf8(utf8)?) {
-                    return Ok(bytes);
-                }
-            }
+        if self == Encoding::Utf8 {
+            return Ok(Cow::Borrowed(utf8));
         }
-        let name = self.name();
-        bail!(UNTRANSLATABLE_CHARACTER, "a character in encoding \"UTF8\" has no equivalent in encoding \"{name}\"")
+        let text = codec::check_utf8(utf8)?;
+        self.narrowed(text).ok_or_else(|| self.untranslatable(text))
+    }
+
+    fn narrowed(self, text: &str) -> Option<Cow<'_, [u8]>> {
+        let Encoding::SingleByte(encoding) = self else {
+            return encoding_rs::mem::is_str_latin1(text).then(|| encoding_rs::mem::encode_latin1_lossy(text));
+        };
+        let (bytes, _, lost) = encoding.encode(text);
+        (!lost).then_some(bytes)
+    }
+
+    fn untranslatable(self, text: &str) -> Error {
+        let foreign = text.split_inclusive(|_| true).find(|c| self.narrowed(c).is_none()).unwrap_or_default();
+        let bytes: Vec<String> = foreign.bytes().map(|byte| format!("0x{byte:02x}")).collect();
+        let (bytes, name) = (bytes.join(" "), self.name());
+        error!(
+            UNTRANSLATABLE_CHARACTER,
+            "character with byte sequence {bytes} in encoding \"UTF8\" has no equivalent in encoding \"{name}\""
+        )
     }
 }
