@@ -1,29 +1,65 @@
 //! Parallel replay. Each operation needs only its own page, so the pages are dealt out among workers, and each worker
-//! applies its share in log order.
+//! applies those of one page in log order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use surety_os::sync::Signal;
 use surety_os::{sim, task};
 
 use super::pages::{Pages, Unreadable};
 use crate::codec::{Input, put_bytes, put_varint};
 use crate::engine::Core;
-use crate::record::{PageOp, PageOps};
+use crate::record::PageOps;
 use crate::{Error, FileId, Lsn, Result};
 
-const BATCH_BYTES: usize = 64 << 10;
-const BATCHES_QUEUED_MAX: usize = 16;
+const OFFSET_BITS: u32 = 21;
+const BATCH_BYTES: usize = 1 << OFFSET_BITS;
+const BATCH_BYTES_SIMULATED: usize = 4 << 10;
+const BATCHES_QUEUED_MAX: usize = 2;
 /// The one task that reads the log cannot feed more.
 const WORKERS_MAX: usize = 16;
 
+/// Applied page by page, so that a page is brought into the pool, and into the processor's cache, once for each batch.
+#[derive(Default)]
+struct Batch {
+    /// Again and again, an LSN and the bytes of one page's operations.
+    entries: Vec<u8>,
+    /// For each entry: the low bits of its file, its page, and its offset.
+    keys: Vec<u64>,
+}
+
+impl Batch {
+    #[inline]
+    fn add(&mut self, lsn: Lsn, (file, page): (FileId, u32), ops: &[u8]) {
+        debug_assert!(!self.is_full());
+        self.keys.push((file.0 << u32::BITS | u64::from(page)) << OFFSET_BITS | self.entries.len() as u64);
+        put_varint(&mut self.entries, lsn.0);
+        put_bytes(&mut self.entries, ops);
+    }
+
+    fn is_full(&self) -> bool {
+        self.entries.len() >= if sim::is_active() { BATCH_BYTES_SIMULATED } else { BATCH_BYTES }
+    }
+
+    fn apply(mut self, pages: &mut Pages) -> Result<()> {
+        self.keys.sort_unstable();
+        let mut ops = Vec::new();
+        for key in self.keys {
+            let mut entry = Input(&self.entries[key as usize % BATCH_BYTES..]);
+            let (lsn, bytes) = entry.number().zip(entry.bytes()).expect("it was added whole");
+            ops.clear();
+            let (address, _) = PageOps::new(bytes).next_page(&mut ops).expect("it has been decoded once");
+            pages.apply(Lsn(lsn), address, &ops)?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(Default)]
 struct Queue {
-    /// Each holds, again and again, an LSN and the bytes of one page's operations.
-    batches: VecDeque<Vec<u8>>,
+    batches: VecDeque<Batch>,
     is_busy: bool,
     is_closed: bool,
     failure: Option<Error>,
@@ -63,12 +99,7 @@ impl Lane {
             (batch.is_some() || queue.is_closed).then_some(batch)
         };
         while let Some(batch) = self.changed.wait(next) {
-            let mut input = Input(&batch);
-            while let Some((lsn, bytes)) = input.number().zip(input.bytes()) {
-                let mut ops = SmallVec::<[PageOp<'_>; 4]>::new();
-                let (address, _) = PageOps::new(bytes).next_page(&mut ops).expect("it has been decoded once");
-                pages.apply(Lsn(lsn), address, &ops)?;
-            }
+            batch.apply(pages)?;
             self.update(|queue| queue.is_busy = false);
         }
         Ok(())
@@ -86,7 +117,7 @@ impl Drop for CloseOnExit {
 
 struct Worker {
     lane: CloseOnExit,
-    filling: Vec<u8>,
+    filling: Batch,
     task: task::Handle,
 }
 
@@ -111,7 +142,7 @@ impl Workers {
                 own.0.queue.lock().failure = failure;
                 drop(own);
             })?;
-            Ok(Worker { lane: CloseOnExit(lane), filling: Vec::new(), task })
+            Ok(Worker { lane: CloseOnExit(lane), filling: Batch::default(), task })
         };
         (0..cores.min(WORKERS_MAX)).map(start).collect::<Result<_>>().map(Workers)
     }
@@ -121,14 +152,13 @@ impl Workers {
     pub(super) fn send(&mut self, lsn: Lsn, (file, page): (FileId, u32), ops: &[u8]) -> Result<()> {
         let choice = (file.0 as usize / 2 + page as usize) % self.0.len();
         let worker = &mut self.0[choice];
-        put_varint(&mut worker.filling, lsn.0);
-        put_bytes(&mut worker.filling, ops);
-        if worker.filling.len() >= BATCH_BYTES { worker.hand_over() } else { Ok(()) }
+        worker.filling.add(lsn, (file, page), ops);
+        if worker.filling.is_full() { worker.hand_over() } else { Ok(()) }
     }
 
     /// Waits until every worker has passed all that it has been sent.
     pub(super) fn drain(&mut self) -> Result<()> {
-        self.0.iter_mut().filter(|worker| !worker.filling.is_empty()).try_for_each(Worker::hand_over)?;
+        self.0.iter_mut().filter(|worker| !worker.filling.keys.is_empty()).try_for_each(Worker::hand_over)?;
         self.0.iter().try_for_each(|worker| worker.lane.0.wait(|queue| queue.batches.is_empty() && !queue.is_busy))
     }
 }
