@@ -54,7 +54,7 @@ fn a_crashed_folder_passes_and_stays_as_it_is() {
         "UPDATE t SET name = name || 'x' WHERE id % 3 = 0; UPDATE t SET big = 'y' WHERE id % 5 = 0",
         "BEGIN; INSERT INTO t SELECT -id, -id, big FROM t; ROLLBACK",
         "CREATE TEMP TABLE scratch AS SELECT 1",
-        "BEGIN; UPDATE t SET big = NULL; CREATE INDEX ON t (big); LOCK t; PREPARE TRANSACTION 'g'",
+        "BEGIN; UPDATE t SET big = NULL; CREATE INDEX ON t (md5(big)); LOCK t; PREPARE TRANSACTION 'g'",
     ] {
         rows(&mut client, statement);
     }

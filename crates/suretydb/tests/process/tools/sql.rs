@@ -46,7 +46,7 @@ fn a_dump_loads_however_it_was_saved() {
 #[test]
 fn tables_are_aligned_as_psql_aligns_them() {
     let folder = folder_with("");
-    let query = r"SELECT * FROM (VALUES (1, '日本', E'a\nbc'), (1000, NULL, E'\e,')) v (n, wide, text)";
+    let query = r"SELECT * FROM (VALUES (1, '日本', E'a\nbc'), (1000, NULL, E'\x1b,')) v (n, wide, text)";
     let lines = [
         "  n   | wide | text  ",
         "------+------+-------",
