@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// | SQL | Rust |
 /// |---|---|
 /// | `boolean` | `bool` |
-/// | `smallint`, `integer`, `bigint`, `oid` | `i16`, `i32`, `i64`, `u32`, `u64`, if the value fits |
+/// | `smallint`, `integer`, `bigint`, `oid` | `i16`, `i32`, `i64`, `u32`, `u64`, `usize`, if the value fits |
 /// | `real` | `f32`, `f64` |
 /// | `double precision` | `f64` |
 /// | `bytea` | `&[u8]`, `Vec<u8>` |
@@ -63,6 +63,30 @@ pub(crate) fn detach(value: &Value, ty: Type, cx: &dyn Context) -> surety_types:
 }
 
 impl<'a> Field<'a> {
+    /// The error, with SQLSTATE 22000, for a value that your own type has no place for.
+    ///
+    /// ```
+    /// use suretydb::{Field, FromSql, Result};
+    ///
+    /// struct Address(std::net::IpAddr);
+    ///
+    /// impl FromSql<'_> for Address {
+    ///     fn from_sql(field: Field) -> Result<Address> {
+    ///         <&str>::from_sql(field)?.parse().map(Address).map_err(|cause| field.invalid(cause))
+    ///     }
+    /// }
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let mut connection = suretydb::Database::open(folder.path())?.connect()?;
+    /// let row = connection.query_one("SELECT '::1'::inet AS near, 'the moon' AS far", &[])?;
+    /// assert!(row.get::<Address>("near")?.0.is_loopback());
+    /// assert!(row.get::<Address>("far").is_err_and(|error| error.sqlstate() == "22000"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invalid(self, cause: impl fmt::Display) -> Error {
+        Error(error!(DATA_EXCEPTION, "the value in column \"{}\" is invalid: {cause}", self.column))
+    }
+
     fn mismatch<T>(self) -> Error {
         let Field { value, ty, column } = self;
         let wanted = type_name::<T>();
@@ -124,7 +148,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i16, i32, i64, u32, u64);
+integers!(i16, i32, i64, u32, u64, usize);
 
 macro_rules! plain {
     ($($rust:ty: $pattern:pat => $value:expr;)*) => {$(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use surety_types::{Oid, Result, Type, Value, bail, codec, datetime};
+use surety_types::{Oid, Result, Type, Value, bail, codec, datetime, error};
 
 /// A type that can be given for `$1`, `$2` and so on. A parameter is only ever a value, never SQL.
 ///
@@ -11,7 +11,7 @@ use surety_types::{Oid, Result, Type, Value, bail, codec, datetime};
 /// |---|---|
 /// | `bool` | `boolean` |
 /// | `i16`, `i32` | `smallint`, `integer` |
-/// | `i64`, `u32` | `bigint` |
+/// | `i64`, `u32`, `u64`, `usize` | `bigint`, if the value fits |
 /// | `f32`, `f64` | `real`, `double precision` |
 /// | `&str`, `String` | Like a quoted literal: text, or the text form of the type that its place asks for |
 /// | `&[u8]`, `Vec<u8>` | `bytea` |
@@ -87,11 +87,16 @@ scalars! {
     i32 => INT4, |value| Ok(Value::from(*value));
     i64 => INT8, |value| Ok(Value::Int(*value));
     u32 => INT8, |value| Ok(Value::Int((*value).into()));
+    u64, usize => INT8, |value| i64::try_from(*value).map(Value::Int).map_err(|_| too_large());
     f32 => FLOAT4, |value| Ok(Value::Float((*value).into()));
     f64 => FLOAT8, |value| Ok(Value::Float(*value));
     &str, String => UNKNOWN, |text| string(text);
     &[u8], Vec<u8> => BYTEA, |bytes| check_length(bytes.len()).map(|()| Value::from(&bytes[..]));
     SystemTime => TIMESTAMPTZ, |time| timestamp(*time);
+}
+
+fn too_large() -> surety_types::Error {
+    error!(NUMERIC_VALUE_OUT_OF_RANGE, "bigint out of range")
 }
 
 fn check_length(bytes: usize) -> Result<()> {

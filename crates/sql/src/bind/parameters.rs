@@ -26,6 +26,8 @@ pub struct Parameters {
     pub variables: Option<super::Variables>,
     /// After binding CALL: what to call with the one row of the plan.
     pub procedure: Option<crate::routine::Procedure>,
+    /// After binding: the highest `n` of any `$n`.
+    pub highest: usize,
     infer: bool,
     /// The byte offsets of the stripped literals, rising.
     starts: Vec<u32>,
@@ -89,6 +91,7 @@ impl Parameters {
             cursor_tables: None,
             variables: None,
             procedure: None,
+            highest: 0,
             infer: false,
             starts,
             constant_uses,
@@ -109,6 +112,7 @@ impl Parameters {
     /// The type of `$number` as far as it is known.
     pub(super) fn mention(&mut self, number: u32, pos: Pos) -> Result<Type> {
         let count = number as usize;
+        self.highest = self.highest.max(count);
         if self.infer && (self.types.len()..=MAX_PARAMETERS).contains(&count) {
             self.types.resize(count, Type::UNKNOWN);
         }

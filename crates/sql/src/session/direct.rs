@@ -59,9 +59,9 @@ fn run(cx: &mut Context, text: &str, types: &[Oid], values: &mut [Value], client
     cx.report_statement(text);
     prepared::parse(cx, "", text, types)?;
     let statement = cx.statements.get("")?.clone();
-    let (given, required) = (values.len(), statement.parameters.len());
+    let (given, required) = (values.len(), statement.parameters_used);
     if given != required {
-        bail!(SYNTAX_ERROR, "the statement has {required} parameters, but {given} values were given");
+        bail!(SYNTAX_ERROR, "wrong number of parameters: the statement takes {required}, and was given {given}");
     }
     for (number, ((value, &given), &ty)) in (1..).zip(values.iter_mut().zip(types).zip(&statement.parameters)) {
         if given == Oid(0) && !value.is_null() && !ty.is(Type::TEXT) {

@@ -22,6 +22,8 @@ pub const RESULT_TYPE_CHANGED: &str = "cached plan must not change result type";
 pub struct Prepared {
     pub text: Box<str>,
     pub parameters: Vec<Type>,
+    /// How many of them its text asks for. Parse may declare more.
+    pub(super) parameters_used: usize,
     pub columns: Option<Arc<[Column]>>,
     /// `None` if the text holds no statement.
     pub(super) tree: Option<Statement>,
@@ -78,7 +80,18 @@ impl Prepared {
         columns: Option<Arc<[Column]>>,
     ) -> Prepared {
         let (shelf, resting, plans_reused, plans_made) = Default::default();
-        Prepared { text: text.into(), parameters, columns, tree, shelf, resting, plans_reused, plans_made }
+        let parameters_used = parameters.len();
+        Prepared {
+            text: text.into(),
+            parameters,
+            parameters_used,
+            columns,
+            tree,
+            shelf,
+            resting,
+            plans_reused,
+            plans_made,
+        }
     }
 
     /// Finds the shelf of the statements that have this one's text and types.
@@ -123,6 +136,7 @@ impl Prepared {
             }
         }
         let mut statement = Prepared::new(text, tree, parameters.types, columns);
+        statement.parameters_used = parameters.highest;
         if statement.tree.as_ref().and_then(planned_command).is_some() && text.len() <= TEXT_MAX_BYTES {
             statement.join_shelf(cx);
         }

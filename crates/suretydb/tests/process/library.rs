@@ -50,6 +50,7 @@ fn values_come_back_as_they_went_in() {
     check(&mut connection, i32::MAX, "integer");
     check(&mut connection, i64::MIN, "bigint");
     check(&mut connection, u32::MAX, "bigint");
+    check(&mut connection, 7usize, "bigint");
     check(&mut connection, 0.1f32, "real");
     check(&mut connection, f64::INFINITY, "double precision");
     check(&mut connection, "'); DROP TABLE t; -- é".to_owned(), "text");
@@ -95,6 +96,7 @@ fn a_mistake_is_an_error_that_names_it() {
     );
     assert_eq!(state(connection.query("SELECT $1, $2", &[&1])), "42601");
     assert_eq!(state(connection.query("SELECT 1", &[&1])), "42601");
+    assert_eq!(state(connection.query("SELECT $1", &[&u64::MAX])), "22003");
     assert_eq!(state(connection.query("SELECT 1; SELECT 2", &[])), "42601");
     assert_eq!(state(connection.query("SELECT $1", &[&"\0"])), "22021");
     assert_eq!(state(connection.query("SELECT $1", &[&[[1]]])), "0A000");
@@ -117,6 +119,31 @@ fn a_kept_plan_follows_the_schema_and_the_types_of_its_values() {
     };
     assert_eq!([select("", &1), select("", &1), select("", &1i64), select("", &"1")], [r#"[{"id": 1, "n": 0}]"#; 4]);
     assert_eq!(select("ALTER TABLE t DROP n, ALTER id TYPE text", &"2"), r#"[{"id": "2"}]"#);
+}
+
+#[test]
+fn statements_other_than_queries_take_parameters_too() {
+    let (mut connection, _database, _folder) = open(&[]);
+    connection.batch("CREATE PROCEDURE p(i int) LANGUAGE sql AS 'INSERT INTO t VALUES (i)'").unwrap();
+    connection.execute("CALL p($1)", &[&1]).unwrap();
+    connection.execute("CREATE TABLE u AS SELECT $1 AS n", &[&2]).unwrap();
+    connection.execute("EXPLAIN ANALYZE INSERT INTO t SELECT n FROM u WHERE n = $1", &[&2]).unwrap();
+    connection.execute("DECLARE c CURSOR WITH HOLD FOR SELECT sum(id) + $1 FROM t", &[&10]).unwrap();
+    assert_eq!(one::<i64>(&mut connection, "FETCH c", &[]), 13);
+    assert_eq!(state(connection.execute("DROP TABLE u", &[&1])), "42601");
+}
+
+#[test]
+fn the_handle_of_a_deferred_commit_outlives_its_database_and_does_not_lock_the_folder() {
+    let (mut connection, database, folder) = open(SLOW_WRITER);
+    let mut transaction = connection.transaction().unwrap();
+    transaction.execute("INSERT INTO t VALUES (1)", &[]).unwrap();
+    let commit = transaction.commit_deferred().unwrap();
+    drop(connection);
+    database.close().unwrap();
+    assert_eq!(ids(&mut Database::open(folder.path()).unwrap().connect().unwrap()), [1]);
+    assert!(commit.is_durable());
+    commit.wait().unwrap();
 }
 
 #[test]
