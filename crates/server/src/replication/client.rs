@@ -1,4 +1,4 @@
-//! The client's end of a replication connection. It blocks its thread.
+//! The client's end of a replication connection, which can also run plain SQL for a tool. It blocks its thread.
 
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -70,7 +70,11 @@ impl Client {
         link.socket().set_write_timeout(silence_limit).map_err(lost)?;
         let (input, read_timeout, heard_at) = (vec![0; BUFFER_BYTES], Duration::ZERO, Instant::now());
         let mut client = Client { link, input, unread: 0..0, body: 0..0, read_timeout, heard_at, silence_limit };
-        let parameters = format!("user\0{}\0replication\0true\0application_name\0{}\0\0", to.user, to.application);
+        let purpose = match &to.database {
+            Some(name) => format!("database\0{name}\0client_encoding\0UTF8"),
+            None => "replication\0true".to_owned(),
+        };
+        let parameters = format!("user\0{}\0{purpose}\0application_name\0{}\0\0", to.user, to.application);
         client.send(b"", &[&VERSION_3_0.to_be_bytes(), parameters.as_bytes()].concat())?;
         client.authenticate(to, check)?;
         while client.next(check)? != b'Z' {}
@@ -165,17 +169,30 @@ impl Client {
         Ok(values)
     }
 
-    /// Runs a command that answers with one row of `N` values.
-    pub(super) fn query<const N: usize>(&mut self, text: &str, check: Check) -> Result<[String; N]> {
+    fn rows(&mut self, text: &str, check: Check) -> Result<Vec<Vec<String>>> {
         self.command(text)?;
-        let mut row = Vec::new();
+        let mut rows = Vec::new();
         loop {
             match self.next(check)? {
-                b'D' => row = self.row()?,
-                b'Z' => return row.try_into().map_err(|_| error!(PROTOCOL_VIOLATION, "unexpected answer to {text}")),
+                b'D' => rows.push(self.row()?),
+                b'Z' => return Ok(rows),
                 _ => {}
             }
         }
+    }
+
+    /// Runs a command that answers with one row of `N` values.
+    pub(super) fn query<const N: usize>(&mut self, text: &str, check: Check) -> Result<[String; N]> {
+        let row = self.rows(text, check)?.pop().unwrap_or_default();
+        row.try_into().map_err(|_| error!(PROTOCOL_VIOLATION, "unexpected answer to {text}"))
+    }
+
+    /// Runs one statement and leaves. NULL reads as the empty text.
+    pub fn ask(mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        let rows = self.rows(sql, &|| Ok(()));
+        // The answer stands even if the server has gone by now.
+        let _ = self.send(b"X", b"");
+        rows
     }
 
     /// Takes a backup that includes its log. It is whole only if this succeeds.

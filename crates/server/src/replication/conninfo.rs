@@ -45,6 +45,8 @@ pub struct Conninfo {
     pub(super) address: Option<String>,
     pub(super) port: u16,
     pub(super) user: String,
+    /// For SQL, in place of replication.
+    pub(super) database: Option<String>,
     pub(super) application: String,
     pub(super) ssl_mode: SslMode,
     pub(super) is_direct: bool,
@@ -101,6 +103,7 @@ impl Conninfo {
             address,
             port,
             user: take("user").unwrap_or("postgres".into()),
+            database: None,
             application: take("application_name").unwrap_or(application.into()),
             // Anybody can get a certificate from one of the system's authorities, so there the name must be checked.
             ssl_mode: choose("sslmode", take("sslmode"), &modes[if trusts_system { 5 } else { 0 }..])?,
@@ -128,6 +131,11 @@ impl Conninfo {
         Ok(conninfo)
     }
 
+    /// The same server, for an ordinary connection.
+    pub fn to_database(&self, name: &str) -> Conninfo {
+        Conninfo { database: Some(name.to_owned()), ..self.clone() }
+    }
+
     /// The certificates to check the server's against. As in libpq, they are used whenever the file exists.
     pub(super) fn root_file(&self) -> Option<PathBuf> {
         let path = match self.root_file.as_deref() {
@@ -147,7 +155,8 @@ impl Conninfo {
                 tracing::warn!("password file {path:?} is passed over, since it has group or world access");
                 return None;
             }
-            let wanted = [&self.host, &self.port.to_string(), "replication", &self.user];
+            let wanted =
+                [&self.host, &self.port.to_string(), self.database.as_deref().unwrap_or("replication"), &self.user];
             std::fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}').lines().find_map(|line| {
                 let mut fields = password_fields(line).into_iter();
                 let fits = wanted.iter().all(|own| fields.next().is_some_and(|field| field == "*" || field == *own));

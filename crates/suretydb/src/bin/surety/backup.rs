@@ -3,46 +3,27 @@
 use std::path::Path;
 
 use surety_archive::IfMissing;
-use surety_server::replication::{BackupPiece, Client, Conninfo};
+use surety_server::replication::{BackupPiece, Client};
 use surety_types::{Result, error};
 
 use crate::archive::{self, failed};
+use crate::remote::Remote;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The archive: a folder, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "ARCHIVE")]
     to: String,
-    /// The server's host
-    #[arg(long, default_value = "localhost")]
-    host: String,
-    /// The server's port
-    #[arg(short, long, default_value_t = 5432)]
-    port: u16,
-    #[arg(short = 'U', long, default_value = "postgres")]
-    user: String,
-    /// How far to insist on TLS, as in libpq. The password comes from PGPASSWORD or ~/.pgpass [default: prefer]
-    #[arg(long, value_parser = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"])]
-    sslmode: Option<String>,
-    /// The certificates to check the server's against, or "system" [default: ~/.postgresql/root.crt]
-    #[arg(long, value_name = "FILE")]
-    sslrootcert: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
     /// The most to read in a second, in kilobytes
     #[arg(long, value_name = "KB", value_parser = clap::value_parser!(u32).range(32..=1 << 20))]
     max_rate: Option<u32>,
 }
 
 /// Prints the new backup's name, which is the time of its start.
-pub fn run(Arguments { to, host, port, user, sslmode, sslrootcert, max_rate }: Arguments) -> Result<()> {
-    let pairs = [
-        ("host", Some(host)),
-        ("port", Some(port.to_string())),
-        ("user", Some(user)),
-        ("sslmode", sslmode),
-        ("sslrootcert", sslrootcert),
-    ];
-    let pairs = pairs.into_iter().filter_map(|(keyword, value)| Some((keyword, value?)));
-    let client = Client::connect(&Conninfo::from_pairs(pairs.collect(), "surety backup")?)?;
+pub fn run(Arguments { to, remote, max_rate }: Arguments) -> Result<()> {
+    let client = Client::connect(&remote.conninfo("surety backup")?)?;
     let archive = archive::open(&to, Path::new(""), IfMissing::Create)?;
     let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ").to_string();
     let (bar, unwritten) = (archive::progress_bar(0), failed("write the backup"));

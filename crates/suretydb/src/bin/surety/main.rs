@@ -3,6 +3,7 @@
 mod archive;
 mod backup;
 mod log;
+mod remote;
 mod restore;
 mod serve;
 mod tools;

@@ -1,5 +1,7 @@
 //! `surety waldump` and `surety in-doubt`.
 
+use std::process::Command;
+
 use rustix::process::Signal;
 
 use super::{contents, folder_with, run, script};
@@ -34,6 +36,28 @@ fn waldump_starts_in_a_segment_that_begins_inside_a_record() {
     let folder = folder_with(load);
     let ran = run(folder.path(), &["waldump", "--kind", "restore-point"]);
     assert!(ran.status == 0 && ran.out.starts_with("0/02") && ran.out.ends_with("name=\"here\"\n"), "{ran:?}");
+}
+
+#[test]
+fn in_doubt_asks_a_running_server_as_the_given_role() {
+    let server = Server::start(&[]);
+    for statement in ["CREATE DATABASE other", "CREATE USER ann"] {
+        rows(&mut server.connect(), statement);
+    }
+    let mut client = server.try_connect("dbname=other").unwrap();
+    rows(&mut client, "BEGIN; CREATE TABLE t AS SELECT 1; PREPARE TRANSACTION 'é''s'");
+    let ask = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_surety"));
+        command.arg("in-doubt").args(arguments).args(["--host", "127.0.0.1", "-p", &server.port.to_string()]);
+        let output = command.output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert!(ask(&["list", "-At"]).1.starts_with("é's|other|postgres|"));
+    assert_eq!(ask(&["list", "-D", "data"]).0, 2);
+    let (status, message) = ask(&["rollback", "-U", "ann", "é's"]);
+    assert!(status == 1 && message.contains("permission denied"), "{message}");
+    assert_eq!(ask(&["commit", "é's"]), (0, "committed \"é's\"\n".into()));
+    assert_eq!((rows(&mut client, "TABLE t"), ask(&["list", "-At"])), ("1".into(), (0, String::new())));
 }
 
 #[test]

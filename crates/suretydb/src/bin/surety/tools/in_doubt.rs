@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use surety_server::replication::Client;
 use surety_sql::session::Startup;
 use surety_types::Result;
 use surety_types::codec::quote_literal;
@@ -10,6 +11,7 @@ use surety_types::codec::quote_literal;
 use super::folder::{Folder, Opened};
 use super::table::{self, StyleArguments};
 use super::unwritten;
+use crate::remote::Remote;
 
 pub const EXAMPLES: &str = "\
 Deciding a transaction against its coordinator's wish breaks atomicity across the databases that took part. Do it only \
@@ -26,9 +28,12 @@ const LIST: &str = "SELECT gid, database, owner, date_trunc('second', prepared),
     array_to_string(locks, E'\\n'), locked_rows, transaction FROM pg_catalog.surety_in_doubt ORDER BY prepared";
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |folder| folder.conflicts_with_all(["host", "port"])))]
 pub struct Arguments {
     #[command(flatten)]
     folder: Folder,
+    #[command(flatten, next_help_heading = "A running server, in place of a folder")]
+    remote: Remote,
     #[command(subcommand)]
     action: Action,
 }
@@ -53,7 +58,14 @@ type Rows = Vec<Vec<Option<String>>>;
 /// Runs a statement in the database of that name.
 type Ask<'a> = &'a dyn Fn(&str, &str) -> Result<Rows>;
 
-pub fn run(Arguments { folder, action }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { folder, remote, action }: Arguments) -> Result<ExitCode> {
+    if remote.is_given() {
+        let server = remote.conninfo("surety in-doubt")?;
+        return act(&action, &|database, sql| {
+            let rows = Client::connect(&server.to_database(database))?.ask(sql)?;
+            Ok(rows.into_iter().map(|row| row.into_iter().map(Some).collect()).collect())
+        });
+    }
     folder.require()?;
     let opened = if matches!(action, Action::List(_)) {
         let shadow = folder.shadow()?;
@@ -63,7 +75,7 @@ pub fn run(Arguments { folder, action }: Arguments) -> Result<ExitCode> {
         folder.open(&[], IN_USE)?
     };
     opened.and_close(|server| {
-        act(&action, &|database, sql| Ok(server.connect(Startup::new("postgres", database))?.query(sql)?.rows))
+        act(&action, &|database, sql| Ok(server.connect(Startup::new(&remote.user, database))?.query(sql)?.rows))
     })
 }
 
