@@ -95,6 +95,18 @@ pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange)
             "plain" | "default" | "external" | "extended" | "main" => Ok(()),
             _ => bail!(INVALID_PARAMETER_VALUE, "invalid storage type \"{storage}\""),
         },
+        (ColumnChange::SetCompression(method), _) => match method.as_str() {
+            "default" => Ok(()),
+            _ if old.ty.length() > 0 => {
+                bail!(FEATURE_NOT_SUPPORTED, "column data type {} does not support compression", old.ty.name(cx))
+            }
+            "pglz" | "lz4" => Ok(()),
+            _ => bail!(INVALID_PARAMETER_VALUE, "invalid compression method \"{method}\""),
+        },
+        (ColumnChange::SetOptions(given), _) => super::options::check_of_column(given),
+        (ColumnChange::ResetOptions(given), _) => {
+            super::options::reset(ast::ObjectKind::Table, &Default::default(), given).map(drop)
+        }
         (ColumnChange::Type { .. }, _) => Err(Error::internal("changes of type are made together")),
     }
 }

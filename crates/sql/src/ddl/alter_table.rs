@@ -55,7 +55,11 @@ fn lock_mode(action: &AlterAction) -> LockMode {
         AlterAction::ValidateConstraint(_) | AlterAction::SetOptions(_) | AlterAction::ResetOptions(_) => {
             LockMode::ShareUpdateExclusive
         }
-        AlterAction::AlterColumn { change: ColumnChange::SetStatistics(_), .. } => LockMode::ShareUpdateExclusive,
+        AlterAction::AlterColumn {
+            change: ColumnChange::SetStatistics(_) | ColumnChange::SetOptions(_) | ColumnChange::ResetOptions(_),
+            ..
+        }
+        | AlterAction::ClusterOn(_) => LockMode::ShareUpdateExclusive,
         AlterAction::AddConstraint(ast::Constraint { kind: Written::ForeignKey(_), .. }) => LockMode::ShareRowExclusive,
         AlterAction::SetFiring(..) => LockMode::ShareRowExclusive,
         _ => LockMode::AccessExclusive,
@@ -78,6 +82,9 @@ fn action_name(action: &AlterAction) -> &'static str {
             ColumnChange::DropIdentity { .. } => "ALTER COLUMN ... DROP IDENTITY",
             ColumnChange::SetStatistics(_) => "ALTER COLUMN ... SET STATISTICS",
             ColumnChange::SetStorage(_) => "ALTER COLUMN ... SET STORAGE",
+            ColumnChange::SetCompression(_) => "ALTER COLUMN ... SET COMPRESSION",
+            ColumnChange::SetOptions(_) => "ALTER COLUMN ... SET",
+            ColumnChange::ResetOptions(_) => "ALTER COLUMN ... RESET",
         },
         AlterAction::AddConstraint(_) => "ADD CONSTRAINT",
         AlterAction::DropConstraint { .. } => "DROP CONSTRAINT",
@@ -86,6 +93,8 @@ fn action_name(action: &AlterAction) -> &'static str {
         AlterAction::Owner(_) => "OWNER TO",
         AlterAction::SetOptions(_) => "SET",
         AlterAction::ResetOptions(_) => "RESET",
+        AlterAction::ClusterOn(_) => "CLUSTER ON",
+        AlterAction::ReplicaIdentity(_) => "REPLICA IDENTITY",
         AlterAction::Unchanged => "SET, ENABLE or DISABLE",
         AlterAction::SetFiring(..) => "ENABLE or DISABLE TRIGGER",
         AlterAction::SetLogged(true) => "SET LOGGED",
@@ -98,9 +107,18 @@ fn check_applies(relation: &Relation, action: &AlterAction) -> Result<()> {
         (Relation::Table(table), _) if table.materialized.is_none() => Ok(()),
         (
             Relation::Table(_),
-            AlterAction::AlterColumn { change: ColumnChange::SetStatistics(_) | ColumnChange::SetStorage(_), .. },
+            AlterAction::AlterColumn {
+                change:
+                    ColumnChange::SetStatistics(_)
+                    | ColumnChange::SetStorage(_)
+                    | ColumnChange::SetCompression(_)
+                    | ColumnChange::SetOptions(_)
+                    | ColumnChange::ResetOptions(_),
+                ..
+            },
         )
         | (Relation::Table(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_))
+        | (Relation::Table(_), AlterAction::ClusterOn(_) | AlterAction::ReplicaIdentity(_))
         | (_, AlterAction::Owner(_))
         | (Relation::Sequence(_), AlterAction::SetLogged(_)) => Ok(()),
         (Relation::View(_) | Relation::Index(_), AlterAction::SetOptions(_) | AlterAction::ResetOptions(_)) => Ok(()),
@@ -162,10 +180,19 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
         AlterAction::SetOptions(given) => change_options(cx, oid, |kind, old| options::set(kind, old, given)),
         AlterAction::ResetOptions(given) => change_options(cx, oid, |kind, old| options::reset(kind, old, given)),
         AlterAction::SetFiring(which, firing) => super::trigger::set_firing(cx, oid, which, *firing),
-        AlterAction::Unchanged => Ok(()),
+        AlterAction::ClusterOn(index) | AlterAction::ReplicaIdentity(Some(index)) => check_own_index(cx, oid, index),
+        AlterAction::ReplicaIdentity(None) | AlterAction::Unchanged => Ok(()),
         AlterAction::SetLogged(logged) => set_logged(cx, oid, *logged),
     }?;
     Ok(vec![])
+}
+
+fn check_own_index(cx: &mut Context, oid: Oid, name: &str) -> Result<()> {
+    let table = catalog::table(cx, oid)?;
+    if !table.indexes.iter().any(|index| index.name == name) {
+        bail!(UNDEFINED_OBJECT, "index \"{name}\" for table \"{}\" does not exist", table.name);
+    }
+    Ok(())
 }
 
 fn add_column(

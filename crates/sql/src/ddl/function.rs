@@ -165,8 +165,15 @@ fn set_attributes(cx: &Context, function: &mut FunctionDef, attributes: &Functio
     attributes.settings.iter().try_for_each(|change| change_setting(cx, &mut function.settings, change))
 }
 
+fn is_an_aggregate(written: &FunctionName) -> Error {
+    error!(WRONG_OBJECT_TYPE, "\"{}\" is an aggregate function", written.name)
+}
+
 pub(super) fn alter(cx: &mut Context, name: &FunctionName, attributes: &FunctionAttributes) -> Result<()> {
     let mut function = open(cx, name, LockMode::Exclusive)?;
+    if function.is_aggregate() {
+        return Err(is_an_aggregate(name));
+    }
     set_attributes(cx, Arc::make_mut(&mut function), attributes)?;
     // Trying the settings finds a wrong name or value.
     session::within_statement(cx, &function.settings, |_| Ok(()))?;
@@ -305,11 +312,14 @@ pub(super) fn find(cx: &mut Context, written: &FunctionName, mode: LockMode, nee
     let types =
         arguments.iter().flatten().map(|ty| signature_type(cx, ty).map(Type::declared)).collect::<Result<Vec<_>>>()?;
     let mut found = catalog::overloads(cx, names::qualifier(cx, name)?, &name.name);
+    let fits = |function: &FunctionDef| {
+        [function.noun(), "routine"].contains(noun) || *noun == "function" && function.is_aggregate()
+    };
     found.retain(|function| match arguments {
         Some(_) => {
             function.input_types() == types || function.passed().map(|parameter| parameter.ty).eq(types.iter().copied())
         }
-        None => [function.noun(), "routine"].contains(noun),
+        None => fits(function),
     });
     let shown = format!("{name}({})", types.iter().map(|ty| ty.name(cx)).collect::<Vec<_>>().join(", "));
     let missing = || match arguments {
@@ -318,7 +328,7 @@ pub(super) fn find(cx: &mut Context, written: &FunctionName, mode: LockMode, nee
     };
     match found.as_slice() {
         [] => Err(missing()),
-        [only] if ![only.noun(), "routine"].contains(noun) => bail!(WRONG_OBJECT_TYPE, "{shown} is not a {noun}"),
+        [only] if !fits(only) => bail!(WRONG_OBJECT_TYPE, "{shown} is not a {noun}"),
         [only] => {
             need.check_oid(cx, only.oid)?;
             catalog::lock(cx, only.oid, mode)?;
@@ -334,6 +344,9 @@ pub(super) fn remove(cx: &mut Context, names: &[FunctionName], if_exists: bool, 
     let mut targets = Vec::new();
     for name in names {
         match find(cx, name, LockMode::AccessExclusive, Need::OwnerOrHost) {
+            Ok(function) if function.is_aggregate() && name.noun == "function" => {
+                return Err(is_an_aggregate(name).with_hint("Use DROP AGGREGATE to drop aggregate functions."));
+            }
             Ok(function) => targets.push(Target::Object(function.oid)),
             Err(error)
                 if if_exists && [SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_OBJECT].contains(&error.state) =>

@@ -29,13 +29,14 @@ fn allowed(kind: ObjectKind, name: &str) -> Option<Allowed> {
         (Table, "autovacuum_vacuum_insert_threshold" | "autovacuum_vacuum_max_threshold")
         | (Table, "log_autovacuum_min_duration") => Allowed::Integer(-1, i32::MAX),
         (Table, "autovacuum_vacuum_cost_limit") => Allowed::Integer(1, 10_000),
-        (Table, "autovacuum_freeze_min_age" | "autovacuum_freeze_max_age" | "autovacuum_freeze_table_age") => {
-            Allowed::Integer(0, 2_000_000_000)
-        }
+        (Table, "autovacuum_freeze_min_age" | "autovacuum_freeze_max_age" | "autovacuum_freeze_table_age")
+        | (Table, "autovacuum_multixact_freeze_min_age" | "autovacuum_multixact_freeze_max_age")
+        | (Table, "autovacuum_multixact_freeze_table_age") => Allowed::Integer(0, 2_000_000_000),
         (Table, "autovacuum_vacuum_scale_factor" | "autovacuum_analyze_scale_factor")
         | (Table, "autovacuum_vacuum_insert_scale_factor" | "autovacuum_vacuum_cost_delay") => {
             Allowed::Real(0.0, 100.0)
         }
+        (Table, "vacuum_max_eager_freeze_failure_rate") => Allowed::Real(0.0, 1.0),
         (Table, "vacuum_index_cleanup") => Allowed::Word(&["on", "off", "auto", "true", "false"]),
         (Index, "deduplicate_items") | (View, "security_barrier" | "security_invoker") => Allowed::Bool,
         (View, "check_option") => Allowed::Word(&["local", "cascaded"]),
@@ -100,6 +101,16 @@ pub(super) fn set(kind: ObjectKind, current: &TableOptions, options: &[NamedOpti
     all.retain(|(key, _)| given.iter().all(|(name, _)| name != key));
     all.extend(given);
     Ok(TableOptions(all))
+}
+
+/// A column's parameters are not recorded.
+pub(super) fn check_of_column(options: &[NamedOption]) -> Result<()> {
+    options.iter().try_for_each(|option| match (&option.namespace, option.name.as_str()) {
+        (None, name @ ("n_distinct" | "n_distinct_inherited")) => {
+            check(name, &option.value.as_text().unwrap_or_else(|| "true".into()), Allowed::Real(-1.0, f64::MAX))
+        }
+        (_, name) => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
+    })
 }
 
 /// `current` without the named parameters.

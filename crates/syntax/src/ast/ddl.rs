@@ -421,6 +421,10 @@ pub enum AlterAction {
     /// `SET LOGGED`, or `SET UNLOGGED`.
     SetLogged(bool),
     SetFiring(Triggers, Firing),
+    /// `CLUSTER ON` an index.
+    ClusterOn(String),
+    /// With the index of `USING INDEX`.
+    ReplicaIdentity(Option<String>),
     /// An action that asks for what is always so, such as `DISABLE ROW LEVEL SECURITY`.
     Unchanged,
 }
@@ -456,4 +460,8 @@ pub enum ColumnChange {
     SetStatistics(Option<i32>),
     /// `plain`, `external`, `extended`, `main` or `default`.
     SetStorage(String),
+    /// `pglz`, `lz4` or `default`.
+    SetCompression(String),
+    SetOptions(Vec<NamedOption>),
+    ResetOptions(Vec<NamedOption>),
 }

@@ -35,6 +35,11 @@ pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
         Kind::AT_ResetRelOptions => AlterAction::ResetOptions(options(list(detail()?)?)?),
         Kind::AT_SetLogged => AlterAction::SetLogged(true),
         Kind::AT_SetUnLogged => AlterAction::SetLogged(false),
+        Kind::AT_ClusterOn => AlterAction::ClusterOn(name()?),
+        Kind::AT_ReplicaIdentity => {
+            let identity: &raw::ReplicaIdentityStmt = node_as(detail()?)?;
+            AlterAction::ReplicaIdentity(identity.name.is_some().then(|| text(&identity.name)).transpose()?)
+        }
         Kind::AT_DropCluster | Kind::AT_DropOids | Kind::AT_DisableRowSecurity | Kind::AT_NoForceRowSecurity => {
             AlterAction::Unchanged
         }
@@ -104,21 +109,20 @@ fn column_change(command: &raw::AlterTableCmd) -> Result<ColumnChange> {
             Some(_) => return Err(malformed()),
         },
         Kind::AT_SetStorage => ColumnChange::SetStorage(string(detail()?)?),
+        Kind::AT_SetCompression => ColumnChange::SetCompression(string(detail()?)?),
+        Kind::AT_SetOptions => ColumnChange::SetOptions(options(list(detail()?)?)?),
+        Kind::AT_ResetOptions => ColumnChange::ResetOptions(options(list(detail()?)?)?),
         other => return Err(unsupported(&format!("ALTER TABLE ... {}", refused_action(other)), -1)),
     })
 }
 
 fn refused_action(kind: Kind) -> &'static str {
     match kind {
-        Kind::AT_SetOptions | Kind::AT_ResetOptions => "SET or RESET of a column's options",
-        Kind::AT_SetCompression => "SET COMPRESSION",
         Kind::AT_GenericOptions | Kind::AT_AlterColumnGenericOptions => "OPTIONS",
-        Kind::AT_ClusterOn => "CLUSTER",
         Kind::AT_SetAccessMethod => "SET ACCESS METHOD",
         Kind::AT_SetTableSpace => "SET TABLESPACE",
         Kind::AT_AddInherit | Kind::AT_DropInherit => "INHERIT",
         Kind::AT_AddOf | Kind::AT_DropOf => "OF",
-        Kind::AT_ReplicaIdentity => "REPLICA IDENTITY",
         Kind::AT_EnableRowSecurity | Kind::AT_ForceRowSecurity => "ROW LEVEL SECURITY",
         Kind::AT_AttachPartition | Kind::AT_DetachPartition | Kind::AT_DetachPartitionFinalize => "PARTITION",
         _ => "ENABLE or DISABLE of a rule",

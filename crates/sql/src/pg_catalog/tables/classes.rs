@@ -115,7 +115,11 @@ impl Class {
 
     fn options(&self) -> Value {
         match self {
-            Class::Stored(Relation::Table(table)) => assignments(&table.options.0),
+            Class::Stored(Relation::Table(table)) => {
+                // PostgreSQL shows these on the TOAST table, and would refuse a dump that had them here.
+                let own = table.options.0.iter().filter(|(name, _)| !name.starts_with("toast."));
+                assignments(&own.cloned().collect::<Vec<_>>())
+            }
             Class::Stored(Relation::View(view)) => assignments(&view.options.0),
             Class::Stored(Relation::Index(index)) => assignments(&index.options.0),
             _ => Value::Null,
