@@ -201,11 +201,11 @@ structures! {
     DatabaseDef { oid, name, owner, is_template, allow_connections, connection_limit, settings }
     SchemaDef { oid, database, name, owner, temporary }
     ExtensionDef { oid, schema, name, owner, functions }
-    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized, unenforced; indexes, invalid_indexes, constraints, referenced_by, triggers, statistics }
+    TableDef { oid, schema, name, owner, persistence, columns, options, file, materialized, unenforced, clustered_on, replica_identity; indexes, invalid_indexes, constraints, referenced_by, triggers, statistics }
     ColumnDef { name, ty, collation, not_null, dropped, default, missing, statistics_target }
     IndexDef { oid, table, schema, name, columns, include, predicate, unique, primary, nulls_not_distinct, deferrable, options, file, state, twin_of }
     IndexColumn { key, ty, collation, descending, nulls_first, operator_class }
-    ConstraintDef { oid, table, name, kind, timing, validated }
+    ConstraintDef { oid, table, name, kind, timing, validity }
     ForeignKey { columns, parent, parent_columns, parent_index, match_full, on_update, on_delete, on_delete_columns }
     TriggerDef { oid, table, name, when, for_each_row, operations, columns, condition, function, args, timing, firing, old_table, new_table, referenced }
     ViewDef { oid, schema, name, owner, temporary, columns, options, query }
@@ -279,6 +279,8 @@ choices! {
     IndexState { 0 Valid, 1 Maintained, 2 Declared }
     IndexKey { 0 Column(column), 1 Expr(expr) }
     ConstraintKind { 0 NotNull { column }, 1 Check(expr), 2 PrimaryKey { index }, 3 Unique { index }, 4 ForeignKey(key) }
+    Validity { 0 NotValid, 1 Valid, 2 NotEnforced }
+    ReplicaIdentity { 0 Default, 1 Nothing, 2 Full, 3 Index(index) }
     Timing { 0 NotDeferrable, 1 InitiallyImmediate, 2 InitiallyDeferred }
     ReferentialAction { 0 NoAction, 1 Restrict, 2 Cascade, 3 SetNull, 4 SetDefault }
 }

@@ -157,6 +157,7 @@ pub fn function(cx: &Context, oid: Oid) -> Option<Arc<FunctionDef>> {
 /// Quoted where needed, and with its schema unless the search path finds it.
 pub fn function_name(cx: &Context, oid: Oid) -> String {
     match cx.catalog.row(oid) {
+        None if oid == SUPPRESS_REDUNDANT_UPDATES.0 => SUPPRESS_REDUNDANT_UPDATES.1.to_owned(),
         Some(Object::Function(operator)) if operator.is_operator() => {
             let is_visible = overloads(cx, None, &operator.name).iter().any(|visible| visible.oid == oid);
             let schema = surety_types::codec::quote_identifier(&cx.catalog.name(operator.schema)).into_owned();
@@ -168,6 +169,9 @@ pub fn function_name(cx: &Context, oid: Oid) -> String {
         found => surety_types::codec::quote_identifier(found.as_ref().map_or("", Object::name)).into_owned(),
     }
 }
+
+/// The one built-in trigger function. Triggers store its OID, which is PostgreSQL's.
+pub const SUPPRESS_REDUNDANT_UPDATES: (Oid, &str) = (Oid(1291), "suppress_redundant_updates_trigger");
 
 /// The functions that a name can mean now, in the order of the search path. None is hidden by an earlier one.
 pub fn overloads(cx: &Context, schema: Option<&str>, name: &str) -> Vec<Arc<FunctionDef>> {

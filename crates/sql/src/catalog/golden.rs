@@ -20,7 +20,7 @@ fn expression() -> StoredExpr {
 }
 
 fn constraint(kind: ConstraintKind, timing: Timing) -> Object {
-    ConstraintDef { oid: Oid(30), table: Oid(20), name: "c".into(), kind, timing, validated: true }.into()
+    ConstraintDef { oid: Oid(30), table: Oid(20), name: "c".into(), kind, timing, validity: Validity::Valid }.into()
 }
 
 fn samples() -> Vec<Object> {
@@ -132,6 +132,8 @@ fn samples() -> Vec<Object> {
             indexes: vec![],
             invalid_indexes: vec![],
             unenforced: vec![Oid(28)],
+            clustered_on: Some(Oid(26)),
+            replica_identity: ReplicaIdentity::Index(Oid(24)),
             constraints: vec![],
             referenced_by: vec![],
             triggers: vec![],

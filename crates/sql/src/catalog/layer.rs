@@ -128,7 +128,12 @@ impl<'a> Layers<'a> {
                     }
                     if let Some(key) = constraint.foreign_key().filter(|key| key.parent == table.oid) {
                         let columns = key.parent_columns.clone();
-                        table.referenced_by.push(Reference { child: constraint.table, constraint: referrer, columns });
+                        table.referenced_by.push(Reference {
+                            child: constraint.table,
+                            constraint: referrer,
+                            columns,
+                            is_enforced: constraint.is_enforced(),
+                        });
                     }
                 }
                 _ => {}

@@ -339,7 +339,8 @@ impl Object {
                 ConstraintKind::ForeignKey(key) => found.extend([key.parent, key.parent_index]),
             },
             Object::Trigger(trigger) => {
-                found.extend(trigger.referenced.into_iter().chain([trigger.function]));
+                let function = Some(trigger.function).filter(|&oid| oid != super::SUPPRESS_REDUNDANT_UPDATES.0);
+                found.extend(trigger.referenced.into_iter().chain(function));
                 found.extend(trigger.condition.iter().flat_map(StoredExpr::references));
             }
             Object::Sequence(sequence) => found.extend(sequence.owned_by.map(|(table, _)| table)),

@@ -81,7 +81,12 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
                 functions.iter_mut().for_each(|function| self.oids([function]));
             }
             Object::Table(table) => {
-                let TableDef { oid, schema, columns, materialized, unenforced, .. } = Arc::make_mut(table);
+                let TableDef { oid, schema, columns, materialized, unenforced, clustered_on, replica_identity, .. } =
+                    Arc::make_mut(table);
+                *clustered_on = clustered_on.map(&self.0);
+                if let super::ReplicaIdentity::Index(index) = replica_identity {
+                    self.oids([index]);
+                }
                 unenforced.iter_mut().for_each(|key| self.oids([key]));
                 materialized.iter_mut().for_each(|view| self.expr(&mut view.query));
                 self.oids([oid, schema]);

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use surety_engine::FileId;
-pub use surety_syntax::ast::{OnCommit, ReferentialAction};
+pub use surety_syntax::ast::{OnCommit, ReferentialAction, Validity};
 use surety_types::codec::SortOrder;
 use surety_types::{Oid, Result, Type, Value, error};
 
@@ -31,6 +31,9 @@ pub struct TableDef {
     pub materialized: Option<Materialized>,
     /// The foreign keys, from it or to it, that DISABLE TRIGGER ALL has turned off for writes to this table.
     pub unenforced: Vec<Oid>,
+    /// The index that CLUSTER ON names. Like that of `replica_identity`, it may have been dropped since.
+    pub clustered_on: Option<Oid>,
+    pub replica_identity: ReplicaIdentity,
     /// The valid ones, in order of creation.
     pub indexes: Vec<Arc<IndexDef>>,
     /// Those that a concurrent command is building or dropping, or has left behind. No query may rely on one.
@@ -44,6 +47,8 @@ pub struct TableDef {
     /// `None` until the first ANALYZE.
     pub statistics: Option<Arc<TableStatistics>>,
 }
+
+pub type ReplicaIdentity = surety_syntax::ast::ReplicaIdentity<Oid>;
 
 #[derive(Clone, Debug)]
 pub struct Materialized {
@@ -71,7 +76,7 @@ pub struct ColumnDef {
     pub ty: Type,
     /// As written. Every collation that is accepted sorts by code point.
     pub collation: Option<String>,
-    /// The table also has a [`ConstraintKind::NotNull`] for the column.
+    /// The table also has a valid [`ConstraintKind::NotNull`] for the column.
     pub not_null: bool,
     pub dropped: bool,
     /// Get the bound form from [`column_default`](super::column_default).
@@ -156,8 +161,7 @@ pub struct ConstraintDef {
     pub name: String,
     pub kind: ConstraintKind,
     pub timing: Timing,
-    /// False after NOT VALID: new rows are checked, and old ones may break it.
-    pub validated: bool,
+    pub validity: Validity,
 }
 
 #[derive(Clone, Debug)]
@@ -199,6 +203,7 @@ pub struct Reference {
     pub constraint: Oid,
     /// The columns pointed at.
     pub columns: Vec<usize>,
+    pub is_enforced: bool,
 }
 
 /// What ANALYZE found.
@@ -244,6 +249,8 @@ impl TableDef {
             materialized,
             indexes,
             unenforced: Vec::new(),
+            clustered_on: None,
+            replica_identity: ReplicaIdentity::Default,
             invalid_indexes: Vec::new(),
             constraints,
             referenced_by,
@@ -410,6 +417,14 @@ impl ColumnDefault {
 }
 
 impl ConstraintDef {
+    pub fn is_valid(&self) -> bool {
+        self.validity == Validity::Valid
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.validity != Validity::NotEnforced
+    }
+
     /// The index of a primary key or unique constraint.
     pub fn own_index(&self) -> Option<Oid> {
         match self.kind {

@@ -153,6 +153,16 @@ impl<'a> Loader<'a> {
         }
         let filter = filter.map(|filter| bind::table_expr(cx, filter, Some(&table), ExprUse::CopyWhere)).transpose()?;
         let filter = filter.map(|bound| RowExpr::compile(cx, bound)).transpose()?;
+        let generated =
+            |filter: &RowExpr| filter.columns(table.columns.len()).find(|&at| table.columns[at].is_generated());
+        if let Some(column) = filter.as_ref().and_then(generated) {
+            let detail = format!("Column \"{}\" is a generated column.", table.columns[column].name);
+            return Err(error!(
+                INVALID_COLUMN_REFERENCE,
+                "generated columns are not supported in COPY FROM WHERE conditions"
+            )
+            .with_detail(detail));
+        }
         let (writer, row) = (Writer::new(cx, &table)?, vec![Value::Null; table.columns.len()]);
         Ok(Loader { table, options, targets, defaults, filter, writer, row, loaded: 0, skipped: 0 })
     }

@@ -5,7 +5,7 @@ use surety_types::{Error, Oid, Result, SqlState, bail, error};
 
 use super::column::{self, Source};
 use super::removal::{self, Target};
-use super::{alter_table, constraint, names, retype, sequence};
+use super::{alter_table, constraint, names, options, retype, sequence};
 use crate::catalog::{self, ColumnDefault, TableDef};
 use crate::session::Context;
 
@@ -61,6 +61,7 @@ pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange)
 
         (ColumnChange::AddIdentity { .. }, _) if !old.not_null => {
             column::check_identity_type(old.ty)?;
+            constraint::check_not_pending(&table, position)?;
             Err(unready("must be declared NOT NULL before identity can be added"))
         }
         (ColumnChange::AddIdentity { .. }, ColumnDefault::Identity { .. }) => {
@@ -88,24 +89,11 @@ pub(super) fn run(cx: &mut Context, oid: Oid, name: &str, change: &ColumnChange)
             let target = statistics_target(cx, *target)?;
             column::change(cx, oid, position, |column| column.statistics_target = target)
         }
-        (ColumnChange::SetStorage(storage), _) => match storage.to_ascii_lowercase().as_str() {
-            "external" | "extended" | "main" if old.ty.length() > 0 => {
-                bail!(FEATURE_NOT_SUPPORTED, "column data type {} can only have storage PLAIN", old.ty.name(cx))
-            }
-            "plain" | "default" | "external" | "extended" | "main" => Ok(()),
-            _ => bail!(INVALID_PARAMETER_VALUE, "invalid storage type \"{storage}\""),
-        },
-        (ColumnChange::SetCompression(method), _) => match method.as_str() {
-            "default" => Ok(()),
-            _ if old.ty.length() > 0 => {
-                bail!(FEATURE_NOT_SUPPORTED, "column data type {} does not support compression", old.ty.name(cx))
-            }
-            "pglz" | "lz4" => Ok(()),
-            _ => bail!(INVALID_PARAMETER_VALUE, "invalid compression method \"{method}\""),
-        },
-        (ColumnChange::SetOptions(given), _) => super::options::check_of_column(given),
+        (ColumnChange::SetStorage(storage), _) => options::check_storage(cx, storage, old.ty),
+        (ColumnChange::SetCompression(method), _) => options::check_compression(cx, method, old.ty),
+        (ColumnChange::SetOptions(given), _) => options::check_of_column(given),
         (ColumnChange::ResetOptions(given), _) => {
-            super::options::reset(ast::ObjectKind::Table, &Default::default(), given).map(drop)
+            options::reset(ast::ObjectKind::Table, &Default::default(), given).map(drop)
         }
         (ColumnChange::Type { .. }, _) => Err(Error::internal("changes of type are made together")),
     }

@@ -10,7 +10,7 @@ use surety_types::{Error, Oid, Result, Volatility, bail, codec, error};
 
 use super::column::{self, NewColumn};
 use super::removal::{self, Target};
-use super::{alter_column, constraint, expressions, names, options, rename, retype, sequence, truncate};
+use super::{alter_column, constraint, expressions, index_marks, names, options, rename, retype, sequence, truncate};
 use crate::catalog::{self, ColumnDefault, LockMode, Object, Persistence, Relation, SequenceDef, TableDef};
 use crate::exec::RowExpr;
 use crate::session::Context;
@@ -90,11 +90,12 @@ fn action_name(action: &AlterAction) -> &'static str {
         AlterAction::DropConstraint { .. } => "DROP CONSTRAINT",
         AlterAction::ValidateConstraint(_) => "VALIDATE CONSTRAINT",
         AlterAction::AlterConstraint { .. } => "ALTER CONSTRAINT",
+        AlterAction::ClusterOn(Some(_)) => "CLUSTER ON",
+        AlterAction::ClusterOn(None) => "SET WITHOUT CLUSTER",
+        AlterAction::ReplicaIdentity(_) => "REPLICA IDENTITY",
         AlterAction::Owner(_) => "OWNER TO",
         AlterAction::SetOptions(_) => "SET",
         AlterAction::ResetOptions(_) => "RESET",
-        AlterAction::ClusterOn(_) => "CLUSTER ON",
-        AlterAction::ReplicaIdentity(_) => "REPLICA IDENTITY",
         AlterAction::Unchanged => "SET, ENABLE or DISABLE",
         AlterAction::SetFiring(..) => "ENABLE or DISABLE TRIGGER",
         AlterAction::SetLogged(true) => "SET LOGGED",
@@ -173,26 +174,21 @@ fn apply(cx: &mut Context, oid: Oid, action: &AlterAction) -> Result<Vec<ast::Co
             constraint::remove(cx, oid, name, *if_exists, *cascade)
         }
         AlterAction::ValidateConstraint(name) => constraint::validate(cx, oid, name),
-        AlterAction::AlterConstraint { name, deferrable, initially_deferred } => {
-            constraint::set_timing(cx, oid, name, constraint::timing(*deferrable, *initially_deferred))
+        AlterAction::AlterConstraint { name, timing, enforced } => {
+            let timing =
+                timing.map(|(deferrable, initially_deferred)| constraint::timing(deferrable, initially_deferred));
+            constraint::alter(cx, oid, name, timing, *enforced)
         }
+        AlterAction::ClusterOn(index) => index_marks::cluster_on(cx, oid, index.as_deref()),
+        AlterAction::ReplicaIdentity(identity) => index_marks::replica_identity(cx, oid, identity),
         AlterAction::Owner(role) => rename::set_relation_owner(cx, oid, role),
         AlterAction::SetOptions(given) => change_options(cx, oid, |kind, old| options::set(kind, old, given)),
         AlterAction::ResetOptions(given) => change_options(cx, oid, |kind, old| options::reset(kind, old, given)),
         AlterAction::SetFiring(which, firing) => super::trigger::set_firing(cx, oid, which, *firing),
-        AlterAction::ClusterOn(index) | AlterAction::ReplicaIdentity(Some(index)) => check_own_index(cx, oid, index),
-        AlterAction::ReplicaIdentity(None) | AlterAction::Unchanged => Ok(()),
+        AlterAction::Unchanged => Ok(()),
         AlterAction::SetLogged(logged) => set_logged(cx, oid, *logged),
     }?;
     Ok(vec![])
-}
-
-fn check_own_index(cx: &mut Context, oid: Oid, name: &str) -> Result<()> {
-    let table = catalog::table(cx, oid)?;
-    if !table.indexes.iter().any(|index| index.name == name) {
-        bail!(UNDEFINED_OBJECT, "index \"{name}\" for table \"{}\" does not exist", table.name);
-    }
-    Ok(())
 }
 
 fn add_column(

@@ -6,7 +6,7 @@ use surety_syntax::ast::{self, ConstraintKind};
 use surety_types::{Error, Oid, Result, Type, bail, error};
 
 use super::names::is_system_column;
-use super::{expressions, sequence};
+use super::{expressions, options, sequence};
 use crate::bind;
 use crate::catalog::{self, ColumnDef, ColumnDefault, MAX_COLUMNS, Object, TableDef};
 use crate::session::Context;
@@ -40,7 +40,14 @@ fn serial_type(name: &ast::TypeName) -> Option<Type> {
 pub(super) fn not_null(column: &str) -> ast::Constraint {
     let kind = ConstraintKind::NotNull { column: column.to_owned() };
     let pos = ast::Pos::NONE;
-    ast::Constraint { name: None, kind, deferrable: false, initially_deferred: false, not_valid: false, pos }
+    ast::Constraint {
+        name: None,
+        kind,
+        deferrable: false,
+        initially_deferred: false,
+        validity: ast::Validity::Valid,
+        pos,
+    }
 }
 
 /// A column with nothing but its type, which may be a domain.
@@ -72,6 +79,8 @@ pub(super) fn analyze(cx: &mut Context, table: &str, column: &ast::ColumnDef) ->
         ),
         None => (typed(cx, name, &column.type_name, column.collation.as_ref())?, Source::None),
     };
+    column.storage.iter().try_for_each(|storage| options::check_storage(cx, storage, definition.ty))?;
+    column.compression.iter().try_for_each(|method| options::check_compression(cx, method, definition.ty))?;
     let fault = |what: &str, pos: ast::Pos| {
         pos.locate(error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\""))
     };

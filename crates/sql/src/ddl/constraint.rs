@@ -9,7 +9,7 @@ use super::names::{self, Avoid};
 use super::removal::{self, Target};
 use super::{column, expressions, foreign_key, index, options};
 use crate::catalog::{self, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, LockMode, NameClass, Relation};
-use crate::catalog::{TableDef, TableOptions, Timing};
+use crate::catalog::{TableDef, TableOptions, Timing, Validity};
 use crate::exec;
 use crate::session::Context;
 
@@ -35,10 +35,10 @@ pub(super) fn record(
     name: String,
     kind: ConstraintKind,
     timing: Timing,
-    validated: bool,
+    validity: Validity,
 ) -> Result<ConstraintDef> {
     check_name_is_free(cx, table, &name)?;
-    let constraint = ConstraintDef { oid: catalog::new_oid(cx)?, table, name, kind, timing, validated };
+    let constraint = ConstraintDef { oid: catalog::new_oid(cx)?, table, name, kind, timing, validity };
     catalog::put(cx, constraint.clone())?;
     Ok(constraint)
 }
@@ -89,7 +89,7 @@ pub(super) fn add_to_new_table(cx: &mut Context, oid: Oid, constraints: &[ast::C
             return Err(Error::internal(format!("conflicting not-null constraint names \"{first}\" and \"{second}\"")));
         }
         let name = name.cloned().unwrap_or_else(|| not_null_name(cx, &table, *column));
-        record(cx, oid, name, ConstraintKind::NotNull { column: *column }, Timing::NotDeferrable, true)?;
+        record(cx, oid, name, ConstraintKind::NotNull { column: *column }, Timing::NotDeferrable, Validity::Valid)?;
     }
     catalog::put(cx, table)?;
 
@@ -112,7 +112,11 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint) -> R
     match &constraint.kind {
         Written::Check(expr) => add_check(cx, oid, constraint, expr),
         Written::NotNull { column } => {
-            add_not_null(cx, oid, not_null_column(&table, column)?, constraint.name.as_deref(), !constraint.not_valid)
+            let (column, is_valid) = (not_null_column(&table, column)?, constraint.validity == Validity::Valid);
+            if is_valid {
+                check_not_pending(&table, column)?;
+            }
+            add_not_null(cx, oid, column, constraint.name.as_deref(), is_valid)
         }
         Written::PrimaryKey(key) | Written::Unique(key) => {
             let timing = timing(constraint.deferrable, constraint.initially_deferred);
@@ -134,9 +138,22 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint) -> R
 
 fn require_primary_columns(cx: &mut Context, index: &IndexDef) -> Result<()> {
     for column in index.plain_columns().filter(|_| index.primary).unwrap_or_default() {
+        let table = catalog::table(cx, index.table)?;
+        check_not_pending(&table, column).map_err(|mut error| {
+            error.message = format!("cannot create primary key on column \"{}\"", table.columns[column].name);
+            error
+        })?;
         add_not_null(cx, index.table, column, None, true)?;
     }
     Ok(())
+}
+
+/// Refuses to build on a NOT NULL that has yet to be validated.
+pub(super) fn check_not_pending(table: &TableDef, column: usize) -> Result<()> {
+    let Some(pending) = table.not_null_constraint(column).filter(|rule| !rule.is_valid()) else { return Ok(()) };
+    let message = format!("incompatible NOT VALID constraint \"{}\" on relation \"{}\"", pending.name, table.name);
+    Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}")
+        .with_hint("You might need to validate it using ALTER TABLE ... VALIDATE CONSTRAINT."))
 }
 
 fn add_check(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, expr: &ast::Expr) -> Result<()> {
@@ -146,8 +163,8 @@ fn add_check(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, expr: &as
         let used: Vec<&str> = stored.columns_of(oid).map(|column| table.columns[column].name.as_str()).collect();
         names::choose(cx, &table, if used.len() == 1 { &used } else { &[] }, "check", Avoid::Constraints)
     });
-    let added = record(cx, oid, name, ConstraintKind::Check(stored), Timing::NotDeferrable, !constraint.not_valid)?;
-    if added.validated { exec::validate(cx, &table, &added) } else { Ok(()) }
+    let added = record(cx, oid, name, ConstraintKind::Check(stored), Timing::NotDeferrable, constraint.validity)?;
+    if added.is_valid() { exec::validate(cx, &table, &added) } else { Ok(()) }
 }
 
 fn not_null_column(table: &TableDef, name: &str) -> Result<usize> {
@@ -174,7 +191,7 @@ pub(super) fn add_not_null(cx: &mut Context, oid: Oid, column: usize, name: Opti
         return if valid { validate(cx, oid, &existing.name) } else { Ok(()) };
     }
     let name = name.map_or_else(|| not_null_name(cx, &table, column), str::to_owned);
-    let added = record(cx, oid, name, ConstraintKind::NotNull { column }, Timing::NotDeferrable, false)?;
+    let added = record(cx, oid, name, ConstraintKind::NotNull { column }, Timing::NotDeferrable, Validity::NotValid)?;
     if valid { validate(cx, oid, &added.name) } else { Ok(()) }
 }
 
@@ -233,7 +250,7 @@ fn record_key(cx: &mut Context, index: &IndexDef, timing: Timing) -> Result<()> 
         true => ConstraintKind::PrimaryKey { index: index.oid },
         false => ConstraintKind::Unique { index: index.oid },
     };
-    record(cx, index.table, index.name.clone(), kind, timing, true).map(drop)
+    record(cx, index.table, index.name.clone(), kind, timing, Validity::Valid).map(drop)
 }
 
 /// `ADD PRIMARY KEY USING INDEX`, or `ADD UNIQUE USING INDEX`.
@@ -304,28 +321,44 @@ pub(super) fn validate(cx: &mut Context, oid: Oid, name: &str) -> Result<()> {
         return Err(error!(WRONG_OBJECT_TYPE, "cannot validate constraint \"{name}\" of relation \"{}\"", table.name)
             .with_detail("This operation is not supported for this type of constraint."));
     }
-    if constraint.validated {
-        return Ok(());
+    match constraint.validity {
+        Validity::Valid => return Ok(()),
+        Validity::NotEnforced => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot validate NOT ENFORCED constraint"),
+        Validity::NotValid => {}
     }
     exec::validate(cx, &table, constraint)?;
     if let ConstraintKind::NotNull { column } = constraint.kind {
         column::change(cx, oid, column, |column| column.not_null = true)?;
     }
-    catalog::put(cx, ConstraintDef { validated: true, ..ConstraintDef::clone(constraint) })
+    catalog::put(cx, ConstraintDef { validity: Validity::Valid, ..ConstraintDef::clone(constraint) })
 }
 
 /// ALTER CONSTRAINT.
-pub(super) fn set_timing(cx: &mut Context, oid: Oid, name: &str, timing: Timing) -> Result<()> {
+pub(super) fn alter(
+    cx: &mut Context,
+    oid: Oid,
+    name: &str,
+    timing: Option<Timing>,
+    enforced: Option<bool>,
+) -> Result<()> {
     let table = catalog::table(cx, oid)?;
-    let constraint = existing(&table, name)?;
-    if constraint.foreign_key().is_none() {
-        bail!(
-            WRONG_OBJECT_TYPE,
-            "constraint \"{name}\" of relation \"{}\" is not a foreign key constraint",
-            table.name
-        );
+    let old = existing(&table, name)?;
+    let Some(key) = old.foreign_key() else {
+        let subject = format!("constraint \"{name}\" of relation \"{}\"", table.name);
+        if timing.is_none() && enforced.is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot alter enforceability of {subject}");
+        }
+        bail!(WRONG_OBJECT_TYPE, "{subject} is not a foreign key constraint");
+    };
+    let mut new = ConstraintDef { timing: timing.unwrap_or(old.timing), ..ConstraintDef::clone(old) };
+    if enforced == Some(!old.is_enforced()) {
+        // Writers of the parent act on the key too.
+        catalog::lock(cx, key.parent, LockMode::ShareRowExclusive)?;
+        super::check_not_in_use(cx, key.parent, "ALTER TABLE")?;
+        new.validity = if old.is_enforced() { Validity::NotEnforced } else { Validity::Valid };
     }
-    catalog::put(cx, ConstraintDef { timing, ..ConstraintDef::clone(constraint) })
+    catalog::put(cx, new.clone())?;
+    if new.is_valid() && !old.is_valid() { exec::validate(cx, &table, &new) } else { Ok(()) }
 }
 
 /// DROP CONSTRAINT.
@@ -352,6 +385,11 @@ pub(super) fn drop_not_null(cx: &mut Context, table: &TableDef, column: usize) -
     }
     if table.primary_key().is_some_and(|key| key.columns_read().any(|used| used == column)) {
         bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
+    }
+    if let catalog::ReplicaIdentity::Index(index) = table.replica_identity
+        && table.index(index).is_some_and(|index| index.columns_read().any(|used| used == column))
+    {
+        bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in index used as replica identity");
     }
     catalog::remove(cx, constraint.oid)?;
     column::change(cx, table.oid, column, |column| column.not_null = false)

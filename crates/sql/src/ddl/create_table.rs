@@ -83,6 +83,9 @@ pub(super) fn store_rows(
 
 /// CREATE TABLE AS. Returns the number of rows stored, if the query was run.
 pub(super) fn create_as(cx: &mut Context, statement: &ast::CreateTableAs, arguments: Arguments) -> Result<Option<u64>> {
+    // The name comes before any error that planning the query would raise.
+    let Some((schema, _)) = place(cx, &statement.table)? else { return Ok(None) };
+    names::claim_relation_name(cx, schema, &statement.table.name.name, false)?;
     let (mut query, values) = crate::session::compile_source(cx, &statement.query, arguments)?;
     let outputs =
         query.columns.iter().flat_map(|columns| columns.iter()).map(|output| (output.name.clone(), output.ty));
@@ -124,7 +127,9 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateTable) -> Result<(
     catalog::put(cx, table)?;
 
     // A new table has no rows that NOT VALID could excuse.
-    constraints.iter_mut().for_each(|constraint| constraint.not_valid = false);
+    for constraint in constraints.iter_mut().filter(|constraint| constraint.validity == ast::Validity::NotValid) {
+        constraint.validity = ast::Validity::Valid;
+    }
     constraint::add_to_new_table(cx, oid, &constraints)?;
     for model in &models {
         model.copy_parts(cx, oid)?;

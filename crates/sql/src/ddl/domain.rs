@@ -80,7 +80,7 @@ pub(super) fn alter(cx: &mut Context, name: &QualifiedName, action: &AlterAction
         AlterAction::ValidateConstraint(name) => {
             let constraint = Arc::unwrap_or_clone(find(cx, name)?);
             validate(cx, &constraint)?;
-            catalog::put(cx, ConstraintDef { validated: true, ..constraint })
+            catalog::put(cx, ConstraintDef { validity: ast::Validity::Valid, ..constraint })
         }
         _ => Err(Error::unsupported("this form of ALTER DOMAIN")),
     }
@@ -129,8 +129,8 @@ fn add_constraint(cx: &mut Context, oid: Oid, written: &ast::Constraint) -> Resu
         }
     };
     let name = written.name.clone().unwrap_or_else(|| names::choose(cx, &table, &[""; 0], label, Avoid::Constraints));
-    let added = constraint::record(cx, oid, name, kind, Timing::NotDeferrable, !written.not_valid)?;
-    if added.validated { validate(cx, &added) } else { Ok(()) }
+    let added = constraint::record(cx, oid, name, kind, Timing::NotDeferrable, written.validity)?;
+    if added.is_valid() { validate(cx, &added) } else { Ok(()) }
 }
 
 fn drop_constraint(cx: &mut Context, constraint: &ConstraintDef) -> Result<()> {

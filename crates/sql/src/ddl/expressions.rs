@@ -1,12 +1,17 @@
 //! Checks the expressions of a definition, and turns them into their stored form.
 
 use surety_syntax::ast;
-use surety_types::{Result, Type, Volatility, bail, error};
+use surety_types::{Cast, CastContext, Result, Type, Volatility, bail, error};
 
 use crate::bind::ExprUse;
 use crate::catalog::{self, IndexKey, StoredExpr, TableDef};
-use crate::ir::{Expr, ExprKind};
+use crate::ir::{Call, Callee, Expr, ExprKind};
 use crate::session::Context;
+
+fn prints_arguments(call: &Call) -> bool {
+    matches!(call.callee, Callee::Builtin(function) if function.volatility == Volatility::Stable)
+        && matches!(call.callee.name(), "||" | "quote_literal" | "quote_nullable")
+}
 
 /// The least predictable thing that an expression does.
 pub(super) fn volatility(expr: &Expr) -> Volatility {
@@ -15,8 +20,11 @@ pub(super) fn volatility(expr: &Expr) -> Volatility {
     while let Some(expr) = waiting.pop() {
         worst = worst.max(match &expr.kind {
             // It returns its argument or fails.
-            ExprKind::Call(call) if call.callee == crate::ir::Callee::System(&crate::store::domain::CAST) => {
-                Volatility::Immutable
+            ExprKind::Call(call) if call.callee == Callee::System(&crate::store::domain::CAST) => Volatility::Immutable,
+            // These are stable only because the text of some types is.
+            ExprKind::Call(call) if prints_arguments(call) => {
+                let casts = call.args.iter().filter_map(|arg| Cast::find(arg.ty, Type::TEXT, CastContext::Explicit));
+                casts.map(Cast::volatility).max().unwrap_or(Volatility::Stable)
             }
             ExprKind::Call(call)
             | ExprKind::IsDistinct(call)

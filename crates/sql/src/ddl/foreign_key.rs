@@ -152,6 +152,6 @@ pub(super) fn add(cx: &mut Context, oid: Oid, constraint: &ast::Constraint, writ
     let name = name.unwrap_or_else(|| names::choose(cx, &table, &written.columns, "fkey", Avoid::Constraints));
     check_types(cx, &name, &table, &parent, &key)?;
     let timing = constraint::timing(constraint.deferrable, constraint.initially_deferred);
-    let added = constraint::record(cx, oid, name, ConstraintKind::ForeignKey(key), timing, !constraint.not_valid)?;
-    if added.validated { exec::validate(cx, &table, &added) } else { Ok(()) }
+    let added = constraint::record(cx, oid, name, ConstraintKind::ForeignKey(key), timing, constraint.validity)?;
+    if added.is_valid() { exec::validate(cx, &table, &added) } else { Ok(()) }
 }

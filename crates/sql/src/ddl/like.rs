@@ -1,10 +1,12 @@
 //! What `LIKE other` copies into a new table.
 
+use std::sync::Arc;
+
 use surety_syntax::ast::{self, Including, NamedOption, OptionValue};
 use surety_types::{Oid, Result, SqlState, error};
 
 use super::column::{self, NewColumn, Source};
-use super::{constraint, index, names};
+use super::{constraint, index, names, types};
 use crate::access::Need;
 use crate::catalog::{
     self, ColumnDef, ColumnDefault, ConstraintDef, ConstraintKind, IndexDef, IndexKey, Key, LockMode,
@@ -12,7 +14,7 @@ use crate::catalog::{
 use crate::catalog::{Object, Relation, SequenceDef, StoredExpr, TableDef};
 use crate::session::Context;
 
-/// A table or view whose columns are copied.
+/// A table, view or composite type whose columns are copied.
 pub(super) struct Model {
     relation: Relation,
     including: Including,
@@ -31,6 +33,12 @@ fn sequence_options(sequence: &SequenceDef) -> Vec<NamedOption> {
 
 impl Model {
     pub fn open(cx: &mut Context, name: &ast::QualifiedName, including: Including, first: usize) -> Result<Model> {
+        if let Some(Object::Composite(composite)) = types::find_type(cx, name, LockMode::AccessShare, Need::Interest)? {
+            crate::access::require(cx, composite.oid, catalog::Privileges::USAGE)?;
+            let catalog::CompositeDef { oid, schema, name, owner, columns } = Arc::unwrap_or_clone(composite);
+            let relation = Relation::Table(Arc::new(TableDef::new(oid, schema, &name, owner, columns)));
+            return Ok(Model { relation, including, first });
+        }
         let relation = names::relation_for(cx, name, LockMode::AccessShare, Need::Interest).map_err(|error| {
             if error.state == SqlState::INSUFFICIENT_PRIVILEGE { error } else { name.pos.locate(error) }
         })?;
@@ -104,7 +112,8 @@ impl Model {
         for old in model.constraints.iter().filter(|_| self.including.constraints) {
             if let ConstraintKind::Check(expr) = &old.kind {
                 let kind = ConstraintKind::Check(self.moved(expr, table));
-                let new = constraint::record(cx, table, old.name.clone(), kind, old.timing, true)?;
+                let validity = if old.is_enforced() { ast::Validity::Valid } else { old.validity };
+                let new = constraint::record(cx, table, old.name.clone(), kind, old.timing, validity)?;
                 self.copy_comment(cx, old.oid, None, Key::comment(new.oid, None))?;
             }
         }

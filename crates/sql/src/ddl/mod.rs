@@ -20,6 +20,7 @@ mod extension;
 mod foreign_key;
 mod function;
 mod index;
+mod index_marks;
 mod like;
 mod materialized;
 mod names;
@@ -98,7 +99,7 @@ fn dispatch(cx: &mut Context, statement: &Ddl, arguments: Arguments, tag: String
         Ddl::AlterDomain { name, action } => domain::alter(cx, name, action),
         Ddl::AlterEnum { name, change } => types::alter_enum(cx, name, change),
         Ddl::AlterTable { kind, name, if_exists, actions } => alter_table::run(cx, *kind, name, *if_exists, actions),
-        Ddl::Rename { object, new_name, if_exists } => rename::rename(cx, object, new_name, *if_exists),
+        Ddl::Rename { object, new_name, if_exists, .. } => rename::rename(cx, object, new_name, *if_exists),
         Ddl::SetSchema { object, schema, if_exists } => rename::set_schema(cx, object, schema, *if_exists),
         Ddl::SetOwner { object, owner } => rename::set_owner(cx, object, owner),
         Ddl::Drop { kind, names, if_exists, cascade, concurrently } => {
@@ -142,7 +143,7 @@ fn tag(statement: &Ddl) -> String {
         Ddl::CreateDomain { .. } => ("CREATE", ObjectKind::Domain),
         Ddl::AlterDomain { .. } => ("ALTER", ObjectKind::Domain),
         Ddl::AlterEnum { .. } => ("ALTER", ObjectKind::Type),
-        Ddl::AlterTable { kind, .. } => ("ALTER", *kind),
+        Ddl::AlterTable { kind, .. } | Ddl::Rename { within: Some(kind), .. } => ("ALTER", *kind),
         Ddl::Rename { object, .. } | Ddl::SetSchema { object, .. } | Ddl::SetOwner { object, .. } => match object {
             ast::Object::Function(name) => return format!("ALTER {}", name.noun.to_uppercase()),
             ast::Object::Trigger { .. } => return "ALTER TRIGGER".into(),

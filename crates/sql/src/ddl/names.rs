@@ -139,9 +139,16 @@ pub(super) fn find_relation(
         None if crate::system::view(schema, &name.name).is_some() => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", name.name)
         }
+        None if is_catalog_index(schema, &name.name) => return Err(Error::unsupported("an index of a system catalog")),
         _ => {}
     }
     Ok(relation)
+}
+
+/// Whether the name has the form that PostgreSQL gives to the indexes of its catalogs.
+fn is_catalog_index(schema: Option<&str>, name: &str) -> bool {
+    let follows_catalog = |(end, _)| crate::system::view(schema, &name[..end]).is_some();
+    name.ends_with("_index") && name.match_indices('_').any(follows_catalog)
 }
 
 /// A relation that the current user owns.

@@ -6,9 +6,10 @@
 
 use surety_syntax::ast::{NamedOption, ObjectKind};
 use surety_types::codec::parse_bool;
-use surety_types::{Result, bail, error};
+use surety_types::{Result, Type, bail, error};
 
 use crate::catalog::TableOptions;
+use crate::session::Context;
 
 #[derive(Clone, Copy)]
 enum Allowed {
@@ -124,6 +125,28 @@ pub(super) fn reset(kind: ObjectKind, current: &TableOptions, options: &[NamedOp
         all.retain(|(key, _)| *key != name);
     }
     Ok(TableOptions(all))
+}
+
+/// A column's STORAGE, which like its COMPRESSION and its options is checked and has no effect.
+pub(super) fn check_storage(cx: &Context, storage: &str, ty: Type) -> Result<()> {
+    match storage.to_ascii_lowercase().as_str() {
+        "external" | "extended" | "main" if ty.length() > 0 => {
+            bail!(FEATURE_NOT_SUPPORTED, "column data type {} can only have storage PLAIN", ty.name(cx))
+        }
+        "plain" | "default" | "external" | "extended" | "main" => Ok(()),
+        _ => bail!(INVALID_PARAMETER_VALUE, "invalid storage type \"{storage}\""),
+    }
+}
+
+pub(super) fn check_compression(cx: &Context, method: &str, ty: Type) -> Result<()> {
+    match method {
+        "default" => Ok(()),
+        _ if ty.length() > 0 => {
+            bail!(FEATURE_NOT_SUPPORTED, "column data type {} does not support compression", ty.name(cx))
+        }
+        "pglz" | "lz4" => Ok(()),
+        _ => bail!(INVALID_PARAMETER_VALUE, "invalid compression method \"{method}\""),
+    }
 }
 
 /// Refuses a list that gives one option twice.

@@ -253,7 +253,8 @@ pub(super) fn revalidate(cx: &mut Context, oid: Oid, changed: &[usize]) -> Resul
             let parent = catalog::open_table(cx, key.parent, LockMode::AccessExclusive)?;
             foreign_key::check_types(cx, &constraint.name, &child, &parent, key)?;
         }
-        if constraint.validated && matches!(constraint.kind, ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)) {
+        if constraint.is_valid() && matches!(constraint.kind, ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_))
+        {
             exec::validate(cx, &child, constraint)?;
         }
     }

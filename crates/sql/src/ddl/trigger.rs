@@ -98,7 +98,9 @@ pub(super) fn create(cx: &mut Context, create: &CreateTrigger) -> Result<()> {
     let [old_table, new_table] = transition_tables(create)?;
     let condition = create.condition.as_ref().map(|written| condition(cx, &table, create, written)).transpose()?;
     let function = crate::routine::find_trigger_function(cx, &create.function)?;
-    access::require(cx, function, catalog::Privileges::EXECUTE)?;
+    if function != catalog::SUPPRESS_REDUNDANT_UPDATES.0 {
+        access::require(cx, function, catalog::Privileges::EXECUTE)?;
+    }
     let oid = match table.trigger(&create.name) {
         None => catalog::new_oid(cx)?,
         Some(_) if !create.or_replace => return Err(duplicate(&table.name, &create.name)),

@@ -59,7 +59,7 @@ pub(super) fn create(cx: &mut Context, statement: &ast::CreateView) -> Result<()
 }
 
 pub(super) fn check_options(cx: &mut Context, view: &ViewDef) -> Result<()> {
-    if view.options.get("check_option").is_some() && !bind::is_updatable(cx, view)? {
+    if view.options.get("check_option").is_some() && !bind::is_updatable(cx, view, None)? {
         bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views");
     }
     Ok(())

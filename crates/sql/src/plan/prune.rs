@@ -61,6 +61,10 @@ impl Planner<'_> {
     fn drop_unread(&self, op: &mut Op, needed: &ColumnSet) {
         match op {
             Op::Compute(exprs) => exprs.retain(|(id, expr)| needed.contains(*id) || self.is_volatile(expr)),
+            Op::Aggregate(aggregate) => aggregate.calls.retain(|(id, call)| {
+                let mut inputs = call.args.iter().chain(&call.filter).chain(call.order_by.iter().map(|key| &key.expr));
+                needed.contains(*id) || inputs.any(|input| self.is_volatile(input))
+            }),
             Op::Append { columns, sources, .. } => {
                 let volatile =
                     |position: usize| sources.iter().any(|exprs: &Vec<Expr>| self.is_volatile(&exprs[position]));

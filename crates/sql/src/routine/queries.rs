@@ -169,8 +169,8 @@ impl<'a> Frame<'a> {
         arguments: Arguments,
         receive: Receiver<'_, 'a>,
     ) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
-        for parsed in surety_syntax::parse(text)?.statements {
+        let (mut outcome, mut statements) = (Outcome::default(), surety_syntax::parse(text)?.statements.into_iter());
+        while let Some(parsed) = statements.next() {
             let is_creation = matches!(&parsed.statement, Statement::Ddl(definition) if matches!(**definition, Ddl::CreateTableAs(_)));
             if is_creation
                 && text[parsed.span].trim_start().get(..6).is_some_and(|word| word.eq_ignore_ascii_case("select"))
@@ -178,7 +178,10 @@ impl<'a> Frame<'a> {
                 return Err(Error::unsupported("EXECUTE of SELECT ... INTO")
                     .with_hint("You might want to use EXECUTE ... INTO or EXECUTE CREATE TABLE ... AS instead."));
             }
-            outcome = self.run_once(cx, &parsed.statement, arguments, receive)?;
+            outcome = match statements.len() {
+                0 => self.run_once(cx, &parsed.statement, arguments, receive)?,
+                _ => self.run_once(cx, &parsed.statement, arguments, &mut |_, _, _, _| Ok(true))?,
+            };
         }
         Ok(outcome)
     }

@@ -4,7 +4,7 @@ use surety_syntax::ast::QualifiedName;
 use surety_types::{Oid, Result, Type, Value, bail, codec};
 
 use super::{CallSite, Routine};
-use crate::catalog;
+use crate::catalog::{self, SUPPRESS_REDUNDANT_UPDATES};
 use crate::exec::{TransitionTable, TriggerCall};
 use crate::ir::SystemFunction;
 use crate::session::Context;
@@ -35,6 +35,11 @@ pub(crate) fn find_trigger_function(cx: &mut Context, name: &QualifiedName) -> R
     match overloads.iter().find(|function| function.input_types().is_empty()) {
         Some(function) if function.result == Type::TRIGGER => Ok(function.oid),
         Some(_) => bail!(INVALID_OBJECT_DEFINITION, "function {name} must return type trigger"),
+        None if matches!(name.schema.as_deref(), None | Some("pg_catalog"))
+            && name.name == SUPPRESS_REDUNDANT_UPDATES.1 =>
+        {
+            Ok(SUPPRESS_REDUNDANT_UPDATES.0)
+        }
         None => bail!(UNDEFINED_FUNCTION, "function {name}() does not exist"),
     }
 }
@@ -60,8 +65,24 @@ fn arguments(cx: &Context, args: &[String]) -> Result<Value> {
     codec::parse_text(&format!("[0:{last}]={list}"), TEXTS, cx)
 }
 
+/// Cancels an update that would leave its row as it is.
+fn suppress_redundant_update(call: &TriggerCall) -> Result<Value> {
+    let demand = match call {
+        TriggerCall { operation: "UPDATE", when: "BEFORE", level: "ROW", .. } => {
+            return Ok(if call.old.is_identical(&call.new) { Value::Null } else { call.new.clone() });
+        }
+        TriggerCall { operation: "UPDATE", when: "BEFORE", .. } => "for each row",
+        TriggerCall { operation: "UPDATE", .. } => "before update",
+        _ => "on update",
+    };
+    bail!(TRIGGER_PROTOCOL_VIOLATED, "{}: must be called {demand}", SUPPRESS_REDUNDANT_UPDATES.1)
+}
+
 /// Returns a record of the table's live columns, or NULL.
 pub(crate) fn call_trigger(cx: &mut Context, function: Oid, call: &TriggerCall) -> Result<Value> {
+    if function == SUPPRESS_REDUNDANT_UPDATES.0 {
+        return suppress_redundant_update(call);
+    }
     let (table, row) = (call.table, Type::composite(call.table.oid));
     Routine::enter(cx, CallSite { function, arg_types: &[row], result: row, columns: None }, |cx, mut frame| {
         let schema = cx.catalog.name(table.schema);

@@ -123,7 +123,7 @@ impl Prepared {
     }
 
     /// Finds the types of the columns, and of the parameters that are unknown in `given`.
-    fn analyze(cx: &mut Context, text: &str, tree: Option<Statement>, given: Vec<Type>) -> Result<Arc<Self>> {
+    fn analyze(cx: &mut Context, text: &str, tree: Option<Statement>, given: Vec<Type>) -> Result<Self> {
         let mut parameters = Parameters::inferring(given);
         let mut columns = None;
         if let Some(tree) = &tree {
@@ -135,12 +135,7 @@ impl Prepared {
                 columns = run::utility_columns(cx, tree)?;
             }
         }
-        let mut statement = Prepared::new(text, tree, parameters.types, columns);
-        statement.parameters_used = parameters.highest;
-        if statement.tree.as_ref().and_then(planned_command).is_some() && text.len() <= TEXT_MAX_BYTES {
-            statement.join_shelf(cx);
-        }
-        Ok(Arc::new(statement))
+        Ok(Prepared { parameters_used: parameters.highest, ..Prepared::new(text, tree, parameters.types, columns) })
     }
 
     /// In a failed transaction, only the statements that end the failure may be used.
@@ -253,7 +248,11 @@ pub(super) fn parse(cx: &mut Context, name: &str, text: &str, oids: &[Oid]) -> R
         known => Ok(known.unwrap_or(Type::UNKNOWN)),
     });
     let given = given.collect::<Result<_>>()?;
-    let statement = Prepared::analyze(cx, text, tree, given)?;
+    let mut statement = Prepared::analyze(cx, text, tree, given)?;
+    if statement.tree.as_ref().and_then(planned_command).is_some() && text.len() <= TEXT_MAX_BYTES {
+        statement.join_shelf(cx);
+    }
+    let statement = Arc::new(statement);
     if recurs && script.notices.is_empty() && text.len() <= TEXT_MAX_BYTES {
         cx.statements.recent.insert(text.as_bytes(), (oids.into(), statement.clone()));
     }
@@ -261,12 +260,12 @@ pub(super) fn parse(cx: &mut Context, name: &str, text: &str, oids: &[Oid]) -> R
     store(cx, name, statement, false)
 }
 
-/// SQL's PREPARE.
+/// SQL's PREPARE. Its plan is not shared, since `text` may hold other statements too and so does not identify it.
 pub(super) fn prepare(cx: &mut Context, name: &str, types: &[TypeName], tree: &Statement, text: &str) -> Result<Tag> {
     let given = types.iter().map(|name| bind::type_name(cx, name).map(Type::declared));
     let given = given.collect::<Result<_>>()?;
     let statement = Prepared::analyze(cx, text, Some(tree.clone()), given)?;
-    store(cx, name, statement, true)?;
+    store(cx, name, Arc::new(statement), true)?;
     Ok(Tag::plain("PREPARE"))
 }
 

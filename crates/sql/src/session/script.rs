@@ -103,8 +103,7 @@ impl ScriptRunner {
         }
         notices.into_iter().for_each(|notice| cx.notice(notice));
         run_each(cx, statements.len(), client, |cx, i, output| {
-            let Parsed { statement, span } = &statements[i];
-            run::statement(cx, statement, &text[span.clone()], Arguments::default(), output)
+            run::statement(cx, &statements[i].statement, text, Arguments::default(), output)
         })
     }
 }

@@ -119,6 +119,8 @@ pub enum Ddl {
     Rename {
         object: Object,
         new_name: String,
+        /// The kind of relation that the statement names, if a column is renamed.
+        within: Option<ObjectKind>,
         if_exists: bool,
     },
     SetSchema {
@@ -267,6 +269,8 @@ pub struct ColumnDef {
     /// `serial` and its kin arrive as written, with no schema.
     pub type_name: TypeName,
     pub collation: Option<QualifiedName>,
+    pub storage: Option<String>,
+    pub compression: Option<String>,
     /// In the order written. Their column lists already name this column.
     pub constraints: Vec<Constraint>,
     pub pos: Pos,
@@ -278,8 +282,27 @@ pub struct Constraint {
     pub kind: ConstraintKind,
     pub deferrable: bool,
     pub initially_deferred: bool,
-    pub not_valid: bool,
+    pub validity: Validity,
     pub pos: Pos,
+}
+
+/// Which rows a constraint holds for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Validity {
+    /// None need obey it.
+    NotEnforced,
+    /// New rows are checked, and old ones may break it.
+    NotValid,
+    Valid,
+}
+
+/// What identifies a row to logical replication. `Index` is a name as written, or an OID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplicaIdentity<Index> {
+    Default,
+    Nothing,
+    Full,
+    Index(Index),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -412,19 +435,19 @@ pub enum AlterAction {
     ValidateConstraint(String),
     AlterConstraint {
         name: String,
-        deferrable: bool,
-        initially_deferred: bool,
+        /// Whether it is deferrable, and whether it is deferred at first.
+        timing: Option<(bool, bool)>,
+        enforced: Option<bool>,
     },
+    /// `CLUSTER ON`, or without a name `SET WITHOUT CLUSTER`.
+    ClusterOn(Option<String>),
+    ReplicaIdentity(ReplicaIdentity<String>),
     Owner(Role),
     SetOptions(Vec<NamedOption>),
     ResetOptions(Vec<NamedOption>),
     /// `SET LOGGED`, or `SET UNLOGGED`.
     SetLogged(bool),
     SetFiring(Triggers, Firing),
-    /// `CLUSTER ON` an index.
-    ClusterOn(String),
-    /// With the index of `USING INDEX`.
-    ReplicaIdentity(Option<String>),
     /// An action that asks for what is always so, such as `DISABLE ROW LEVEL SECURITY`.
     Unchanged,
 }

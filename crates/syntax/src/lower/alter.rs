@@ -6,7 +6,7 @@ use surety_types::Result;
 use super::expr::{expr, optional_expr, type_name};
 use super::table::{DOMAIN_VALUE, collation, column_def, constraint};
 use super::{list, malformed, node_as, options, refuse_if, required, role, string, text, unsupported};
-use crate::ast::{AlterAction, ColumnChange, OptionValue};
+use crate::ast::{AlterAction, ColumnChange, OptionValue, ReplicaIdentity};
 
 pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
     if let Some(action) = super::trigger::switch(command) {
@@ -25,24 +25,30 @@ pub(super) fn action(command: &raw::AlterTableCmd) -> Result<AlterAction> {
         Kind::AT_ValidateConstraint => AlterAction::ValidateConstraint(name()?),
         Kind::AT_AlterConstraint => {
             let change: &raw::ATAlterConstraint = node_as(detail()?)?;
-            let other = change.alterEnforceability || change.alterInheritability || !change.alterDeferrability;
-            refuse_if(other, "changing anything of a constraint but its deferrability", -1)?;
-            let (deferrable, initially_deferred) = (change.deferrable, change.initdeferred);
-            AlterAction::AlterConstraint { name: text(&change.conname)?, deferrable, initially_deferred }
+            refuse_if(change.alterInheritability, "changing whether a constraint is inherited", -1)?;
+            AlterAction::AlterConstraint {
+                name: text(&change.conname)?,
+                timing: change.alterDeferrability.then_some((change.deferrable, change.initdeferred)),
+                enforced: change.alterEnforceability.then_some(change.is_enforced),
+            }
+        }
+        Kind::AT_ClusterOn => AlterAction::ClusterOn(Some(name()?)),
+        Kind::AT_DropCluster => AlterAction::ClusterOn(None),
+        Kind::AT_ReplicaIdentity => {
+            let identity: &raw::ReplicaIdentityStmt = node_as(detail()?)?;
+            AlterAction::ReplicaIdentity(match identity.identity_type {
+                raw::REPLICA_IDENTITY_NOTHING => ReplicaIdentity::Nothing,
+                raw::REPLICA_IDENTITY_FULL => ReplicaIdentity::Full,
+                raw::REPLICA_IDENTITY_INDEX => ReplicaIdentity::Index(text(&identity.name)?),
+                _ => ReplicaIdentity::Default,
+            })
         }
         Kind::AT_ChangeOwner => AlterAction::Owner(role(required(&command.newowner)?)?),
         Kind::AT_SetRelOptions => AlterAction::SetOptions(options(list(detail()?)?)?),
         Kind::AT_ResetRelOptions => AlterAction::ResetOptions(options(list(detail()?)?)?),
         Kind::AT_SetLogged => AlterAction::SetLogged(true),
         Kind::AT_SetUnLogged => AlterAction::SetLogged(false),
-        Kind::AT_ClusterOn => AlterAction::ClusterOn(name()?),
-        Kind::AT_ReplicaIdentity => {
-            let identity: &raw::ReplicaIdentityStmt = node_as(detail()?)?;
-            AlterAction::ReplicaIdentity(identity.name.is_some().then(|| text(&identity.name)).transpose()?)
-        }
-        Kind::AT_DropCluster | Kind::AT_DropOids | Kind::AT_DisableRowSecurity | Kind::AT_NoForceRowSecurity => {
-            AlterAction::Unchanged
-        }
+        Kind::AT_DropOids | Kind::AT_DisableRowSecurity | Kind::AT_NoForceRowSecurity => AlterAction::Unchanged,
         Kind::AT_SetTableSpace if name()? == "pg_default" => AlterAction::Unchanged,
         Kind::AT_SetAccessMethod if command.name.is_none() || name()? == "heap" => AlterAction::Unchanged,
         _ => {

@@ -111,6 +111,9 @@ pub(super) fn ddl(node: &Node) -> Result<Ddl> {
         Node::RenameStmt(rename) => Ok(Ddl::Rename {
             object: renamed_object(rename)?,
             new_name: text(&rename.newname)?,
+            within: (rename.renameType == ObjectType::OBJECT_COLUMN)
+                .then(|| object_kind(rename.relationType, "ALTER"))
+                .transpose()?,
             if_exists: rename.missing_ok,
         }),
         Node::AlterObjectSchemaStmt(alter) => Ok(Ddl::SetSchema {
@@ -265,13 +268,11 @@ fn object_kind(kind: ObjectType, verb: &str) -> Result<ObjectKind> {
         ObjectType::OBJECT_SEQUENCE => return Ok(ObjectKind::Sequence),
         ObjectType::OBJECT_TYPE => return Ok(ObjectKind::Type),
         ObjectType::OBJECT_DOMAIN => return Ok(ObjectKind::Domain),
-
+        ObjectType::OBJECT_EXTENSION => return Ok(ObjectKind::Extension),
+        ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
         ObjectType::OBJECT_CAST => "CAST",
         ObjectType::OBJECT_COLLATION => "COLLATION",
-
-        ObjectType::OBJECT_EXTENSION => return Ok(ObjectKind::Extension),
         ObjectType::OBJECT_FOREIGN_TABLE => "FOREIGN TABLE",
-        ObjectType::OBJECT_MATVIEW => return Ok(ObjectKind::MaterializedView),
         ObjectType::OBJECT_OPCLASS | ObjectType::OBJECT_OPFAMILY => "OPERATOR CLASS or FAMILY",
         ObjectType::OBJECT_POLICY => "POLICY",
         ObjectType::OBJECT_RULE => "RULE",

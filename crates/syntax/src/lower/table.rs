@@ -12,7 +12,7 @@ use super::{
 use crate::ast::{
     ColumnDef, Constraint, ConstraintKind, CreateIndex, CreateTable, CreateTableAs, Ddl, ForeignKey, Including,
     IndexElement, IndexKey, KeyConstraint, NewTable, OnCommit, QualifiedName, ReferentialAction, Statement,
-    TableElement,
+    TableElement, Validity,
 };
 
 /// Refuses every choice but the one that PostgreSQL makes by default, which is the only one that Surety has.
@@ -92,13 +92,13 @@ pub(super) fn collation(column: &raw::ColumnDef) -> Result<Option<QualifiedName>
 }
 
 pub(super) fn column_def(column: &raw::ColumnDef) -> Result<ColumnDef> {
-    refuse_if(column.compression.is_some(), "COMPRESSION", column.location)?;
-    refuse_if(column.storage_name.is_some(), "STORAGE", column.location)?;
     refuse_if(!column.fdwoptions.is_empty(), "OPTIONS on a column", column.location)?;
     let name = text(&column.colname)?;
     Ok(ColumnDef {
         type_name: type_name(required(&column.typeName)?)?,
         collation: collation(column)?,
+        storage: optional_text(&column.storage_name),
+        compression: optional_text(&column.compression),
         constraints: column_constraints(&column.constraints, &name)?,
         name,
         pos: pos(column.location),
@@ -115,6 +115,8 @@ pub(super) fn create_domain(create: &raw::CreateDomainStmt) -> Result<Ddl> {
             .as_ref()
             .map(|clause| qualified_name(&clause.collname, clause.location))
             .transpose()?,
+        storage: None,
+        compression: None,
         constraints: column_constraints(&create.constraints, DOMAIN_VALUE)?,
         pos: pos(-1),
     };
@@ -147,7 +149,7 @@ fn check_domain_constraint(written: &raw::Constraint) -> Result<()> {
 /// The grammar lists `DEFERRABLE` and its kin as constraints of their own, after the one that they describe.
 fn column_constraints(written: &List, column: &str) -> Result<Vec<Constraint>> {
     let mut constraints: Vec<Constraint> = Vec::new();
-    let (mut deferrable, mut initially_deferred) = (None, None);
+    let (mut deferrable, mut initially_deferred, mut enforced) = (None, None, None);
     for node in written.iter().flatten() {
         let item: &raw::Constraint = node_as(node)?;
         let complain = |message: String| Err(syntax_error(message, item.location));
@@ -163,21 +165,21 @@ fn column_constraints(written: &List, column: &str) -> Result<Vec<Constraint>> {
             ConstrType::CONSTR_ATTR_IMMEDIATE => {
                 ("INITIALLY IMMEDIATE", "INITIALLY IMMEDIATE/DEFERRED", &mut initially_deferred, false)
             }
-            ConstrType::CONSTR_ATTR_ENFORCED => match kind {
-                Some(ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)) => continue,
-                _ => return complain("misplaced ENFORCED clause".to_owned()),
-            },
-            ConstrType::CONSTR_ATTR_NOT_ENFORCED => return Err(unsupported("NOT ENFORCED", item.location)),
+            ConstrType::CONSTR_ATTR_ENFORCED => ("ENFORCED", "ENFORCED/NOT ENFORCED", &mut enforced, true),
+            ConstrType::CONSTR_ATTR_NOT_ENFORCED => ("NOT ENFORCED", "ENFORCED/NOT ENFORCED", &mut enforced, false),
             _ => {
                 constraints.push(constraint(item, Some(column))?);
-                (deferrable, initially_deferred) = (None, None);
+                (deferrable, initially_deferred, enforced) = (None, None, None);
                 continue;
             }
         };
-        if !matches!(
-            kind,
-            Some(ConstraintKind::PrimaryKey(_) | ConstraintKind::Unique(_) | ConstraintKind::ForeignKey(_))
-        ) {
+        let applies = match kind {
+            Some(ConstraintKind::ForeignKey(_)) => true,
+            Some(ConstraintKind::Check(_)) => clause.ends_with("ENFORCED"),
+            Some(ConstraintKind::PrimaryKey(_) | ConstraintKind::Unique(_)) => !clause.ends_with("ENFORCED"),
+            _ => false,
+        };
+        if !applies {
             return complain(format!("misplaced {clause} clause"));
         }
         if slot.replace(value).is_some() {
@@ -189,6 +191,7 @@ fn column_constraints(written: &List, column: &str) -> Result<Vec<Constraint>> {
         if let Some(last) = constraints.last_mut() {
             last.initially_deferred = initially_deferred == Some(true);
             last.deferrable = deferrable == Some(true) || last.initially_deferred;
+            last.validity = if enforced == Some(false) { Validity::NotEnforced } else { last.validity };
         }
     }
     Ok(constraints)
@@ -210,9 +213,11 @@ pub(super) fn constraint(written: &raw::Constraint, column: Option<&str>) -> Res
             using_index: optional_text(&written.indexname),
         })
     };
-    if matches!(written.contype, ConstrType::CONSTR_CHECK | ConstrType::CONSTR_FOREIGN) {
-        refuse_if(!written.is_enforced, "NOT ENFORCED", location)?;
-    }
+    let validity = match written.contype {
+        ConstrType::CONSTR_CHECK | ConstrType::CONSTR_FOREIGN if !written.is_enforced => Validity::NotEnforced,
+        _ if written.skip_validation => Validity::NotValid,
+        _ => Validity::Valid,
+    };
     let kind = match written.contype {
         ConstrType::CONSTR_NULL => ConstraintKind::Null,
         ConstrType::CONSTR_NOTNULL => {
@@ -250,7 +255,7 @@ pub(super) fn constraint(written: &raw::Constraint, column: Option<&str>) -> Res
         kind,
         deferrable: written.deferrable,
         initially_deferred: written.initdeferred,
-        not_valid: written.skip_validation,
+        validity,
         pos: pos(location),
     })
 }

@@ -131,7 +131,11 @@ impl Binder<'_> {
             fail!(pos, TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function");
         }
         let candidates = self.visible_candidates(&call.name)?;
-        let users = catalog::callable(self.cx, call.name.schema.as_deref(), &call.name.name);
+        let mut users = catalog::callable(self.cx, call.name.schema.as_deref(), &call.name.name);
+        // Within a schema, a function that takes the arguments one by one comes before one that gathers them.
+        for neighbours in users.chunk_by_mut(|a, b| a.schema == b.schema) {
+            neighbours.sort_by_cached_key(|function| function.signature().variadic);
+        }
         let user_signatures: Vec<Signature> = users.iter().map(|function| function.signature()).collect();
         let signatures: Vec<&Signature> =
             candidates.iter().map(|(signature, _)| signature).chain(&user_signatures).collect();
@@ -164,6 +168,9 @@ impl Binder<'_> {
             converted.push(Some(if is_reported { argument.expr } else { self.implicitly(argument, ty)? }));
         }
         let user = resolved.index.checked_sub(candidates.len()).map(|position| &users[position]);
+        if let Some(user) = user.filter(|_| names.is_empty() && !call.variadic) {
+            self.check_unrivalled(user, &users, &shown, &types, pos)?;
+        }
         let mut args = Vec::with_capacity(resolved.passed.len());
         for passed in &resolved.passed {
             match passed {

@@ -248,12 +248,27 @@ impl Binder<'_> {
         let mut tests = Vec::new();
         for (operand, low, high) in orders {
             let copy = self.duplicate_side(&operand);
-            tests.push(match negated {
-                true => any_of(vec![self.compare("<", copy, low, pos)?, self.compare(">", operand, high, pos)?]),
-                false => all_of(vec![self.compare(">=", copy, low, pos)?, self.compare("<=", operand, high, pos)?]),
-            });
+            let mut ends = Vec::new();
+            for (symbol, operand, end) in
+                [(if negated { "<" } else { ">=" }, copy, low), (if negated { ">" } else { "<=" }, operand, high)]
+            {
+                let (operand, end) = (self.as_inferred(operand), self.as_inferred(end));
+                ends.push(self.compare(symbol, operand, end, pos)?);
+            }
+            tests.push(if negated { any_of(ends) } else { all_of(ends) });
         }
         Ok(with_values(values, if negated { all_of(tests) } else { any_of(tests) }))
+    }
+
+    /// Gives a parameter the type that has been inferred for it since it was bound.
+    fn as_inferred(&self, mut side: Side) -> Side {
+        if let Side::Value(Typed { expr, .. }) = &mut side
+            && let (&ExprKind::Param(index), Type::UNKNOWN) = (&expr.kind, expr.ty)
+            && let Some(ty) = self.parameters.types.get(index)
+        {
+            expr.ty = ty.base();
+        }
+        side
     }
 
     /// Items that use no column of this query are compared as one array if they share a type; the others one by one.

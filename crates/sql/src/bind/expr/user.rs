@@ -1,5 +1,7 @@
 //! Calls of users' functions and procedures.
 
+use std::sync::Arc;
+
 use surety_syntax::ast::{self, Pos};
 use surety_types::resolve::{self, Resolved};
 use surety_types::{Error, Result, Signature, Type, error, registry};
@@ -42,6 +44,31 @@ impl Binder<'_> {
         let user =
             UserFunction { oid: operator.oid, volatility, strict, returns_set: false, omitted: 0, is_operator: true };
         Ok((Callee::User(user), resolved))
+    }
+
+    /// Refuses a call by position that defaults or VARIADIC make fit two functions of one schema alike.
+    pub(super) fn check_unrivalled(
+        &self,
+        chosen: &FunctionDef,
+        all: &[Arc<FunctionDef>],
+        name: &str,
+        given: &[Type],
+        pos: Pos,
+    ) -> Result<()> {
+        let taken = |function: &FunctionDef| {
+            let Signature { args, defaults, variadic, .. } = function.signature();
+            let gathers = variadic && given.len() >= args.len();
+            let fits = gathers || (args.len() - defaults.len()..=args.len()).contains(&given.len());
+            fits.then(|| (Vec::from_iter((0..given.len()).map(|at| args[at.min(args.len() - 1)])), gathers))
+        };
+        let mut others = all.iter().filter(|other| other.oid != chosen.oid && other.schema == chosen.schema);
+        if others.any(|other| taken(other) == taken(chosen)) {
+            let types: Vec<String> = given.iter().map(|&ty| self.type_text(ty)).collect();
+            let error = error!(AMBIGUOUS_FUNCTION, "function {name}({}) is not unique", types.join(", "))
+                .with_hint("Could not choose a best candidate function. You might need to add explicit type casts.");
+            return Err(pos.locate(error));
+        }
+        Ok(())
     }
 
     /// `position` is the parameter's among the arguments, as [`FunctionDef::signature`] spells it.

@@ -131,7 +131,7 @@ impl Binder<'_> {
             );
         };
         let mut argument = |written: &ast::Expr, ty: Type, construct: &str| {
-            let value = self.laterally(true, |binder| binder.within(Clause::From, |binder| binder.expr(written)))?;
+            let value = self.within(Clause::From, |binder| binder.expr(written))?;
             self.require_type(value, ty, construct)
         };
         let percent = argument(percent, Type::FLOAT4, "TABLESAMPLE")?;

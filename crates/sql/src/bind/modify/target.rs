@@ -208,14 +208,18 @@ pub(super) fn substitute(mut expr: Expr, ids: &[ColumnId], values: &[Expr]) -> R
     Ok(with_values(left.into_iter().map(|(id, value)| (id, value.clone())).collect(), expr))
 }
 
-/// Whether rows can be written through the view.
-pub fn is_updatable(cx: &mut Context, view: &ViewDef) -> Result<bool> {
+/// Whether rows, or the values of one column, can be written through the view.
+pub fn is_updatable(cx: &mut Context, view: &ViewDef, column: Option<usize>) -> Result<bool> {
     let mut parameters = Parameters::none();
     let mut binder = Binder::new(cx, &mut parameters);
     binder.levels.push(Level::new(Clause::From));
     match binder.view_target(view, Command::Update, LockMode::AccessShare, None) {
         Err(error) if error.state == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => Ok(false),
-        outcome => outcome.map(|_| true),
+        outcome => outcome.map(|Target { item, ids, .. }| {
+            column.is_none_or(|at| {
+                item.columns.get(at).and_then(|own| as_column(&own.expr)).is_some_and(|id| ids.contains(&id))
+            })
+        }),
     }
 }
 

@@ -285,7 +285,14 @@ impl Insert {
                 return Ok(false);
             }
             return match target.update(run, id, &upsert.set)? {
-                Attempt::Done(Some(new)) => target.give(run, Some(id), Some(new)),
+                Attempt::Done(Some(new)) => {
+                    target.give(run, Some(id), Some(new))?;
+                    // PostgreSQL leaves its lock in `xmax`, and applications tell an update from an insert by that.
+                    for loader in [&target.returning, &target.returning_new] {
+                        loader.show_locked_by_creator(run, target.writer.reader(), new)?;
+                    }
+                    Ok(true)
+                }
                 Attempt::Done(None) => Ok(false),
                 _ => Err(affected_twice()),
             };

@@ -40,6 +40,10 @@ pub(crate) fn current_version(cx: &Context, table: &TableDef, tid: &Value) -> Re
     Ok(heap.follow(&cx.engine, cx.snapshot(), id).sql()?.map_or(Value::Null, tid_of))
 }
 
+fn stamp(txn: surety_engine::TxnId) -> Value {
+    Value::Int((txn.0 as u32).into())
+}
+
 /// Fills some of a table's registers from a stored row.
 pub(super) struct Loader {
     /// Positions in the table, ascending, each with its register.
@@ -63,11 +67,18 @@ impl Loader {
         columns.chain(self.system.iter().map(|&(_, id)| id))
     }
 
+    /// Makes the row's `xmax` show its `xmin`.
+    pub fn show_locked_by_creator(&self, run: &mut Run, reader: &RowReader, id: RowId) -> Result<()> {
+        for &(_, register) in self.system.iter().filter(|(column, _)| *column == SystemColumn::Xmax) {
+            run.set(register, stamp(reader.heap().stamps(id).sql()?.0));
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn load(&self, run: &mut Run, reader: &RowReader, id: RowId, row: Row) -> Result<()> {
         reader.read(row, self.columns.iter().copied(), run.registers)?;
         for &(column, register) in &self.system {
-            let stamp = |txn: surety_engine::TxnId| Value::Int((txn.0 as u32).into());
             let value = match column {
                 SystemColumn::Ctid => tid_of(id),
                 SystemColumn::TableOid => self.table.into(),

@@ -145,7 +145,7 @@ pub(crate) fn rewrite(cx: &mut Context, old: &TableDef, new: &TableDef, changes:
         generated.fill(cx, &mut values)?;
         row.clear();
         for (position, (value, column)) in values.iter().zip(&new.columns).enumerate() {
-            if value.is_null() && new.not_null_constraint(position).is_some_and(|constraint| constraint.validated) {
+            if value.is_null() && new.not_null_constraint(position).is_some_and(|constraint| constraint.is_valid()) {
                 return Err(contains_nulls(cx, new, position));
             }
             push_value(&mut row, value, column.ty);

@@ -45,6 +45,8 @@ impl Generated {
 /// A table's CHECK constraints, by name, which is the order in which PostgreSQL tests them.
 pub(super) struct Checks {
     conditions: Vec<(String, RowExpr)>,
+    /// The columns whose NOT NULL is NOT VALID, and so is not marked in their definitions.
+    required: Vec<usize>,
     /// The columns that have a domain, which is tested first.
     domains: Vec<(usize, Type)>,
     /// The positions that they read, ascending.
@@ -53,29 +55,38 @@ pub(super) struct Checks {
 
 impl Checks {
     pub fn new(cx: &mut Context, table: &TableDef) -> Result<Checks> {
-        let mut conditions = Vec::new();
-        for constraint in &table.constraints {
-            if let ConstraintKind::Check(stored) = &constraint.kind {
-                conditions.push((constraint.name.clone(), RowExpr::bound(catalog::bind_condition(cx, table, stored))?));
+        let (mut conditions, mut required) = (Vec::new(), Vec::new());
+        for constraint in table.constraints.iter().filter(|constraint| constraint.is_enforced()) {
+            match &constraint.kind {
+                ConstraintKind::Check(stored) => {
+                    let condition = RowExpr::bound(catalog::bind_condition(cx, table, stored))?;
+                    conditions.push((constraint.name.clone(), condition));
+                }
+                ConstraintKind::NotNull { column } if !constraint.is_valid() => required.push(*column),
+                _ => {}
             }
         }
         conditions.sort_by(|a, b| a.0.cmp(&b.0));
         let types = table.live_columns().map(|(position, column)| (position, column.ty));
         let domains: Vec<_> = types.filter(|&(_, ty)| crate::store::domain::applies(cx, ty)).collect();
         let read = conditions.iter().flat_map(|(_, expr)| expr.columns(table.columns.len()));
-        let inputs = ascending(read.chain(domains.iter().map(|&(position, _)| position)));
-        Ok(Checks { conditions, domains, inputs })
+        let inputs =
+            ascending(read.chain(domains.iter().map(|&(position, _)| position)).chain(required.iter().copied()));
+        Ok(Checks { conditions, required, domains, inputs })
     }
 
-    /// The name of the first that the row fails.
+    /// The first that the row fails.
     #[inline]
-    pub fn first_broken(&self, cx: &mut Context, row: &[Value]) -> Result<Option<&str>> {
+    pub fn first_broken(&self, cx: &mut Context, row: &[Value]) -> Result<Option<Broken<'_>>> {
         for &(position, domain) in &self.domains {
             crate::store::domain::check(cx, domain, &row[position])?;
         }
+        if let Some(&position) = self.required.iter().find(|&&position| row[position].is_null()) {
+            return Ok(Some(Broken::NotNull(position)));
+        }
         for (name, condition) in &self.conditions {
             if matches!(condition.eval(cx, row)?, Value::Bool(false)) {
-                return Ok(Some(name));
+                return Ok(Some(Broken::Check(name)));
             }
         }
         Ok(None)

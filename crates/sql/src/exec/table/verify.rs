@@ -26,7 +26,7 @@ pub(crate) fn verify_rows(cx: &mut Context, snapshot: &Snapshot, table: &TableDe
     let (mut values, mut count) = (vec![Value::Null; table.columns.len()], 0);
     let columns = table.columns.iter().enumerate();
     let required =
-        columns.filter(|(at, _)| table.not_null_constraint(*at).is_some_and(|constraint| constraint.validated));
+        columns.filter(|(at, _)| table.not_null_constraint(*at).is_some_and(|constraint| constraint.is_valid()));
     let is_stored =
         |(_, column): &(usize, &ColumnDef)| !matches!(column.default, ColumnDefault::Generated { stored: false, .. });
     let required: Vec<_> = required.filter(is_stored).collect();

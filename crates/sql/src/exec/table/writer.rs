@@ -244,7 +244,7 @@ impl TableWriter {
         let broken = match null {
             Some(position) => Broken::NotNull(position),
             None => match self.checks.first_broken(cx, values)? {
-                Some(name) => Broken::Check(name),
+                Some(broken) => broken,
                 None => return Ok(()),
             },
         };
@@ -315,7 +315,7 @@ impl TableWriter {
         is_needed: impl Fn(&Context, &crate::catalog::ConstraintDef) -> bool,
     ) {
         for constraint in self.table.constraints.iter().filter(|constraint| constraint.foreign_key().is_some()) {
-            if self.enforces(cx, constraint.oid) && is_needed(cx, constraint) {
+            if constraint.is_enforced() && self.enforces(cx, constraint.oid) && is_needed(cx, constraint) {
                 cx.pending.push(Event {
                     table: self.table.oid,
                     constraint: constraint.oid,
@@ -384,7 +384,7 @@ impl TableWriter {
     }
 
     fn queue_referrers(&self, cx: &mut Context, reference: &Reference, what: Happening) {
-        if self.enforces(cx, reference.constraint) {
+        if reference.is_enforced && self.enforces(cx, reference.constraint) {
             cx.pending.push(Event { table: reference.child, constraint: reference.constraint, what });
         }
     }

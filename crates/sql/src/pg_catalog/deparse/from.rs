@@ -160,8 +160,8 @@ impl<'a> Printer<'a> {
             }
             if let Source::Table(crate::ir::TableSource { sample: Some(sample), .. }) = &relation.source {
                 let method = if sample.takes_pages { " TABLESAMPLE system (" } else { " TABLESAMPLE bernoulli (" };
-                self.enclosed(method, ")", |p| p.expr(&sample.percent))?;
-                sample.seed.iter().try_for_each(|seed| self.enclosed(" REPEATABLE (", ")", |p| p.expr(seed)))?;
+                self.enclosed(method, ")", |p| p.count(&sample.percent))?;
+                sample.seed.iter().try_for_each(|seed| self.enclosed(" REPEATABLE (", ")", |p| p.count(seed)))?;
             }
             return Ok(());
         }

@@ -267,7 +267,12 @@ pub(super) fn constraint(cx: &mut Context, table: &TableDef, rule: &ConstraintDe
         Timing::InitiallyImmediate => " DEFERRABLE",
         Timing::InitiallyDeferred => " DEFERRABLE INITIALLY DEFERRED",
     };
-    Ok(format!("{body}{timing}{}", only_if(!rule.validated, " NOT VALID")))
+    let validity = match rule.validity {
+        catalog::Validity::NotEnforced => " NOT ENFORCED",
+        catalog::Validity::NotValid => " NOT VALID",
+        catalog::Validity::Valid => "",
+    };
+    Ok(format!("{body}{timing}{validity}"))
 }
 
 /// A view's query, with a semicolon. `None` if the OID is not that of a stored view.

@@ -229,7 +229,7 @@ impl<'a> Printer<'a> {
         grouping.having.iter().try_for_each(|having| self.clause(1, "HAVING ").expr(having))
     }
 
-    /// A number of rows, without its conversion to `bigint`.
+    /// A number, without an integer's conversion to the type that its clause takes.
     pub fn count(&mut self, count: &'a Expr) -> Result<()> {
         match &count.kind {
             ExprKind::Cast { arg, .. } if arg.ty.is_integer() => self.expr(arg),

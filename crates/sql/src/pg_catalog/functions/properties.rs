@@ -49,11 +49,13 @@ pub(super) static FUNCTIONS: &[F] = &[
         let by_trigger = [(Update, 4), (Insert, 8), (Delete, 16)]
             .into_iter()
             .filter(|&(operation, _)| view.as_ref().is_some_and(|view| view.has_instead(operation)));
-        Ok(if is_updatable(cx, args[0].oid())? { ALL_WRITES } else { by_trigger.map(|(_, bit)| bit).sum() }.into())
+        Ok(if is_updatable(cx, args[0].oid(), None)? { ALL_WRITES } else { by_trigger.map(|(_, bit)| bit).sum() }
+            .into())
     })
     .stable(),
     F::new("pg_column_is_updatable", &[REGCLASS, Type::INT2, BOOL], BOOL, |cx, args| {
-        Ok((args[1].int() > 0 && is_updatable(cx, args[0].oid())?).into())
+        let Ok(position) = usize::try_from(args[1].int() - 1) else { return Ok(false.into()) };
+        Ok(is_updatable(cx, args[0].oid(), Some(position))?.into())
     })
     .stable(),
     F::new("pg_index_has_property", &[REGCLASS, TEXT], BOOL, |cx, args| {
@@ -112,13 +114,13 @@ fn keywords() -> Rows {
     rows(surety_syntax::keywords().map(record).collect())
 }
 
-/// Whether INSERT, UPDATE and DELETE work on the relation.
-pub(in crate::pg_catalog) fn is_updatable(cx: &mut Context, oid: Oid) -> Result<bool> {
+/// Whether INSERT, UPDATE and DELETE work on the relation, or on one of its columns.
+pub(in crate::pg_catalog) fn is_updatable(cx: &mut Context, oid: Oid, column: Option<usize>) -> Result<bool> {
     if matches!(cx.catalog.row(oid), Some(Object::View(_))) {
         catalog::lock(cx, oid, LockMode::AccessShare)?;
     }
     match cx.catalog.row(oid).and_then(Object::into_relation) {
-        Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view),
+        Some(Relation::View(view)) => crate::bind::is_updatable(cx, &view, column),
         Some(Relation::Table(table)) => Ok(table.materialized.is_none()),
         _ => Ok(false),
     }

@@ -81,6 +81,17 @@ impl Class {
         if let Class::Stored(Relation::Table(table)) = self { Some(table) } else { None }
     }
 
+    /// Whether the column has a NOT NULL constraint, valid or not.
+    pub fn has_not_null(&self, column: &ColumnDef) -> bool {
+        let pending = |table: &TableDef| {
+            table.constraints.iter().any(|rule| {
+                !rule.is_valid()
+                    && matches!(rule.kind, ConstraintKind::NotNull { column: at } if table.columns[at].name == column.name)
+            })
+        };
+        column.not_null || self.table().is_some_and(pending)
+    }
+
     /// The table itself, or the table of an index.
     fn base_table(&self, cx: &Context) -> Option<Arc<TableDef>> {
         match self {
@@ -224,7 +235,12 @@ relations! { "pg_catalog";
         relrowsecurity: BOOL = false,
         relforcerowsecurity: BOOL = false,
         relispopulated: BOOL = class.table().is_none_or(|table| table.check_readable().is_ok()),
-        relreplident: CHAR = if class.table().is_some() { 'd' } else { 'n' },
+        relreplident: CHAR = match class.table().map(|table| table.replica_identity) {
+            Some(catalog::ReplicaIdentity::Default) => 'd',
+            Some(catalog::ReplicaIdentity::Full) => 'f',
+            Some(catalog::ReplicaIdentity::Index(_)) => 'i',
+            Some(catalog::ReplicaIdentity::Nothing) | None => 'n',
+        },
         relispartition: BOOL = false,
         relrewrite: OID = 0,
         relfrozenxid: XID = 0,
@@ -246,7 +262,7 @@ relations! { "pg_catalog";
         attalign: CHAR = alignment(column.ty),
         attstorage: CHAR = storage(column.ty),
         attcompression: CHAR = '\0',
-        attnotnull: BOOL = column.not_null,
+        attnotnull: BOOL = class.has_not_null(&column),
         atthasdef: BOOL = column.default.expression().is_some(),
         atthasmissing: BOOL = column.missing.is_some(),
         attidentity: CHAR = match column.default {
@@ -285,12 +301,12 @@ relations! { "pg_catalog";
         indisprimary: BOOL = index.primary,
         indisexclusion: BOOL = false,
         indimmediate: BOOL = !index.deferrable,
-        indisclustered: BOOL = false,
+        indisclustered: BOOL = table.clustered_on == Some(index.oid),
         indisvalid: BOOL = index.state == catalog::IndexState::Valid,
         indcheckxmin: BOOL = false,
         indisready: BOOL = index.state >= catalog::IndexState::Maintained,
         indislive: BOOL = true,
-        indisreplident: BOOL = false,
+        indisreplident: BOOL = table.replica_identity == catalog::ReplicaIdentity::Index(index.oid),
         indkey: INT2VECTOR = {
             let keys = index.columns.iter().map(|key| key.column().map_or(0, |column| column + 1));
             vector(keys.chain(index.include.iter().map(|column| column + 1)))
@@ -317,8 +333,8 @@ relations! { "pg_catalog";
         },
         condeferrable: BOOL = rule.timing != Timing::NotDeferrable,
         condeferred: BOOL = rule.timing == Timing::InitiallyDeferred,
-        conenforced: BOOL = true,
-        convalidated: BOOL = rule.validated,
+        conenforced: BOOL = rule.is_enforced(),
+        convalidated: BOOL = rule.is_valid(),
         conrelid: OID = if of_domain { Oid(0) } else { table.oid },
         contypid: OID = if of_domain { table.oid } else { Oid(0) },
         conindid: OID = rule.index().unwrap_or_default(),

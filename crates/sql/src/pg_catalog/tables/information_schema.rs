@@ -21,7 +21,7 @@ fn yes_no(answer: bool) -> &'static str {
 }
 
 fn is_writable(cx: &mut Context, class: &Class) -> Result<&'static str> {
-    crate::pg_catalog::functions::is_updatable(cx, class.oid()).map(yes_no)
+    crate::pg_catalog::functions::is_updatable(cx, class.oid(), None).map(yes_no)
 }
 
 /// The most bytes that a value of a string type takes.
@@ -198,7 +198,7 @@ relations! { "information_schema";
         column_name: NAME = &column.name,
         ordinal_position: INT4 = position + 1,
         column_default: VARCHAR = expression(cx, &class, position, false)?,
-        is_nullable: VARCHAR = yes_no(!column.not_null),
+        is_nullable: VARCHAR = yes_no(!class.has_not_null(&column)),
         data_type: VARCHAR = data_type(cx, beneath(cx, column.ty)),
         character_maximum_length: INT4 = maximum_length(column.ty),
         character_octet_length: INT4 = character_bytes(column.ty),
@@ -235,7 +235,7 @@ relations! { "information_schema";
         identity_cycle: VARCHAR = yes_no(identity(cx, &column).is_some_and(|sequence| sequence.cycle)),
         is_generated: VARCHAR = if column.is_generated() { "ALWAYS" } else { "NEVER" },
         generation_expression: VARCHAR = expression(cx, &class, position, true)?,
-        is_updatable: VARCHAR = is_writable(cx, &class)?,
+        is_updatable: VARCHAR = yes_no(crate::pg_catalog::functions::is_updatable(cx, class.oid(), Some(position))?),
     }
 
     routines(cx) for function in known_routines(cx) => {
@@ -394,7 +394,7 @@ relations! { "information_schema";
         },
         is_deferrable: VARCHAR = yes_no(rule.timing != Timing::NotDeferrable),
         initially_deferred: VARCHAR = yes_no(rule.timing == Timing::InitiallyDeferred),
-        enforced: VARCHAR = "YES",
+        enforced: VARCHAR = yes_no(rule.is_enforced()),
         nulls_distinct: VARCHAR = match rule.kind {
             ConstraintKind::Unique { index } => table.index(index).map(|index| yes_no(!index.nulls_not_distinct)),
             _ => None,
