@@ -71,13 +71,18 @@ fn copies_from_before_a_checkpoint_repair_nothing() {
 fn a_valid_page_is_not_replaced_by_an_older_copy() {
     with_db(small(), |db| {
         let id = db.load([row(1, 0, 900)])[0];
+        // Otherwise replay would make the page anew from its first record, whatever the repair had left.
+        db.engine.checkpoint().unwrap();
+        let id = set(&db, id, 1);
         write_pages(&db).unwrap();
-        set(&db, id, 1);
+        set(&db, id, 2);
         write_pages(&db).unwrap();
         let (new, disk) = (db.disk.read(TABLE).unwrap(), db.disk.kill());
         disk.flip_byte("double-write", 2 * PAGE_BYTES as u64 + 100);
         let recovered = Db::open(disk, small()).unwrap();
-        assert_eq!((recovered.disk.read(TABLE).unwrap(), recovered.values()), (new, vec![1]));
+        recovered.engine.checkpoint().unwrap();
+        // The older copy, brought up to date by replay, would differ in a command number, which is not logged.
+        assert_eq!((recovered.disk.read(TABLE).unwrap(), recovered.values()), (new, vec![2]));
     });
 }
 
