@@ -57,7 +57,12 @@ impl Replay {
             is_sprinting: false,
         };
         core.recovery.note_commit_time(saved.commit_time);
-        saved.files.into_iter().for_each(|(id, creator, extent)| core.files.add(id, creator, extent, saved.next_txn));
+        for (id, creator, extent) in saved.files {
+            core.files.add(id, creator, extent, saved.next_txn);
+            if creator != TxnId::NONE && creator >= saved.oldest_running {
+                replay.hide_new_index(id, creator);
+            }
+        }
         saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
         saved.committed.into_iter().for_each(|id| core.transactions.commit_log.set(id, Status::Committed, Lsn(0)));
         saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
@@ -89,10 +94,7 @@ impl Replay {
             Record::CreateFile { id, kind, creator } => {
                 self.meet(creator);
                 self.core.files.add(id, creator, Extent::empty(kind), creator);
-                if let Some(File::Index(tree)) = self.core.files.get(id) {
-                    // The log does not say whether it is being built over chains of versions.
-                    tree.hide_from_snapshots_before(creator, u64::MAX);
-                }
+                self.hide_new_index(id, creator);
             }
             Record::Counter { id, state } => {
                 if let Some(File::Counter(counter)) = self.core.files.get(id) {
@@ -114,6 +116,13 @@ impl Replay {
             Record::RestorePoint(_) => {}
         }
         Ok(())
+    }
+
+    /// Neither the log nor a checkpoint says whether an index is being built over chains of versions.
+    fn hide_new_index(&self, id: FileId, creator: TxnId) {
+        if let Some(File::Index(tree)) = self.core.files.get(id) {
+            tree.hide_from_snapshots_before(creator, u64::MAX);
+        }
     }
 
     fn pace(&mut self) -> Result<()> {

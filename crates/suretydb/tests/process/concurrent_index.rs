@@ -178,3 +178,35 @@ fn a_crash_leaves_an_invalid_index_that_can_be_rebuilt() {
     rows(&mut client, "reindex index i");
     compare(&mut client);
 }
+
+#[test]
+fn an_index_that_was_prepared_before_a_checkpoint_stays_hidden_from_older_snapshots() {
+    let (mut server, mut client) = server(5);
+    rows(&mut client, "begin; update t set k = 10 where id = 1; create index i on t (k); prepare transaction 'p'");
+    server.stop(Signal::INT);
+    server.restart(&[]);
+    let mut reader = server.connect();
+    rows(&mut reader, "begin isolation level repeatable read; set enable_seqscan = off; select 1");
+    rows(&mut server.connect(), "commit prepared 'p'");
+    assert_eq!(rows(&mut reader, "select id from t where k = 1"), "1");
+    compare(&mut reader);
+}
+
+#[test]
+fn an_upsert_does_not_trust_the_unfinished_twin_of_its_index() {
+    let (server, mut client) = server(5);
+    let [mut builder, mut early, mut late] = [(); 3].map(|()| server.connect());
+    rows(&mut early, "begin; insert into t values (6, 6)");
+    thread::scope(|scope| {
+        let build = scope.spawn(|| code(builder.simple_query("reindex index concurrently t_pkey")));
+        wait_until(&mut client, WAITERS, "1");
+        rows(&mut late, "begin; insert into t values (7, 7)");
+        rows(&mut early, "commit");
+        wait_until(&mut client, STATES, "t_pkey_ccnew|t|f");
+        wait_until(&mut client, "select pg_cancel_backend(pid) from pg_locks where not granted", "t");
+        assert_eq!(build.join().unwrap(), "57014");
+    });
+    rows(&mut late, "commit");
+    rows(&mut client, "reindex index t_pkey");
+    assert_eq!(rows(&mut client, "insert into t values (7, 0) on conflict (id) do update set n = 1 returning k"), "7");
+}

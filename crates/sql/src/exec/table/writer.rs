@@ -39,7 +39,9 @@ pub(super) fn push_value(row: &mut RowBuf, value: &Value, ty: Type) {
 
 struct OpenIndex {
     definition: Arc<IndexDef>,
+    /// Its own file, or its twin's, which may lack rows.
     tree: Index,
+    own_tree: Index,
     keys: KeyMaker,
 }
 
@@ -93,7 +95,7 @@ impl TableWriter {
             }
             if definition.state >= IndexState::Maintained {
                 let tree = cx.engine.engine().index(definition.file).sql()?;
-                indexes.push(OpenIndex { definition: definition.clone(), tree, keys });
+                indexes.push(OpenIndex { definition: definition.clone(), own_tree: tree.clone(), tree, keys });
             }
         }
         put_older_files_first(&mut indexes);
@@ -209,7 +211,7 @@ impl TableWriter {
             for index in arbiters.iter().map(|&position| &self.indexes[position]) {
                 if index.keys.write(cx, values, &mut self.key)? == Keyed::Unique
                     && let Some(other) =
-                        index.tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
+                        index.own_tree.find_live(&mut cx.engine, self.reader.heap(), &self.key, None).sql()?
                 {
                     // A row that the snapshot does not see is the statement's own, or fails it for another reason.
                     let heap = self.reader.heap();
@@ -257,7 +259,7 @@ impl TableWriter {
     fn add_entries(&mut self, cx: &mut Context, id: RowId, values: &[Value], arbiters: &[usize]) -> Result<bool> {
         let others = (0..self.indexes.len()).filter(|position| !arbiters.contains(position));
         for position in arbiters.iter().copied().chain(others) {
-            let OpenIndex { definition, tree, keys } = &self.indexes[position];
+            let OpenIndex { definition, tree, keys, .. } = &self.indexes[position];
             let keyed = keys.write(cx, values, &mut self.key)?;
             if keyed == Keyed::Excluded {
                 continue;
