@@ -101,10 +101,10 @@ pub(super) fn table(
     let client = std::cell::RefCell::new(client);
     let mut source = |buffer: &mut Vec<u8>| client.borrow_mut().copy_in(buffer);
     let mut input = Input::new(&mut source);
-    match options.format {
-        Format::Binary => loader.load_binary(cx, &mut input)?,
-        _ => loader.load_lines(cx, &mut input, &mut |cx| cx.send_notices(*client.borrow_mut()))?,
-    }
+    exec::using(cx, loader.table.oid, |cx| match options.format {
+        Format::Binary => loader.load_binary(cx, &mut input),
+        _ => loader.load_lines(cx, &mut input, &mut |cx| cx.send_notices(*client.borrow_mut())),
+    })?;
     input.discard_rest()?;
     loader.writer.end_inserts(cx)?;
     exec::end_statement(cx)?;

@@ -24,7 +24,7 @@ use surety_types::{Error, Result, Value};
 pub(crate) use self::code::{RowExpr, evaluate_constant};
 pub(crate) use self::constraints::{
     Pending, PendingMark, can_reference, check_deferred, check_no_pending, end_statement, nested, set_constraints,
-    validate,
+    using, validate,
 };
 pub(crate) use self::explain::{ExplainOptions, explain};
 pub(crate) use self::hold::RowStore;

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use postgres::Client;
 
-use crate::harness::{Server, rows};
+use crate::harness::{Server, code, rows};
 use crate::raw::{Raw, message, query};
 
 fn copy_in(client: &mut Client, sql: &str, data: &[u8], piece: usize) -> Result<u64, postgres::Error> {
@@ -96,4 +96,22 @@ fn a_client_can_abandon_a_copy_and_data_after_a_failure_is_dropped() {
     assert_eq!(raw.exchange(&[copy.clone(), data("1\n"), message(b'f', b"no\0")]), "G E(ERROR 57014) Z(I)");
     assert_eq!(raw.exchange(&[copy, data("x\n"), data("2\n"), message(b'c', b"")]), "G E(ERROR 22P02) Z(I)");
     assert_eq!(raw.exchange(&[query("copy t to stdout")]), "H c C(COPY 0) Z(I)");
+}
+
+#[test]
+fn a_function_cannot_index_the_table_under_a_copy_or_a_cascade() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    let schema =
+        "create function meddle() returns int language plpgsql as 'begin create index on t (a); return 2; end';
+        create table parent (id int primary key);
+        insert into parent values (1), (2);
+        create table t (a int, b int default meddle() references parent on delete set default);
+        insert into t values (1, 1)";
+    rows(&mut client, schema);
+    let mut writer = client.copy_in("copy t (a) from stdin").unwrap();
+    writer.write_all(b"2\n").unwrap();
+    assert_eq!(code(writer.finish()), "55006");
+    assert_eq!(code(client.simple_query("delete from parent where id = 1")), "55006");
+    rows(&mut client, "select meddle()");
 }

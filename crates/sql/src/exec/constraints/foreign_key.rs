@@ -161,7 +161,8 @@ impl Link {
         let action = if new.is_some() { self.key.on_update } else { self.key.on_delete };
         if !matches!(action, ReferentialAction::NoAction | ReferentialAction::Restrict) {
             let new_key = new.map(|new| self.parent_key(cx, new)).transpose()?;
-            act_as(cx, self.child.owner, Acting::Definer, |cx| self.act(cx, action, &key, new_key))?;
+            let TableDef { oid, owner, .. } = *self.child;
+            act_as(cx, owner, Acting::Definer, |cx| super::using(cx, oid, |cx| self.act(cx, action, &key, new_key)))?;
             // The default may be the very key that has gone.
             if action != ReferentialAction::SetDefault {
                 return Ok(());

@@ -19,7 +19,7 @@ use surety_types::{Error, Oid, Result, bail};
 use self::foreign_key::Link;
 pub(crate) use self::lookup::can_reference;
 pub(super) use self::pending::{Event, Happening};
-pub(crate) use self::pending::{Pending, PendingMark, nested};
+pub(crate) use self::pending::{Pending, PendingMark, nested, using};
 pub(super) use self::validate::contains_nulls;
 pub(crate) use self::validate::validate;
 use super::table::{KeyMaker, Keyed, RowReader, Triggers};

@@ -88,6 +88,14 @@ pub(crate) fn nested<T>(cx: &mut Context, work: impl FnOnce(&mut Context) -> Res
     result
 }
 
+/// Runs `work`, during which no function that it calls may change the table's definition or files.
+pub(crate) fn using<T>(cx: &mut Context, table: Oid, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+    cx.pending.in_use.push(table);
+    let result = work(cx);
+    cx.pending.end_use(table);
+    result
+}
+
 impl Pending {
     pub fn mark(&self) -> PendingMark {
         PendingMark { deferred: self.deferred.len(), modes: self.modes.len() }

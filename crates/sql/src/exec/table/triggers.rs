@@ -13,7 +13,7 @@ use super::reader::{RowReader, ascending};
 use crate::bind::ExprUse;
 use crate::catalog::{self, TableDef, TriggerDef, TriggerOperation as Operation, TriggerTime};
 use crate::exec::constraints::{Event, Happening};
-use crate::exec::{RowExpr, RowStore, nested};
+use crate::exec::{RowExpr, RowStore, nested, using};
 use crate::session::{Context, EngineResult};
 
 /// What a trigger's function is told.
@@ -195,9 +195,8 @@ impl Triggers {
         };
         crate::exec::run::check_stack()?;
         cx.pending.trigger_depth += 1;
-        cx.pending.in_use.push(self.table.oid);
-        let result = nested(cx, |cx| crate::routine::call_trigger(cx, trigger.function, &call));
-        cx.pending.end_use(self.table.oid);
+        let result =
+            using(cx, self.table.oid, |cx| nested(cx, |cx| crate::routine::call_trigger(cx, trigger.function, &call)));
         cx.pending.trigger_depth -= 1;
         result
     }
