@@ -259,7 +259,7 @@ impl Engine {
     pub fn retune(&self, config: &Config) {
         self.0.tuning.store(Arc::new(config.clone()));
         self.0.transactions.lock().deferred.retune(config);
-        self.0.wal.request_flush(self.insert_lsn());
+        self.0.wal.rouse_writer();
         [&self.0.checkpoints.changed, &self.0.stopped].into_iter().for_each(Signal::notify);
     }
 

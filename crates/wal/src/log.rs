@@ -40,6 +40,8 @@ pub(crate) struct Waiting {
     /// Set while the writer sleeps.
     pub(crate) writer: Option<Waker>,
     pub(crate) custody: Custody,
+    /// The writer's task is to go round once, whatever is due.
+    pub(crate) is_roused: bool,
     tasks: Vec<(Lsn, Waker)>,
 }
 

@@ -117,6 +117,7 @@ impl Writer {
 
     fn has_work(&self, wal: &Wal, waiting: &Waiting) -> bool {
         self.pace == Pace::GoRound
+            || waiting.is_roused
             || waiting.requested > wal.durable()
             || wal.check().is_err()
             || clock::now() >= self.due
@@ -131,7 +132,7 @@ fn sleep(wal: &Wal, writer: Box<Writer>) -> Box<Writer> {
         let mut deadline = None;
         match waiting.custody.take_if_idle(Custody::Kept) {
             Some(writer) if writer.has_work(wal, &waiting) => {
-                waiting.writer = None;
+                (waiting.writer, waiting.is_roused) = (None, false);
                 return writer;
             }
             Some(writer) => (deadline, waiting.custody) = (Some(writer.due), Custody::Idle(writer)),
@@ -163,6 +164,15 @@ impl Drop for Loan<'_> {
 }
 
 impl Wal {
+    /// Has the writer flush now and ask for its delay again, so that it does not sleep out a longer one.
+    pub fn rouse_writer(&self) {
+        let mut waiting = self.waiting.lock();
+        waiting.is_roused = true;
+        let task = waiting.writer.take();
+        drop(waiting);
+        task.into_iter().for_each(Waker::wake);
+    }
+
     /// Like [`Wal::flush`], but if the writer's task sleeps, the caller does its work. `flushed` must do what the one
     /// given to [`Writer::run`] does.
     pub fn flush_in_place(&self, lsn: Lsn, flushed: impl FnOnce(Durable) -> Pace) -> Result<Durable> {

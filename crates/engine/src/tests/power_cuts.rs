@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use surety_os::{RealDisk, SimDisk, sim, task};
 
-use super::{Db, FILL, decode, entries, row, scan, small};
+use super::{Db, FILL, decode, entries, row, scan, small, with_db};
 use crate::{
     Attempt, Changes, Config, ConnectionId, Direction, Durability, Engine, Error, IfLocked, IndexScan, Result, RowBuf,
     RowLock, Session,
@@ -186,4 +186,18 @@ fn real_threads_on_a_real_disk_keep_the_accounts_balanced() {
     let engine = open();
     check_recovery(&engine, &progress).unwrap();
     engine.close().unwrap();
+}
+
+#[test]
+fn a_shorter_writer_delay_holds_at_once() {
+    with_db(Config { wal_writer_delay: Duration::from_secs(10), ..small() }, |db| {
+        task::sleep(Duration::from_secs(1));
+        db.engine.retune(&small());
+        task::sleep(Duration::from_millis(1));
+        let mut session = db.session();
+        db.table.insert(&mut session, row(1, 7, 0).row(), FILL).unwrap();
+        session.commit(Durability::Deferred).unwrap();
+        task::sleep(3 * small().wal_writer_delay);
+        assert_eq!(db.engine.flush_lsn(), db.engine.insert_lsn());
+    });
 }
