@@ -11,6 +11,7 @@
 mod commit_log;
 mod deferred;
 mod invalidations;
+mod listing;
 mod prepared;
 mod snapshot;
 
@@ -66,6 +67,7 @@ pub(crate) struct State {
     pub(crate) next: TxnId,
     /// Ascending. Has subtransactions, prepared transactions, and commits that await their flush.
     running: Vec<(TxnId, LockerId)>,
+    listed: listing::Blocks,
     /// Logged and not yet durable, in log order.
     awaiting_flush: VecDeque<(Lsn, Ending)>,
     /// Logged commits that await a standby, in log order.
@@ -98,7 +100,12 @@ impl State {
         for id in ids {
             match self.running.binary_search_by_key(&id, |(txn, _)| *txn) {
                 Ok(at) => self.running[at].1 = locker,
-                Err(at) => self.running.insert(at, (id, locker)),
+                Err(at) => {
+                    if at < self.running.len() {
+                        self.listed = listing::Blocks::default();
+                    }
+                    self.running.insert(at, (id, locker));
+                }
             }
         }
     }
@@ -133,6 +140,7 @@ impl Transactions {
         let state = State {
             next,
             running: Vec::new(),
+            listed: listing::Blocks::default(),
             awaiting_flush: VecDeque::new(),
             withheld: VecDeque::new(),
             deferred: DeferredCache::new(config),

@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
+use super::listing::Listing;
 use super::{State, Transactions};
 use crate::stats::Tally;
 use crate::{Error, Result, Stats, TxnId};
@@ -23,22 +24,23 @@ pub(crate) struct View {
     pub(crate) generation: u64,
     /// Ids from here on had not begun.
     bound: TxnId,
-    /// Ascending. It lists its taker's own transaction like any other.
-    running: Box<[TxnId]>,
+    /// Ids below this had ended.
+    oldest: TxnId,
+    /// It lists its taker's own transaction like any other.
+    running: Listing,
     /// A standby has stopped waiting for its holders.
     is_revoked: AtomicBool,
 }
 
 impl View {
-    fn of(state: &State, generation: u64) -> View {
-        let running = state.running.iter().map(|(txn, _)| *txn).collect();
-        View { generation, bound: state.next, running, is_revoked: AtomicBool::new(false) }
+    fn of(state: &mut State, generation: u64) -> View {
+        let (oldest, running) = (state.oldest_running(), Listing::of(&state.running, &mut state.listed));
+        View { generation, bound: state.next, oldest, running, is_revoked: AtomicBool::new(false) }
     }
 
     #[inline]
     pub(crate) fn has_ended(&self, txn: TxnId) -> bool {
-        txn < self.bound
-            && (self.running.first().is_none_or(|oldest| txn < *oldest) || self.running.binary_search(&txn).is_err())
+        txn < self.bound && (txn < self.oldest || !self.running.contains(txn))
     }
 }
 
@@ -64,8 +66,8 @@ impl Snapshot {
     }
 
     /// The transactions that were running, ascending, and the first id that had not begun.
-    pub fn unended(&self) -> (&[TxnId], TxnId) {
-        (&self.view().running, self.view().bound)
+    pub fn unended(&self) -> (impl Iterator<Item = TxnId>, TxnId) {
+        (self.view().running.iter(), self.view().bound)
     }
 
     #[inline]
@@ -144,12 +146,12 @@ impl Transactions {
     }
 
     fn rebuild(&self) -> Arc<Hold> {
-        let (cache, state) = (&self.snapshots, self.lock());
+        let (cache, mut state) = (&self.snapshots, self.lock());
         let newest = cache.newest.load_full();
         if cache.is_current(&newest) {
             return newest;
         }
-        let view = Arc::new(View::of(&state, cache.generation.load(Ordering::SeqCst)));
+        let view = Arc::new(View::of(&mut state, cache.generation.load(Ordering::SeqCst)));
         let hold = Arc::new(Hold(view.clone()));
         let mut held = cache.held.lock();
         if held.len() == held.capacity() {
@@ -185,6 +187,6 @@ impl Transactions {
 
     #[cfg(test)]
     pub(crate) fn uncached_view(&self) -> View {
-        View::of(&self.lock(), 0)
+        View::of(&mut self.lock(), 0)
     }
 }

@@ -17,7 +17,7 @@ pub(super) static FUNCTIONS: &[F] = &[
 fn current(cx: &mut Context, _: &[Value]) -> Result<Value> {
     cx.ensure_snapshot()?;
     let (running, TxnId(mut bound)) = cx.snapshot().unended();
-    let mut running: Vec<u64> = running.iter().map(|txn| txn.0).collect();
+    let mut running: Vec<u64> = running.map(|txn| txn.0).collect();
     let oldest = running.first().copied().unwrap_or(bound);
     // As in PostgreSQL, the bound follows the last that has ended, and the list leaves out the taker.
     while running.pop_if(|last| *last + 1 == bound).is_some() {
