@@ -45,7 +45,7 @@ pub use ids::{ConnectionId, FileId, RowId, TxnId};
 pub use lock::{Holder, IfLocked, Interrupt, LockInfo, LockMode, LockScope, LockTag, RowLock, Wait, WaitLimits};
 pub use record::GID_MAX_BYTES;
 pub use recovery::{AtTarget, LogSource, Recovery, Target, TimelineChoice};
-pub use replication::{Backup, BackupEnd, LogSender, Receiver, Slot, SlotInfo};
+pub use replication::{Backup, BackupEnd, Feedback, LogSender, Receiver, Shelter, Slot, SlotInfo};
 pub use row::{External, Field, Fields, Row, RowBuf};
 pub use session::{Durability, Finished, Savepoint, Session, Witness};
 pub use stats::Stats;

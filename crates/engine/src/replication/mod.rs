@@ -1,6 +1,7 @@
 //! What backups, archives and standbys need of the engine: the log to ship, a promise to keep it, and a copy of the pages.
 
 mod backup;
+mod feedback;
 mod receiver;
 mod retention;
 
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 
 pub use backup::{Backup, BackupEnd};
+pub use feedback::{Feedback, Shelter};
 pub use receiver::Receiver;
 pub(crate) use receiver::Stream;
 pub(crate) use retention::Retention;

@@ -7,7 +7,7 @@ use surety_os::sync::Event;
 use surety_wal::History;
 
 use crate::engine::{self, Core};
-use crate::{Error, Lsn, Recovery, Result, TimelineChoice};
+use crate::{Engine, Error, Feedback, Lsn, Recovery, Result, TimelineChoice};
 
 #[derive(Default)]
 struct Shared {
@@ -70,6 +70,10 @@ impl Receiver {
 
     pub fn replayed(&self) -> Lsn {
         Lsn(self.core.recovery.replayed.load(Ordering::Acquire))
+    }
+
+    pub fn feedback(&self) -> Feedback {
+        Feedback::new(Engine(self.core.clone()))
     }
 
     pub fn should_stop(&self) -> bool {

@@ -19,9 +19,10 @@ const LOG_HEAD_BYTES: usize = 25;
 /// The first wait for replay to catch up with what was flushed. Each further one is twice as long.
 const REPLAY_POLL: Duration = Duration::from_micros(500);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
+const FEEDBACK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A connection ends when a reload changes one of these, and the next takes the new values.
-const SETTINGS: [&str; 3] = ["primary_conninfo", "primary_slot_name", "wal_receiver_timeout"];
+const SETTINGS: [&str; 4] = ["hot_standby_feedback", "primary_conninfo", "primary_slot_name", "wal_receiver_timeout"];
 
 struct Primary {
     conninfo: Conninfo,
@@ -93,7 +94,13 @@ impl Primary {
         let interval = self.silence_limit.map_or(REPORT_INTERVAL, |limit| REPORT_INTERVAL.min(limit / 2));
         let (mut flushed, mut pause, mut message) = (receiver.flush().sql()?, PATIENCE_POLL, Vec::new());
         let (mut reported, mut reported_at) = (None, Instant::now());
+        let mut feedback = self.settings.0.is_on("hot_standby_feedback").then(|| (receiver.feedback(), Instant::now()));
         while !receiver.should_stop() && !self.is_outdated() {
+            if let Some((feedback, due)) = feedback.as_mut().filter(|(_, due)| *due <= Instant::now()) {
+                begin_message(&mut message, b'h', &[feedback.seen_by_all().0]);
+                client.send(b"d", &message)?;
+                *due = Instant::now() + FEEDBACK_INTERVAL;
+            }
             let (mut has_written, mut is_asked) = (false, false);
             let ending = loop {
                 match (client.take(), client.body()) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use surety_engine::{Lsn, Slot};
+use surety_engine::{Lsn, Shelter, Slot};
 use surety_os::task;
 use surety_sql::replication::Phase;
 use surety_sql::session::{Connection, EngineResult};
@@ -41,8 +41,8 @@ pub fn run(
         ),
         Some((end, _)) if from == end => {}
         _ => {
-            let (heard_at, message) = (Instant::now(), Vec::new());
-            let mut stream = Stream { replica, wire, slot, sent: from, heard_at, has_asked: false, message };
+            let (heard_at, message, shelter) = (Instant::now(), Vec::new(), engine.shelter());
+            let mut stream = Stream { replica, wire, slot, shelter, sent: from, heard_at, has_asked: false, message };
             let outcome = stream.send_log(connection, timeline);
             wire.limit_waits(None);
             outcome?;
@@ -59,6 +59,7 @@ struct Stream<'a, 'w> {
     replica: &'a Replica,
     wire: &'a mut Wire<'w>,
     slot: Option<&'a Slot>,
+    shelter: Shelter,
     sent: Lsn,
     heard_at: Instant,
     /// A report has been asked for since the last came.
@@ -153,6 +154,10 @@ impl Stream<'_, '_> {
                     if self.message.get(33) == Some(&1) && !to_the_end {
                         self.send_keepalive(false);
                     }
+                }
+                (b'd', Some(b'h')) => {
+                    let [seen_by_all] = words(&self.message).map_err(|e| self.wire.break_off(e))?;
+                    self.shelter.follow(Lsn(seen_by_all));
                 }
                 (b'X', _) => return Err(self.wire.break_off(error!(CONNECTION_FAILURE, "the receiver has left"))),
                 _ => return Err(self.wire.break_off(error!(PROTOCOL_VIOLATION, "unexpected standby message"))),

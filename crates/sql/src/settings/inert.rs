@@ -107,5 +107,4 @@ pub(super) static PINNED: &[Parameter] = &[
     pinned("scram_iterations", count(1, MAX), "4096").reported(),
     pinned("track_activities", Kind::Bool, "on"),
     pinned("wal_level", Kind::Choice(&["minimal", "replica", "logical"]), "replica").scope(Scope::Server),
-    pinned("hot_standby_feedback", Kind::Bool, "off").scope(Scope::Reload),
 ];

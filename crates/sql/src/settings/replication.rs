@@ -33,6 +33,7 @@ pub(super) static PARAMETERS: &[Parameter] = &[
     text("primary_slot_name", "Replication slot that a standby uses on its primary.").scope(Reload),
     text("cluster_name", "A standby's application_name, unless primary_conninfo gives one."),
     setting("hot_standby", Kind::Bool, "on", "Allows read-only queries during recovery."),
+    setting("hot_standby_feedback", Kind::Bool, "off", "Has the primary keep the row versions that queries on this standby see.").scope(Reload),
     setting("max_standby_streaming_delay", range(-1, MAX, Unit::Milliseconds), "30s", "Longest time that queries may hold up replay; -1 is for ever."),
     setting("wal_retrieve_retry_interval", range(1, MAX, Unit::Milliseconds), "5s", "A standby's pause after it has found no log anywhere."),
     setting("wal_receiver_timeout", TIMEOUT, "1min", "Silence after which a standby drops its primary's connection.").scope(Reload),

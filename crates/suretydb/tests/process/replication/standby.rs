@@ -158,6 +158,32 @@ fn a_reader_that_holds_up_replay_for_too_long_is_ended() {
 }
 
 #[test]
+fn feedback_spares_what_a_reader_sees_until_it_is_done() {
+    let primary = Server::start(&["autovacuum=off"]);
+    let client = &mut open_bank(&primary);
+    let standby = standby_of(&primary, "", &["hot_standby_feedback=on", "max_standby_streaming_delay=0"]);
+    // The first feedback comes before the first report.
+    wait_until(client, "SELECT replay_lsn = pg_current_wal_flush_lsn() FROM pg_stat_replication", "t");
+    let (reader, count) = (&mut standby.connect(), "SELECT count(*) FROM accounts");
+    rows(reader, &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {count}"));
+    for tenth in 0..10 {
+        rows(client, &format!("DELETE FROM accounts WHERE id % 10 = {tenth}"));
+        rows(client, "VACUUM accounts");
+        catch_up(client, &mut standby.connect());
+    }
+    assert_eq!(rows(reader, count), ACCOUNTS.to_string());
+    rows(reader, "COMMIT");
+    let dead = "SELECT n_dead_tup FROM pg_stat_user_tables WHERE relname = 'accounts'";
+    assert_eq!(rows(client, dead), ACCOUNTS.to_string());
+    let is_clean = |_| {
+        thread::sleep(Duration::from_millis(50));
+        rows(client, "VACUUM accounts");
+        rows(client, dead) == "0"
+    };
+    assert!((0..1200).any(is_clean));
+}
+
+#[test]
 fn a_standby_of_a_standby_follows_it_through_its_promotion() {
     let primary = Server::start(&[]);
     open_bank(&primary);
