@@ -26,9 +26,14 @@ impl<F: Fn(Oid) -> Oid> Renumbering<F> {
         meanings.used_columns.iter_mut().for_each(|(relation, _)| self.oids([relation]));
         for literal in &mut meanings.literals {
             self.ty(&mut literal.ty);
-            if let Some(relation) = literal.relation() {
+            if literal.ty.kind().is_reg()
+                && let Ok(named) = codec::read_stored(&literal.stored, literal.ty)
+            {
+                // An array type has the odd OID after its element's.
+                let odd = u32::from(named.oid().0 >= FIRST_USER_OID) & named.oid().0;
+                let owner = Oid(named.oid().0 - odd);
                 literal.stored.clear();
-                codec::write_stored(&self.0(relation).into(), literal.ty, &mut literal.stored);
+                codec::write_stored(&Oid(self.0(owner).0 + odd).into(), literal.ty, &mut literal.stored);
             }
         }
         *stored = StoredExpr(Arc::new(Source { text: stored.0.text.clone(), meanings }));

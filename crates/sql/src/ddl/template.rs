@@ -32,7 +32,7 @@ fn check_portable(object: &Object) -> Result<()> {
     let holds_oids = |ty: surety_types::Type| {
         matches!(
             ty.element().unwrap_or(ty).kind(),
-            Kind::Composite | Kind::RegClass | Kind::RegType | Kind::RegNamespace
+            Kind::Composite | Kind::RegClass | Kind::RegType | Kind::RegNamespace | Kind::RegProc | Kind::RegProcedure
         )
     };
     match object {

@@ -97,3 +97,15 @@ fn the_manual_names_every_setting() {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }
+
+#[test]
+fn the_constants_in_a_copied_view_name_the_objects_of_the_copy() {
+    let server = Server::start(&[]);
+    let schema = "create type e as enum (); create function f() returns int return 1;
+        create view v as select 'e'::regtype as a, 'e[]'::regtype as b, 'f'::regproc as c, 'public'::regnamespace as d";
+    rows(&mut server.try_connect("dbname=template1").unwrap(), schema);
+    let mut client = server.connect();
+    rows(&mut client, "create database copy");
+    let same = "select (a, b, c, d) = ('e'::regtype, 'e[]'::regtype, 'f'::regproc, 'public'::regnamespace) from v";
+    assert_eq!(rows(&mut server.try_connect("dbname=copy").unwrap(), same), "t");
+}
