@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use postgres_protocol::authentication::sasl::{ChannelBinding, ScramSha256};
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha384};
 
 use crate::authentication::set_rules;
 use crate::harness::{Server, refusal, rows, wait_until};
@@ -19,13 +19,14 @@ const STARTUP: &[u8] = b"\0\x03\0\0user\0postgres\0\0";
 
 /// Gives the server a new certificate for `localhost`, and turns TLS on.
 pub fn certify(server: &Server) -> CertificateDer<'static> {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    server.write("server.crt", &made.cert.pem());
-    server.write("server.key", &made.signing_key.serialize_pem());
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+    let certificate = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap().self_signed(&key).unwrap();
+    server.write("server.crt", &certificate.pem());
+    server.write("server.key", &key.serialize_pem());
     let mut client = server.connect();
     rows(&mut client, "alter system set ssl = on");
     rows(&mut client, "select pg_reload_conf()");
-    made.cert.der().clone()
+    certificate.der().clone()
 }
 
 fn shake_hands(socket: TcpStream, trusted: &CertificateDer<'static>, protocols: &[&str]) -> Encrypted {
@@ -101,7 +102,8 @@ fn a_proof_is_bound_to_the_certificate() {
         scram.update(&challenge[4..]).unwrap();
         raw.exchange(&[message(b'p', scram.message())])
     };
-    let bound = |data: &[u8]| ChannelBinding::tls_server_end_point(Sha256::digest(data).to_vec());
+    // The hash is that of the certificate's signature.
+    let bound = |data: &[u8]| ChannelBinding::tls_server_end_point(Sha384::digest(data).to_vec());
     assert!(attempt("SCRAM-SHA-256-PLUS", bound(&certificate)).ends_with("K Z(I)"));
     assert_eq!(attempt("SCRAM-SHA-256-PLUS", bound(b"another certificate")), "E(FATAL 28000) closed");
     assert!(attempt("SCRAM-SHA-256", ChannelBinding::unsupported()).ends_with("K Z(I)"));
