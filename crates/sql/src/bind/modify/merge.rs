@@ -13,7 +13,7 @@ use crate::bind::expr::all_of;
 use crate::bind::ids::Role;
 use crate::bind::scope::{Level, Visible};
 use crate::bind::{Binder, Typed};
-use crate::catalog::{self, LockMode, Relation};
+use crate::catalog::{self, LockMode, Privileges, Relation};
 use crate::ir::{Action, Expr, ExprKind, Merge, MergeAction, MergeCase, MergeClause};
 
 fn check_reachable(clauses: &[ast::MergeClause]) -> Result<()> {
@@ -111,6 +111,13 @@ impl Binder<'_> {
     fn merge_clause(&mut self, target: &Target, written: &ast::MergeClause) -> Result<MergeClause> {
         self.level().clause = Clause::MergeWhen;
         let condition = written.condition.as_ref().map(|condition| self.condition(condition, "WHEN")).transpose()?;
+        let privilege = match written.action {
+            ast::MergeAction::Nothing => Privileges::SELECT,
+            ast::MergeAction::Delete => Privileges::DELETE,
+            ast::MergeAction::Update(_) => Privileges::UPDATE,
+            ast::MergeAction::Insert { .. } => Privileges::INSERT,
+        };
+        target.writes.demand(privilege, None);
         let action = match &written.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,

@@ -46,7 +46,7 @@ impl Binder<'_> {
     fn begin_write(&mut self, with: Option<&ast::With>, written: &ast::Target, command: Command) -> Result<Target> {
         self.levels.push(Level::new(Clause::From));
         self.with_clause(with)?;
-        self.target(written, command)
+        self.target(written, command).inspect(|target| target.writes.demand(command.privilege(), None))
     }
 
     /// Binds FROM or USING, and WHERE.

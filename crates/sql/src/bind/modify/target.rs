@@ -26,7 +26,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    fn privilege(self) -> Privileges {
+    pub fn privilege(self) -> Privileges {
         [Privileges::INSERT, Privileges::UPDATE, Privileges::DELETE][self as usize]
     }
 
@@ -224,6 +224,7 @@ pub fn is_updatable(cx: &mut Context, view: &ViewDef, column: Option<usize>) -> 
 }
 
 impl Binder<'_> {
+    /// The caller asks for the privileges of what it does there.
     pub(super) fn target(&mut self, written: &ast::Target, command: Command) -> Result<Target> {
         if self.transition_table(&written.name).is_some() {
             bail!(
@@ -254,7 +255,6 @@ impl Binder<'_> {
         if target.source.table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", target.source.table.name);
         }
-        target.writes.demand(command.privilege(), None);
         if let Some(alias) = &written.alias {
             target.item.name.clone_from(alias);
         }
