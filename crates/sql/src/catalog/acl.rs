@@ -133,6 +133,8 @@ impl AclKind {
             Object::Schema(_) => AclKind::Schema,
             Object::Table(_) | Object::View(_) => AclKind::Table,
             Object::Sequence(_) => AclKind::Sequence,
+            // Those of its function count.
+            Object::Function(function) if function.is_operator() => return None,
             Object::Function(_) => AclKind::Function,
             Object::Extension(_) => return None,
             other => other.owner().map(|_| AclKind::Type)?,

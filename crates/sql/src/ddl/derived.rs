@@ -5,15 +5,24 @@ use surety_types::resolve::{self, Arguments};
 use surety_types::{Body, Cast, CastContext, Error, Oid, Result, Signature, Type, Volatility, bail, codec, registry};
 
 use super::{function, names};
-use crate::bind;
-use crate::catalog::{self, Derivation, FunctionDef, Language, Support};
+use crate::catalog::{self, Derivation, FunctionDef, Language, Privileges, Support};
 use crate::session::Context;
+use crate::{access, bind};
 
 struct Found {
     support: Support,
     signature: Signature,
     strict: bool,
     volatility: Volatility,
+}
+
+impl Found {
+    fn if_callable(self, cx: &Context) -> Result<Found> {
+        if let Support::User(function) = self.support {
+            access::require(cx, function, Privileges::EXECUTE)?;
+        }
+        Ok(self)
+    }
 }
 
 /// The plain function that takes values of these types as they are. Its result is that for these types.
@@ -36,7 +45,7 @@ fn find(cx: &mut Context, name: &QualifiedName, types: &[Type]) -> Result<Found>
     let mut candidates: Vec<Found> = builtin.chain(users).collect();
     candidates.retain(|found| found.signature.args.len() == types.len() && !found.signature.variadic);
     if let Some(exact) = candidates.iter().position(|found| found.signature.args == types) {
-        return Ok(candidates.swap_remove(exact));
+        return candidates.swap_remove(exact).if_callable(cx);
     }
     let signatures: Vec<&Signature> = candidates.iter().map(|found| &found.signature).collect();
     let resolved = resolve::function(&name.to_string(), &signatures, Arguments { types, ..Arguments::default() }, cx)?;
@@ -48,7 +57,7 @@ fn find(cx: &mut Context, name: &QualifiedName, types: &[Type]) -> Result<Found>
     }
     let mut found = candidates.swap_remove(resolved.index);
     found.signature.result = resolved.result;
-    Ok(found)
+    found.if_callable(cx)
 }
 
 /// Fills in what the functions of an aggregate decide.

@@ -6,7 +6,8 @@ use surety_syntax::ast::{Ddl, NamedOption, QualifiedName, Statement};
 use surety_types::{Error, Result, bail, error};
 
 use super::{function, names};
-use crate::catalog::{self, ExtensionDef, Key, LockMode, NameClass, Object};
+use crate::access::{self, Acting, Need};
+use crate::catalog::{self, ExtensionDef, Key, LockMode, NameClass, Object, Privileges};
 use crate::extensions::{self, PLPGSQL};
 use crate::session::Context;
 
@@ -24,9 +25,16 @@ pub(super) fn create(cx: &mut Context, name: &str, if_not_exists: bool, options:
         return Err(error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
             .with_hint("pg_available_extensions lists those that Surety has."));
     };
-    if !cx.is_superuser() {
+    let (is_allowed, need) = match extension.is_trusted {
+        true => (
+            access::has_on(cx, cx.role(), cx.catalog.database(), Privileges::CREATE),
+            "have CREATE privilege on current database",
+        ),
+        false => (cx.is_superuser(), "be superuser"),
+    };
+    if !is_allowed {
         return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied to create extension \"{name}\"")
-            .with_hint("Must be superuser to create this extension."));
+            .with_hint(format!("Must {need} to create this extension.")));
     }
     let option = |name: &str| options.iter().find(|option| option.name == name).and_then(|found| found.value.as_text());
     if let Some(version) = option("new_version").filter(|version| version != extension.version) {
@@ -45,7 +53,9 @@ pub(super) fn create(cx: &mut Context, name: &str, if_not_exists: bool, options:
         let Statement::Ddl(statement) = parsed.statement else { continue };
         if let Ddl::CreateFunction(mut create) = *statement {
             create.name.schema = Some(cx.catalog.name(schema));
-            functions.push(function::create(cx, &create)?);
+            // Others will take these for the extension's, so whoever installs it must not be able to replace them.
+            let creator = if cx.is_superuser() { owner } else { catalog::BOOTSTRAP_ROLE };
+            functions.push(access::act_as(cx, creator, Acting::Definer, |cx| function::create(cx, &create))?);
         }
     }
     catalog::put(cx, ExtensionDef { oid, schema, name: name.to_owned(), owner, functions })?;
@@ -58,7 +68,7 @@ pub(super) fn find(cx: &mut Context, name: &str, mode: LockMode) -> Result<Optio
     }
     let found = cx.catalog.extensions().into_iter().find(|installed| installed.name == name);
     if let Some(extension) = &found {
-        crate::access::Need::Owner.check_oid(cx, extension.oid)?;
+        Need::Owner.check_oid(cx, extension.oid)?;
         catalog::lock(cx, extension.oid, mode)?;
     }
     Ok(found.filter(|extension| cx.catalog.exists(extension.oid)))

@@ -3,6 +3,7 @@
 use surety_types::resolve::{self, Arguments};
 use surety_types::{Call, Oid, Result, Signature, Type, Value, codec, error};
 
+use crate::access::Checker;
 use crate::catalog::{self, Derivation, Support};
 use crate::routine::{self, CallSite};
 use crate::session::Context;
@@ -18,11 +19,20 @@ fn is_strict(cx: &Context, support: Support) -> bool {
     }
 }
 
-fn call(cx: &mut Context, support: Support, arg_types: &[Type], result: Type, args: &[Value]) -> Result<Value> {
+fn call(
+    cx: &mut Context,
+    support: Support,
+    checker: Checker,
+    arg_types: &[Type],
+    result: Type,
+    args: &[Value],
+) -> Result<Value> {
     match support {
         Support::Builtin(function) => function.call(&Call::new(cx, arg_types, result), args),
         Support::User(_) if args.iter().any(Value::is_null) && is_strict(cx, support) => Ok(Value::Null),
-        Support::User(function) => routine::call(cx, CallSite { function, arg_types, result, columns: None }, args),
+        Support::User(function) => {
+            routine::call(cx, CallSite { function, arg_types, result, columns: None, checker }, args)
+        }
     }
 }
 
@@ -34,7 +44,7 @@ pub(super) fn operate(
     args: &[Value],
 ) -> Result<Value> {
     match catalog::function(cx, operator).and_then(|operator| operator.derivation()) {
-        Some(Derivation::Operator(support)) => call(cx, support, arg_types, result, args),
+        Some(Derivation::Operator(support)) => call(cx, support, None, arg_types, result, args),
         _ => Err(dropped(operator)),
     }
 }
@@ -43,6 +53,7 @@ pub(super) fn operate(
 pub(super) struct Fold {
     step: Support,
     finish: Option<Support>,
+    owner: Oid,
     is_strict: bool,
     start: Value,
     /// That of the state, then those of the arguments.
@@ -59,7 +70,8 @@ impl Fold {
             (Signature::new(&aggregate.input_types(), state), Arguments { types: arg_types, ..Arguments::default() });
         let state = resolve::function(&aggregate.name, &[&signature], given, cx)?.result;
         let start = if has_start { codec::parse_text(&aggregate.body, state, cx)? } else { Value::Null };
-        Ok(Fold { step, finish, is_strict: is_strict(cx, step), start, types: [&[state], arg_types].concat() })
+        let types = [&[state], arg_types].concat();
+        Ok(Fold { step, finish, owner: aggregate.owner, is_strict: is_strict(cx, step), start, types })
     }
 
     fn state(&self, progress: &Value) -> Value {
@@ -71,7 +83,7 @@ impl Fold {
         let state = match self.state(&progress) {
             _ if self.is_strict && args.iter().any(Value::is_null) => return Ok(progress),
             Value::Null if self.is_strict && progress.is_null() && !args.is_empty() => args[0].clone(),
-            state => call(cx, self.step, &self.types, self.types[0], &[&[state], args].concat())?,
+            state => call(cx, self.step, Some(self.owner), &self.types, self.types[0], &[&[state], args].concat())?,
         };
         Ok(Value::list(vec![state]))
     }
@@ -79,7 +91,7 @@ impl Fold {
     pub fn result(&self, cx: &mut Context, progress: &Value, ty: Type) -> Result<Value> {
         let state = self.state(progress);
         match self.finish {
-            Some(finish) => call(cx, finish, &self.types[..1], ty, &[state]),
+            Some(finish) => call(cx, finish, Some(self.owner), &self.types[..1], ty, &[state]),
             None => Ok(state),
         }
     }

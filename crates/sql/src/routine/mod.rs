@@ -69,6 +69,8 @@ pub(crate) struct CallSite<'a> {
     pub result: Type,
     /// The column definition list.
     pub columns: Option<&'a Arc<RowShape>>,
+    /// Who must have the right to call it: the owner of an aggregate, or with `None` the current user.
+    pub checker: access::Checker,
 }
 
 /// What CALL calls.
@@ -164,8 +166,10 @@ impl Routine {
         let function =
             function.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been dropped", site.function))?;
         // The right to call a trigger's function is checked when the trigger is created.
-        if function.result != Type::TRIGGER {
-            access::require(cx, site.function, catalog::Privileges::EXECUTE)?;
+        let caller = site.checker.unwrap_or(cx.role());
+        if function.result != Type::TRIGGER && !access::has_on(cx, caller, site.function, catalog::Privileges::EXECUTE)
+        {
+            return Err(access::denied_for(function.noun(), &function.name));
         }
         let run = |cx: &mut Context| {
             session::within_statement(cx, &function.settings, |cx| {
@@ -299,8 +303,13 @@ pub(crate) fn call_procedure(
     if may_commit {
         cx.release_snapshot();
     }
-    let site =
-        CallSite { function: procedure.oid, arg_types: &procedure.arg_types, result: procedure.result, columns: None };
+    let site = CallSite {
+        function: procedure.oid,
+        arg_types: &procedure.arg_types,
+        result: procedure.result,
+        columns: None,
+        checker: None,
+    };
     let result = Routine::enter(cx, site, |cx, mut frame| {
         // The settings and the role that it runs under would not outlive the transaction.
         let FunctionDef { language, settings, security_definer, .. } = &*frame.routine.function;

@@ -84,7 +84,8 @@ pub(crate) fn call_trigger(cx: &mut Context, function: Oid, call: &TriggerCall) 
         return suppress_redundant_update(call);
     }
     let (table, row) = (call.table, Type::composite(call.table.oid));
-    Routine::enter(cx, CallSite { function, arg_types: &[row], result: row, columns: None }, |cx, mut frame| {
+    let site = CallSite { function, arg_types: &[row], result: row, columns: None, checker: None };
+    Routine::enter(cx, site, |cx, mut frame| {
         let schema = cx.catalog.name(table.schema);
         let texts =
             [call.name, call.when, call.level, call.operation, &table.name, &table.name, &schema].map(Value::text);

@@ -183,6 +183,7 @@ impl Binder<'_> {
         }
         if let Some(aggregate) = user.filter(|user| user.is_aggregate()) {
             catalog::note_call(self.cx, call.name.schema.as_deref(), &call.name.name, aggregate.oid);
+            self.ids.needs.call(aggregate.oid);
             args.push(Expr::constant(aggregate.oid.into(), Type::OID));
             let choice = Choice::Aggregate(registry::user_aggregate());
             return self.finish_call(call, Chosen { choice, args, ty: resolved.result, pos, since });

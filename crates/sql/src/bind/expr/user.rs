@@ -38,6 +38,7 @@ impl Binder<'_> {
             return Ok((Callee::Builtin(&builtins[resolved.index]), resolved));
         };
         catalog::note_call(self.cx, schema, name, operator.oid);
+        operator.supports().for_each(|function| self.ids.needs.call(function));
         // Its function may have been altered since.
         let function = operator.supports().find_map(|oid| catalog::function(self.cx, oid));
         let &FunctionDef { volatility, strict, .. } = function.as_deref().unwrap_or(operator);

@@ -102,7 +102,7 @@ fn objects(cx: &mut Context, kind: GrantKind, written: &GrantObjects) -> Result<
         }
         GrantObjects::InSchemas(schemas) => {
             let is_wanted = |object: &Object| match (object, kind) {
-                (Object::Function(function), GrantKind::Function) => !function.is_procedure,
+                (Object::Function(function), GrantKind::Function) => !function.is_procedure && !function.is_operator(),
                 (Object::Function(function), GrantKind::Procedure) => function.is_procedure,
                 _ => AclKind::of(object) == Some(kind_of(kind).0),
             };

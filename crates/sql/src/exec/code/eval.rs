@@ -258,7 +258,7 @@ impl Invocation {
 impl Routine {
     fn site(&self, function: crate::ir::UserFunction) -> crate::routine::CallSite<'_> {
         let (arg_types, result, columns) = (&self.arg_types, self.result, self.columns.as_ref());
-        crate::routine::CallSite { function: function.oid, arg_types, result, columns }
+        crate::routine::CallSite { function: function.oid, arg_types, result, columns, checker: None }
     }
 
     #[inline]
