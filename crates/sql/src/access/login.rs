@@ -43,6 +43,9 @@ pub fn admit(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
     if !role.login {
         bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{name}\" is not permitted to log in");
     }
+    if !role.superuser && takes_reserved_place(&cx.server) {
+        bail!(TOO_MANY_CONNECTIONS, "remaining connection slots are reserved for roles with the SUPERUSER attribute");
+    }
     cx.identity = Identity::new(role.oid);
     cx.backend.activity.lock().role = role.oid;
     if cx.backend.is_replication {
@@ -68,6 +71,13 @@ pub fn admit(cx: &mut Context) -> Result<Option<Arc<DatabaseDef>>> {
         bail!(TOO_MANY_CONNECTIONS, "too many connections for database \"{}\"", database.name);
     }
     Ok(Some(database))
+}
+
+/// The last places are kept so that a superuser can come in and end the connections that fill the server.
+fn takes_reserved_place(server: &Server) -> bool {
+    let [all, reserved] =
+        ["max_connections", "superuser_reserved_connections"].map(|name| server.settings().integer(name));
+    server.connection_count() as u64 > all.saturating_sub(reserved).max(1)
 }
 
 fn connections_of(cx: &Context, role: Oid) -> usize {

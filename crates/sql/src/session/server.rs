@@ -268,6 +268,10 @@ impl Server {
         self.registry.lock().backends.values().cloned().collect()
     }
 
+    pub(crate) fn connection_count(&self) -> usize {
+        self.registry.lock().backends.len()
+    }
+
     pub(crate) fn backend(&self, pid: i32) -> Option<Arc<Backend>> {
         self.registry.lock().backends.get(&pid).cloned()
     }

@@ -23,6 +23,7 @@ const CONNECTION_STAGES: [&str; 4] = ["receipt", "authentication", "authorizatio
 #[rustfmt::skip]
 pub(super) static PARAMETERS: &[Parameter] = &[
     Parameter::new("hba_file", Kind::Text, crate::auth::hba::FILE, "The file that says who may connect, and how.").scope(Server),
+    Parameter::new("superuser_reserved_connections", count(0, 262_143), "3", "Connections that only a superuser may take.").scope(Server),
     Parameter::new("authentication_timeout", range(1, 600, Unit::Seconds), "1min", "Longest time from connecting to having authenticated.").scope(Reload),
     Parameter::new("ssl", Kind::Bool, "off", "Whether connections may use TLS.").scope(Reload),
     Parameter::new("ssl_cert_file", Kind::Text, "server.crt", "The server's certificate, then its issuers', in PEM form.").scope(Reload),

@@ -39,6 +39,17 @@ fn logging_in_takes_login_connect_and_a_free_place() {
 }
 
 #[test]
+fn the_last_places_are_kept_for_superusers() {
+    let server = Server::start(&["max_connections=5"]);
+    let mut admin = server.connect();
+    rows(&mut admin, "create user ann");
+    let _ann = log_in(&server, "ann");
+    assert_eq!(code(try_as(&server, "ann", "")), "53300");
+    let _others = [(); 3].map(|()| server.connect());
+    assert_eq!(code(server.try_connect("")), "53300");
+}
+
+#[test]
 fn the_narrowest_stored_setting_wins() {
     let server = Server::start(&[]);
     let script = "create role team; create user ann in role team; alter role ann set role = team;
