@@ -8,11 +8,17 @@ use rupg_sql::{Lexer, token};
 const SIGNS: [&str; 2] = ["password", "conninfo"];
 const MASK: &str = "'***'";
 
+/// Whether it holds the like of `postgresql://user:secret@host`.
+fn has_login_url(text: &str) -> bool {
+    let authority = |rest| str::split(rest, [' ', '\n']).next().unwrap_or_default();
+    text.split("://").skip(1).any(|rest| authority(rest).split_once('@').is_some_and(|(login, _)| login.contains(':')))
+}
+
 /// If the text mentions a password anywhere, all its strings are masked and its comments dropped: the password may be
 /// in a function's body, or an argument of `format`, as well as after the keyword.
 pub fn without_passwords(text: &str) -> Cow<'_, str> {
     let has = |sign: &&str| text.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
-    if !SIGNS.iter().any(has) {
+    if !SIGNS.iter().any(has) && !has_login_url(text) {
         return text.into();
     }
     let (mut lexer, mut masked, mut end) = (Lexer::new(text), String::new(), 0);

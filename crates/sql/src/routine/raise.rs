@@ -76,7 +76,7 @@ impl Frame<'_> {
             "notice" => cx.notice(error),
             "info" => cx.info(error),
             "log" => {
-                tracing::info!("{:?}", error.message);
+                cx.log(format_args!("{:?}", error.message));
                 cx.tell(Severity::Log, error);
             }
             _ => {

@@ -62,7 +62,7 @@ impl Context {
         }
     }
 
-    fn log(&self, message: std::fmt::Arguments) {
+    pub(crate) fn log(&self, message: std::fmt::Arguments) {
         tracing::info!(pid = self.pid(), user = self.backend.user, database = self.backend.database, "{message}");
     }
 }

@@ -39,9 +39,10 @@ fn passwords_never_reach_the_log() {
         "alter user ann password 'hunter2",
         "do $$ begin execute format('alter user ann password %L', 'hunter2'); end $$",
         "alter system set primary_conninfo = 'password=hunter2'",
+        "create subscription s connection 'postgresql://ann:hunter2@localhost/a' publication p",
         "select pg_reload_conf()",
     ] {
-        // Two of them are mistyped.
+        // Two of them are mistyped, and one is not supported.
         let _ = client.simple_query(statement);
         let _ = client.execute(statement, &[]);
     }
