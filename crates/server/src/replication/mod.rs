@@ -43,7 +43,7 @@ pub fn links(settings: &Settings, folder: &Path) -> Result<Links> {
     Ok(Links {
         store: settings.text("archive_command").map(|_| shell::store(live.clone(), folder)).transpose()?,
         fetch: settings.text("restore_command").map(|command| shell::fetch(&command, folder)).transpose()?,
-        stream: Some(standby::link(live.clone())?),
+        stream: Some(standby::link(live.clone(), folder.join("standby.signal").exists())?),
         lacks_primary: lacks_primary.clone(),
         on_reload: Some(Box::new(move |settings| {
             live.store(settings.clone());

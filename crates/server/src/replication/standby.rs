@@ -32,8 +32,11 @@ struct Primary {
     settings: (Arc<Settings>, Live),
 }
 
-pub fn link(live: Live) -> Result<Stream> {
-    Primary::named(&live)?;
+/// Only a standby refuses to start for a faulty `primary_conninfo`: a primary has no use for it.
+pub fn link(live: Live, is_standby: bool) -> Result<Stream> {
+    if is_standby {
+        Primary::named(&live)?;
+    }
     Ok(Box::new(move |receiver| {
         match Primary::named(&live).and_then(|primary| primary.map_or(Ok(()), |primary| primary.follow(receiver))) {
             Err(error) if !receiver.should_stop() => Err(error.to_string()),

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::harness::{Server, code, rows, wait_until};
+use crate::harness::{Server, code, refusal, rows, wait_until};
 
 #[test]
 fn a_reload_reaches_connections_that_have_no_value_of_their_own() {
@@ -66,6 +66,17 @@ fn alter_system_names_no_program_and_writes_no_bad_line() {
     }
     assert_eq!(rows(&mut client, "select count(*) from pg_file_settings"), "0");
     assert_eq!(code(client.simple_query("set checkpoint_timeout = 60")), "55P02");
+}
+
+#[test]
+fn a_faulty_primary_conninfo_stops_only_a_standby() {
+    let mut server = Server::start(&[]);
+    rows(&mut server.connect(), "alter system set primary_conninfo = 'port=hunter'");
+    server.stop(Signal::TERM);
+    server.restart(&[]);
+    server.stop(Signal::TERM);
+    server.write("standby.signal", "");
+    assert!(refusal(server.folder.path(), &[]).contains("invalid port number"));
 }
 
 #[test]
