@@ -101,6 +101,7 @@ impl Conversation {
         while wire.has_input()? {
             handled += 1;
             body.clear();
+            wire.room_bytes = connection.settings().statement_memory_bytes;
             match wire.next_message(body)? {
                 b'X' => return Ok(Turn::Closed),
                 kind if self.skipping && kind != b'S' => {}

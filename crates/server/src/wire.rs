@@ -32,6 +32,8 @@ pub struct Wire<'a> {
     pub replies: &'a mut Replies,
     /// Why no further message can be exchanged.
     pub broken: Option<Error>,
+    /// The memory that one message may take.
+    pub room_bytes: Option<usize>,
 }
 
 impl<'a> Wire<'a> {
@@ -43,7 +45,7 @@ impl<'a> Wire<'a> {
         if input.is_empty() {
             *input = vec![0; BUFFER_BYTES];
         }
-        (Wire { socket, input, start: 0, end: 0, replies, broken: None }, body)
+        (Wire { socket, input, start: 0, end: 0, replies, broken: None, room_bytes: None }, body)
     }
 
     pub fn break_off(&mut self, error: Error) -> Error {
@@ -138,8 +140,21 @@ impl<'a> Wire<'a> {
             let detail = format!("A message of type \"{}\" holds at most {limit} bytes.", char::from(kind));
             return Err(self.break_off(error!(PROTOCOL_VIOLATION, "invalid message length").with_detail(detail)));
         };
+        if self.room_bytes.is_some_and(|room| length > room.max(BUFFER_BYTES)) {
+            return self.refuse(length);
+        }
         self.take_into(length, body)?;
         Ok(kind)
+    }
+
+    /// Reads past a message first, since a client that is still writing would not see the error.
+    #[cold]
+    fn refuse(&mut self, length: usize) -> Result<u8> {
+        let detail = format!("A message of {length} bytes is more than \"max_statement_memory\" allows.");
+        for done in (0..length).step_by(BUFFER_BYTES) {
+            self.take_into(BUFFER_BYTES.min(length - done), &mut Vec::new())?;
+        }
+        Err(self.break_off(error!(OUT_OF_MEMORY, "out of memory").with_detail(detail)))
     }
 
     /// Sends the pending replies, waiting for the client to make room.

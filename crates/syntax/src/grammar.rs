@@ -8,12 +8,12 @@ use std::cell::Cell;
 
 use corosensei::stack::DefaultStack;
 use rupg_sql::{Lexer, Value};
-use surety_types::{Error, Result, SqlState, check_memory};
+use surety_types::{Error, Result, SqlState, check_memory, error};
 
 /// Up to this length, a tree fits into the reserve that the stack guard leaves.
 const SHORT_TEXT_BYTES: usize = 256;
 /// Above this length, counting tokens is worth its time: most of such a text is data that cannot nest.
-const LONG_TEXT_BYTES: usize = 1 << 20;
+const LONG_TEXT_BYTES: usize = 128 << 10;
 /// Unoptimised, as in the debug build of a program that embeds Surety, one frame of the parser takes over 2 MiB.
 const BASE_STACK_BYTES: usize = 4 << 20;
 const STACK_BYTES_PER_TOKEN: usize = 256;
@@ -40,7 +40,8 @@ pub(crate) fn with_tree<Tree, T>(
     let is_ordinary = tokens <= ORDINARY_TOKENS;
     let new_stack = || DefaultStack::new(BASE_STACK_BYTES + tokens.max(ORDINARY_TOKENS) * STACK_BYTES_PER_TOKEN);
     let spare = is_ordinary.then(|| SPARE_STACK.take()).flatten();
-    let mut stack = spare.map_or_else(new_stack, Ok).map_err(|_| Error::stack_depth())?;
+    let stack = spare.map_or_else(new_stack, Ok);
+    let mut stack = stack.map_err(|cause| error!(OUT_OF_MEMORY, "could not get a stack for the parser: {cause}"))?;
     let lowered = corosensei::on_stack(&mut stack, || parse(text)).map_err(convert).and_then(|tree| {
         let lowered = lower(&tree);
         corosensei::on_stack(&mut stack, || drop(tree));

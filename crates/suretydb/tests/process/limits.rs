@@ -73,6 +73,7 @@ fn a_statement_holds_no_more_memory_than_it_may() {
     let mut client = server.connect();
     for sql in [
         "select repeat('x', 20000000)",
+        "select to_char(now(), repeat('Month', 1000000))",
         "select array_fill(repeat('x', 1000000), array[100])",
         "select array_agg(repeat('x', 1000) || n) from generate_series(1, 100000) n",
         "select string_to_array(repeat('x', 5000000), null)",
@@ -86,6 +87,32 @@ fn a_statement_holds_no_more_memory_than_it_may() {
     // Neither what spills nor the buffer pool counts.
     rows(&mut client, "create table t as select n, repeat('x', 1000) pad from generate_series(1, 40000) n");
     assert_eq!(rows(&mut client, "select n from t order by pad || n offset 39999"), "9999");
+}
+
+#[test]
+fn a_message_too_large_for_a_statement_is_not_kept() {
+    let server = Server::start(&["max_statement_memory=1MB"]);
+    let padded = |bytes| Raw::connect(&server).exchange(&[query(&format!("select 1{}", " ".repeat(bytes)))]);
+    assert_eq!([padded(200_000), padded(2_000_000)], ["T D(1) C(SELECT 1) Z(I)", "E(FATAL 53200) closed"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_address_space_leaves_room_for_what_a_statement_may_hold() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (plain, mut capped) =
+        (crate::harness::serve(folder.path(), &["event_loops=1"]), std::process::Command::new("sh"));
+    capped.args(["-c", r#"ulimit -v 2097152 && exec "$0" "$@""#]).arg(plain.get_program()).args(plain.get_args());
+    capped.stderr(std::process::Stdio::piped());
+    let server = Server::start_with(capped, folder);
+    let mut client = server.connect();
+    for (sql, expected) in [
+        ("select length(string_agg(repeat('x', 1000000), '')) from generate_series(1, 5000)".into(), "53200"),
+        ("select length(repeat('x', 400000000))".into(), "400000000"),
+        (format!("select 99999 in ({})", chain(100_000, ",", |n| n.to_string())), "t"),
+    ] {
+        assert_eq!(outcome(&mut client, &sql), expected, "{}", &sql[..25]);
+    }
 }
 
 #[test]

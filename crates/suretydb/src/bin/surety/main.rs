@@ -1,5 +1,6 @@
 //! The `surety` command.
 
+mod allocator;
 mod archive;
 mod backup;
 mod log;
@@ -11,10 +12,6 @@ mod tools;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use surety_os::memory::Metered;
-
-#[global_allocator]
-static ALLOCATOR: Metered<mimalloc::MiMalloc> = Metered(mimalloc::MiMalloc);
 
 /// A transactional SQL database that speaks PostgreSQL's protocol.
 #[derive(Parser)]

@@ -46,6 +46,7 @@ fn encode(_: &Call, args: &[Value]) -> Result<Value> {
     /// These make a line of 76 characters.
     const BASE64_LINE_BYTES: usize = 57;
     let (bytes, mut out) = (args[0].bytes(), Vec::new());
+    crate::check_memory(2 * bytes.len())?;
     match args[1].str().to_ascii_lowercase().as_str() {
         "hex" => bytea::write_hex(bytes, &mut out),
         "escape" => bytea::write_escaped(bytes, true, &mut out),

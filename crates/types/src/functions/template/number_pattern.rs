@@ -59,6 +59,7 @@ impl<'a> Template<'a> {
     pub fn parse(mut text: &'a str) -> Result<Template<'a>> {
         let mut template = Template::default();
         while !text.is_empty() {
+            crate::check_memory(0)?;
             match WORDS.iter().find_map(|&word| Some((word, take_word(&mut text, word)?))) {
                 Some((word, written)) => {
                     template.check(word)?;

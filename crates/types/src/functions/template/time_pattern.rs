@@ -1,6 +1,7 @@
 //! Templates for dates and times.
 
 use super::{take_literal, take_word};
+use crate::{Result, check_memory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Key {
@@ -94,7 +95,8 @@ pub(super) fn is_separator(c: char) -> bool {
     c.is_ascii_punctuation() || crate::codec::is_space(c)
 }
 
-pub(super) fn parse(mut template: &str) -> Vec<Item<'_>> {
+pub(super) fn parse(mut template: &str) -> Result<Vec<Item<'_>>> {
+    check_memory(template.len() * size_of::<Item>())?;
     let mut items = Vec::with_capacity(16);
     while !template.is_empty() {
         let rest = &mut template;
@@ -115,5 +117,5 @@ pub(super) fn parse(mut template: &str) -> Vec<Item<'_>> {
             );
         }
     }
-    items
+    Ok(items)
 }

@@ -12,7 +12,7 @@ const FILL_HINT: &str = "If your source string is not fixed-width, try using the
 
 pub(super) fn to_date(call: &Call, args: &[Value]) -> Result<Value> {
     let text = args[0].str();
-    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str()), false)?;
+    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str())?, false)?;
     let (date, _) = fields.resolve(text)?;
     fields.zone(text)?;
     datetime::valid_date(date.days())
@@ -21,7 +21,7 @@ pub(super) fn to_date(call: &Call, args: &[Value]) -> Result<Value> {
 }
 
 pub(super) fn to_timestamp(call: &Call, args: &[Value]) -> Result<Value> {
-    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str()), false)?;
+    let mut fields = read(call, args[0].str(), &time_pattern::parse(args[1].str())?, false)?;
     let (date, time) = fields.resolve(args[0].str())?;
     let zone = fields.zone(args[0].str())?.unwrap_or_else(|| call.formats().time_zone.clone());
     let moment = datetime::checked_timestamp(zone.to_utc(date.at(time)))?;
@@ -32,7 +32,7 @@ pub(super) fn to_timestamp(call: &Call, args: &[Value]) -> Result<Value> {
 /// decides the type. The zone is the one that the text names.
 pub(crate) fn read_strictly(call: &Call, text: &str, template: &str) -> Result<(Value, Type, Option<TimeZone>)> {
     use Key::*;
-    let (items, mut parts) = (time_pattern::parse(template), [false; 3]);
+    let (items, mut parts) = (time_pattern::parse(template)?, [false; 3]);
     for item in &items {
         match *item {
             Item::Separator(c) if !"-./,':; ".contains(c) => {

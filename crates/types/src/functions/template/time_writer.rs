@@ -34,7 +34,7 @@ pub(in crate::functions) fn format_time(call: &Call, args: &[Value]) -> Result<V
         _ => return Ok(Value::Null),
     };
     let mut out = String::with_capacity(32);
-    for item in time_pattern::parse(args[1].str()) {
+    for item in time_pattern::parse(args[1].str())? {
         match item {
             Item::Separator(c) | Item::Literal(c) => out.push(c),
             Item::Pattern(pattern) => out += &fields.format(pattern)?,
