@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use surety_types::codec::quote_identifier;
 use surety_types::{Body, Function, Oid, Result, Type, Volatility, bail, registry};
 
+use super::type_support;
 use crate::catalog::{self, INFORMATION_SCHEMA, PG_CATALOG};
 use crate::ir::{SystemBody, SystemView};
 use crate::session::Context;
@@ -46,16 +47,6 @@ const CATALOG_TABLES: &[(&str, u32)] = &[
     ("pg_subscription", 6100), ("pg_subscription_rel", 6102), ("pg_tablespace", 1213), ("pg_transform", 3576),
     ("pg_trigger", 2620), ("pg_ts_config", 3602), ("pg_ts_config_map", 3603), ("pg_ts_dict", 3600),
     ("pg_ts_parser", 3601), ("pg_ts_template", 3764), ("pg_type", 1247), ("pg_user_mapping", 1418),
-];
-
-/// Functions that `pg_type` names, by which clients tell the kinds of type apart. They cannot be called.
-pub(super) const TYPE_SUPPORT: [(&str, u32); 6] = [
-    ("array_in", 750),
-    ("array_recv", 2400),
-    ("enum_in", 3506),
-    ("enum_recv", 3532),
-    ("record_in", 2290),
-    ("record_recv", 2402),
 ];
 
 #[derive(Clone, Copy)]
@@ -187,7 +178,7 @@ pub(super) fn all_routines(cx: &Context) -> Vec<(Routine, Option<std::sync::Arc<
         };
         (listed, Some(function))
     });
-    ROUTINES.iter().map(|routine| (routine.clone(), None)).chain(users).collect()
+    ROUTINES.iter().cloned().chain(type_support::receivers()).map(|routine| (routine, None)).chain(users).collect()
 }
 
 pub(super) fn routine(oid: Oid) -> Option<&'static Routine> {
@@ -197,8 +188,7 @@ pub(super) fn routine(oid: Oid) -> Option<&'static Routine> {
 /// Reads a `regproc`, or with `args` a `regprocedure`. `text` is the whole as it was written.
 pub fn find_function(text: &str, name: &str, args: Option<&[Type]>) -> Result<Oid> {
     let fits = |routine: &&Routine| routine.name == name && args.is_none_or(|args| args == routine.args);
-    let support = TYPE_SUPPORT.iter().filter(|(known, _)| *known == name).map(|&(_, oid)| Oid(oid));
-    let mut found = ROUTINES.iter().filter(fits).map(|routine| routine.oid).chain(support);
+    let mut found = ROUTINES.iter().filter(fits).map(|routine| routine.oid).chain(type_support::find(name));
     match (found.next(), found.next()) {
         (Some(oid), None) => Ok(oid),
         (Some(_), Some(_)) => bail!(AMBIGUOUS_FUNCTION, "more than one function named \"{text}\""),
@@ -208,8 +198,8 @@ pub fn find_function(text: &str, name: &str, args: Option<&[Type]>) -> Result<Oi
 
 /// Prints a `regproc`, or `with_args` a `regprocedure`.
 pub fn function_name(cx: &Context, oid: Oid, with_args: bool) -> Option<String> {
-    if let Some((name, _)) = TYPE_SUPPORT.iter().find(|(_, known)| *known == oid.0) {
-        return Some((*name).to_owned());
+    if let Some(name) = type_support::name_of(oid) {
+        return Some(name.to_owned());
     }
     if let Some(function) = catalog::function(cx, oid) {
         return Some(if with_args { function.describe(cx) } else { catalog::function_name(cx, oid) });

@@ -8,6 +8,7 @@ mod deparse;
 mod functions;
 mod identity;
 mod tables;
+mod type_support;
 
 pub use deparse::{default as default_text, index_expression};
 pub use functions::functions;

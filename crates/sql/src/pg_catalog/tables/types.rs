@@ -5,7 +5,7 @@ use surety_types::{Cast, CastContext, EnumLabel, Kind, Type};
 use super::*;
 use crate::catalog::{BOOTSTRAP_ROLE, DomainDef, PG_CATALOG};
 use crate::pg_catalog::deparse::NodeTree;
-use crate::pg_catalog::identity::TYPE_SUPPORT;
+use crate::pg_catalog::type_support::{Job, function_of};
 
 pub(super) const DEFAULT_COLLATION: Oid = Oid(100);
 pub(super) const C_COLLATION: Oid = Oid(950);
@@ -95,17 +95,6 @@ fn all_types(cx: &Context, focus: Focus) -> Vec<Listed> {
     listed.collect()
 }
 
-/// The OID of the input function, or of the one for the `binary` form.
-fn reader(ty: Type, binary: bool) -> u32 {
-    let first = match ty.kind() {
-        Kind::Array => 0,
-        Kind::Enum => 2,
-        Kind::Composite | Kind::Record => 4,
-        _ => return 0,
-    };
-    TYPE_SUPPORT[first + usize::from(binary)].1
-}
-
 /// PostgreSQL numbers the first labels from 1, and puts a later one half-way between its neighbours. The ranks do the
 /// same, on a finer scale than a `real` has; where that would make two labels equal, they are just counted.
 fn sort_order(labels: &[EnumLabel], position: usize) -> f32 {
@@ -147,10 +136,10 @@ relations! { "pg_catalog";
         typsubscript: REGPROC = 0,
         typelem: OID = if ty.is(Type::NAME) { Type::CHAR.oid() } else { ty.element().filter(|_| domain.is_none()).map_or(Oid(0), Type::declared_oid) },
         typarray: OID = ty.array_type().map_or(Oid(0), Type::declared_oid),
-        typinput: REGPROC = if domain.is_some() { 0 } else { reader(ty, false) },
-        typoutput: REGPROC = 0,
-        typreceive: REGPROC = if domain.is_some() { 0 } else { reader(ty, true) },
-        typsend: REGPROC = 0,
+        typinput: REGPROC = function_of(ty, Job::Input),
+        typoutput: REGPROC = function_of(ty, Job::Output),
+        typreceive: REGPROC = function_of(ty, Job::Receive),
+        typsend: REGPROC = function_of(ty, Job::Send),
         typmodin: REGPROC = 0,
         typmodout: REGPROC = 0,
         typanalyze: REGPROC = 0,
