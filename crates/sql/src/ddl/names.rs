@@ -139,16 +139,19 @@ pub(super) fn find_relation(
         None if crate::system::view(schema, &name.name).is_some() => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", name.name)
         }
-        None if is_catalog_index(schema, &name.name) => return Err(Error::unsupported("an index of a system catalog")),
-        _ => {}
+        None => refuse_catalog_index(schema, &name.name)?,
+        Some(_) => {}
     }
     Ok(relation)
 }
 
-/// Whether the name has the form that PostgreSQL gives to the indexes of its catalogs.
-fn is_catalog_index(schema: Option<&str>, name: &str) -> bool {
+/// Refuses a name that means nothing here, if it has the form that PostgreSQL gives to the indexes of its catalogs.
+pub(super) fn refuse_catalog_index(schema: Option<&str>, name: &str) -> Result<()> {
     let follows_catalog = |(end, _)| crate::system::view(schema, &name[..end]).is_some();
-    name.ends_with("_index") && name.match_indices('_').any(follows_catalog)
+    if name.ends_with("_index") && name.match_indices('_').any(follows_catalog) {
+        return Err(Error::unsupported("an index of a system catalog"));
+    }
+    Ok(())
 }
 
 /// A relation that the current user owns.

@@ -335,6 +335,14 @@ pub(super) fn remove(cx: &mut Context, targets: &[Target], cascade: bool) -> Res
     targets.iter().try_for_each(|&target| check_standalone(cx, target))?;
     let all = gather(cx, targets)?;
     report(cx, targets, &all, cascade)?;
+    // A table's indexes go first, and would be blamed in its place.
+    for &target in targets {
+        if let Target::Object(oid) = target
+            && cx.catalog.table(oid).is_some()
+        {
+            super::check_not_in_use(cx, oid, "DROP TABLE")?;
+        }
+    }
     destroy_all(cx, &all)
 }
 

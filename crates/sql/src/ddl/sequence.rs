@@ -142,7 +142,10 @@ fn apply_owned_by(cx: &mut Context, sequence: &mut SequenceDef, options: &[Named
             let (schema, name) = catalog::relation_name(cx, table)?;
             let relation = match schema {
                 None if crate::system::view(None, name).is_some() => None,
-                _ => Some(catalog::relation(cx, schema, name, LockMode::AccessShare)?),
+                _ => match catalog::relation(cx, schema, name, LockMode::AccessShare) {
+                    Ok(relation) => Some(relation),
+                    Err(error) => return names::refuse_catalog_index(schema, name).and(Err(error)),
+                },
             };
             if let Some(relation @ (Relation::Index(_) | Relation::Sequence(_) | Relation::View(_))) = &relation {
                 let error = error!(WRONG_OBJECT_TYPE, "sequence cannot be owned by relation \"{name}\"");
