@@ -107,8 +107,9 @@ fn a_limit_on_address_space_leaves_room_for_what_a_statement_may_hold() {
     let server = Server::start_with(capped, folder);
     let mut client = server.connect();
     for (sql, expected) in [
-        ("select length(string_agg(repeat('x', 1000000), '')) from generate_series(1, 5000)".into(), "53200"),
         ("select length(repeat('x', 400000000))".into(), "400000000"),
+        ("select length(concat(a, a, a, a, a, a, a, a)) from repeat('x', 100000000) a".into(), "53200"),
+        ("select length(string_agg(repeat('x', 1000000), '')) from generate_series(1, 5000)".into(), "53200"),
         (format!("select 99999 in ({})", chain(100_000, ",", |n| n.to_string())), "t"),
     ] {
         assert_eq!(outcome(&mut client, &sql), expected, "{}", &sql[..25]);

@@ -16,15 +16,18 @@ static BEFORE_MAIN: extern "C" fn() = reserve_sparingly;
 /// but `ulimit -v` counts it, and would leave nothing for statements and their stacks.
 #[cfg(target_os = "linux")]
 extern "C" fn reserve_sparingly() {
+    use mimalloc::sys::{mi_option_arena_max_object_size, mi_option_arena_reserve, mi_option_set};
     use rustix::process::{Resource, getrlimit};
 
     const STEP_KIB: std::ffi::c_long = 32 << 10;
     if [Resource::As, Resource::Data].into_iter().all(|resource| getrlimit(resource).current.is_none()) {
         return;
     }
-    // SAFETY: both only set an option, and there is no other thread yet.
+    // SAFETY: these only set options, and there is no other thread yet.
     unsafe {
-        mimalloc::sys::mi_option_set(mimalloc::sys::mi_option_arena_reserve, STEP_KIB);
+        mi_option_set(mi_option_arena_reserve, STEP_KIB);
+        // An arena is never unmapped, so a large value gets a mapping of its own.
+        mi_option_set(mi_option_arena_max_object_size, STEP_KIB / 2);
         #[cfg(target_env = "gnu")]
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
