@@ -203,6 +203,12 @@ pub(super) fn set_firing(cx: &mut Context, table: Oid, which: &Triggers, firing:
     let table = catalog::table(cx, table)?;
     let chosen = match which {
         Triggers::Named(name) => vec![find(cx, &Relation::Table(table), name)?],
+        Triggers::All if table.has_foreign_keys() && !cx.is_superuser() => {
+            let message = format!("permission denied: a foreign key of \"{}\" is a system trigger", table.name);
+            return Err(
+                error!(INSUFFICIENT_PRIVILEGE, "{message}").with_hint("TRIGGER USER leaves foreign keys alone.")
+            );
+        }
         Triggers::All if table.has_foreign_keys() => {
             let own = table.constraints.iter().filter(|rule| rule.foreign_key().is_some()).map(|rule| rule.oid);
             let keys = own.chain(table.referenced_by.iter().map(|key| key.constraint));

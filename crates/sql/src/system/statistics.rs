@@ -1,11 +1,13 @@
 //! PostgreSQL's views of what the whole server has done since its start. What Surety does not count is NULL.
 
+use std::sync::Arc;
+
 use surety_types::{Oid, Result, Type, Value};
 
 use super::{Rows, SCHEMA, count, timestamp};
 use crate::catalog::NameClass;
 use crate::ir::SystemView as View;
-use crate::session::Context;
+use crate::session::{Backend, Context};
 
 /// Declares a view with a row for each item. A column without a value is NULL.
 macro_rules! view {
@@ -28,6 +30,15 @@ fn databases(cx: &Context) -> Vec<(Oid, crate::session::Tally)> {
     let (tallies, all) = (cx.server.tallies(), cx.catalog.all(NameClass::Database));
     let oids = [Oid(0)].into_iter().chain(all.iter().map(|database| database.oid()));
     oids.map(|oid| (oid, tallies.get(&oid).filter(|_| oid != Oid(0)).copied().unwrap_or_default())).collect()
+}
+
+fn watched_backends(cx: &Context) -> Vec<Arc<Backend>> {
+    let mut backends = cx.server.backends();
+    backends.retain(|backend| {
+        let role = backend.activity.lock().role;
+        crate::access::may_watch(cx, role)
+    });
+    backends
 }
 
 pub static VIEWS: &[View] = &[
@@ -65,7 +76,7 @@ pub static VIEWS: &[View] = &[
         slru_written: INT8,
         stats_reset: TIMESTAMPTZ = timestamp(cx.server.started_at),
     }),
-    view!(pg_stat_ssl(cx) for backend in cx.server.backends() => {
+    view!(pg_stat_ssl(cx) for backend in watched_backends(cx) => {
         pid: INT4 = backend.pid,
         ssl: BOOL = backend.channel.encryption.is_some(),
         version: TEXT = backend.channel.encryption.map(|tls| tls.version),

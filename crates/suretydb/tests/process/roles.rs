@@ -86,6 +86,19 @@ fn a_plan_that_one_role_made_does_not_serve_another() {
 }
 
 #[test]
+fn only_a_superuser_turns_off_a_foreign_key() {
+    let server = Server::start(&[]);
+    rows(&mut server.connect(), "create user ann; create schema authorization ann");
+    let mut ann = log_in(&server, "ann");
+    rows(&mut ann, "create table p (a int primary key); alter table p disable trigger all");
+    rows(&mut ann, "create table c (a int references p); alter table c disable trigger user");
+    for table in ["p", "c"] {
+        assert_eq!(code(ann.simple_query(&format!("alter table {table} disable trigger all"))), DENIED);
+    }
+    assert_eq!(code(ann.simple_query("insert into c values (1)")), "23503");
+}
+
+#[test]
 fn copy_from_takes_insert_on_its_columns() {
     let server = Server::start(&[]);
     rows(&mut server.connect(), "create user ann; create table t (a int, b int); grant insert (a) on t to ann");
@@ -129,6 +142,7 @@ fn another_roles_connection_is_neither_shown_nor_signalled() {
     let (_ann, mut bob) = (log_in(&server, "ann"), log_in(&server, "bob"));
     let of = |what: &str, user: &str| format!("select {what} from pg_stat_activity where usename = '{user}'");
     assert_eq!(rows(&mut bob, &of("state, query", "ann")), "NULL|<insufficient privilege>");
+    assert_eq!(rows(&mut bob, "select pid = pg_backend_pid() from pg_stat_ssl"), "t");
     assert_eq!(code(bob.simple_query(&of("pg_cancel_backend(pid)", "ann"))), DENIED);
     rows(&mut admin, "grant pg_signal_backend, pg_read_all_stats to bob");
     assert_eq!(rows(&mut bob, &of("state", "ann")), "idle");
