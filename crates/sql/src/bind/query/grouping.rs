@@ -19,6 +19,15 @@ const MAX_GROUPING_SETS: usize = 4096;
 /// Grouping sets, each a list of positions among the keys.
 type Sets = Vec<Vec<usize>>;
 
+#[derive(Default)]
+struct Keys {
+    exprs: Vec<Expr>,
+    /// The positions of the outputs that were grouped by name or number.
+    outputs: BTreeSet<usize>,
+    /// Two of those have one expression. PostgreSQL makes two keys of them, which a set can tell apart.
+    has_twin_outputs: bool,
+}
+
 fn check_set_count(count: usize) -> Result<()> {
     if count > MAX_GROUPING_SETS {
         bail!(STATEMENT_TOO_COMPLEX, "too many grouping sets present (maximum {MAX_GROUPING_SETS})");
@@ -37,7 +46,7 @@ fn grouped_exprs<'a>(query: &'a ir::Query, grouping: &'a Grouping) -> Vec<&'a Ex
 
 impl Binder<'_> {
     pub(super) fn group_by(&mut self, select: &ast::Select, targets: &mut Targets) -> Result<Grouping> {
-        let mut keys = Vec::new();
+        let mut keys = Keys::default();
         let mut sets: Sets = vec![Vec::new()];
         for item in &select.group_by {
             let choices = self.group_item(item, targets, &mut keys)?;
@@ -54,11 +63,13 @@ impl Binder<'_> {
         }
         if sets.len() == 1 {
             sets.clear();
+        } else if keys.has_twin_outputs {
+            bail!(FEATURE_NOT_SUPPORTED, "grouping sets over two outputs with the same expression are not supported");
         }
-        Ok(Grouping { keys, sets, ..Grouping::default() })
+        Ok(Grouping { keys: keys.exprs, sets, ..Grouping::default() })
     }
 
-    fn group_item(&mut self, item: &GroupItem, targets: &mut Targets, keys: &mut Vec<Expr>) -> Result<Sets> {
+    fn group_item(&mut self, item: &GroupItem, targets: &mut Targets, keys: &mut Keys) -> Result<Sets> {
         check_depth()?;
         let mut units = |exprs: &[ast::Expr]| -> Result<Sets> {
             exprs.iter().map(|expr| self.group_unit(expr, targets, keys)).collect()
@@ -89,7 +100,7 @@ impl Binder<'_> {
     }
 
     /// The positions among `keys` of one expression, or of several in parentheses.
-    fn group_unit(&mut self, written: &ast::Expr, targets: &mut Targets, keys: &mut Vec<Expr>) -> Result<Vec<usize>> {
+    fn group_unit(&mut self, written: &ast::Expr, targets: &mut Targets, keys: &mut Keys) -> Result<Vec<usize>> {
         check_depth()?;
         if let Written::Row(fields) = &written.kind {
             let units = fields.iter().map(|field| self.group_unit(field, targets, keys));
@@ -100,7 +111,11 @@ impl Binder<'_> {
                 let target = &mut targets.values[position];
                 self.settle(target)?;
                 self.check_groupable(&target.expr, target.pos)?;
-                target.expr.clone()
+                let key = target.expr.clone();
+                let is_twin = |&other: &usize| other != position && targets.values[other].expr == key;
+                keys.has_twin_outputs |= keys.outputs.iter().any(is_twin);
+                keys.outputs.insert(position);
+                key
             }
             None => {
                 let key = self.within(Clause::GroupBy, |binder| binder.expr(written))?;
@@ -108,9 +123,9 @@ impl Binder<'_> {
             }
         };
         self.require_equality(key.ty, written.pos)?;
-        Ok(vec![keys.iter().position(|known| *known == key).unwrap_or_else(|| {
-            keys.push(key);
-            keys.len() - 1
+        Ok(vec![keys.exprs.iter().position(|known| *known == key).unwrap_or_else(|| {
+            keys.exprs.push(key);
+            keys.exprs.len() - 1
         })])
     }
 

@@ -16,7 +16,7 @@ pub(super) fn distinct(node: Node, keys: Vec<Expr>) -> Node {
     node.under(Op::Aggregate(Box::new(Aggregate { keys, calls: Vec::new(), hashed: true, empty_sets: None })))
 }
 
-fn replace_keys(expr: &mut Expr, keys: &[(Expr, Expr)]) {
+pub(super) fn replace_keys(expr: &mut Expr, keys: &[(Expr, Expr)]) {
     match keys.iter().find(|(key, _)| key == expr) {
         Some((_, register)) => *expr = register.clone(),
         None => expr.each_operand_mut(&mut |operand| replace_keys(operand, keys)),

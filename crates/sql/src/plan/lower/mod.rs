@@ -89,7 +89,12 @@ impl Planner<'_> {
         if !expands_late {
             node = self.lower_set_calls(node, mem::take(&mut query.set_calls))?;
         }
+        let drawn = keys.iter().filter(|&&position| self.is_volatile(&targets[position]));
+        let drawn: Vec<(Expr, usize)> = drawn.map(|&position| (targets[position].clone(), position)).collect();
         node = self.compute_targets(node, &mut targets, |_, position, _| keys.contains(&position));
+        // An output that repeats a volatile key shows the value that was sorted by.
+        let drawn: Vec<_> = drawn.into_iter().map(|(written, position)| (written, targets[position].clone())).collect();
+        targets.iter_mut().for_each(|target| grouping::replace_keys(target, &drawn));
         let mut order: Vec<SortKey> =
             query.order_by.iter().map(|key| SortKey { expr: targets[key.target].clone(), order: key.order }).collect();
         let ties = if query.with_ties { order.iter().map(|key| key.expr.clone()).collect() } else { Vec::new() };
