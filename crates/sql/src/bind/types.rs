@@ -22,7 +22,9 @@ pub(super) fn may_be_builtin(name: &QualifiedName) -> bool {
 
 pub(super) fn find_type(cx: &mut Context, name: &QualifiedName) -> Result<Option<Type>> {
     check_database(cx, name)?;
-    match may_be_builtin(name).then(|| Type::from_name(&name.name)) {
+    // A later release may have a built-in type of the name that a stored text gave to a user's.
+    let is_users = cx.catalog.remembers_type(name.schema.as_deref(), &name.name);
+    match (may_be_builtin(name) && !is_users).then(|| Type::from_name(&name.name)) {
         Some(Ok(Some(builtin))) => Ok(Some(builtin)),
         // A user's type may take the name of one that PostgreSQL has and Surety lacks.
         Some(Err(refusal)) => catalog::find_type(cx, name.schema.as_deref(), &name.name)?.ok_or(refusal).map(Some),

@@ -211,3 +211,20 @@ pub fn callable(cx: &Context, schema: Option<&str>, name: &str) -> Vec<Arc<Funct
 pub fn note_call(cx: &mut Context, schema: Option<&str>, name: &str, oid: Oid) {
     cx.catalog.remember_name(NameClass::Function, schema, name, oid);
 }
+
+/// In a stored text's record of a name that means a user's function: the text calls a built-in one by that name too.
+const BUILT_IN: Oid = Oid(0);
+
+/// Tells the catalog that the text being bound calls no user's function at this place.
+pub fn note_builtin_call(cx: &mut Context, schema: Option<&str>, name: &str) {
+    if cx.catalog.is_recording() && !callable(cx, schema, name).is_empty() {
+        note_call(cx, schema, name, BUILT_IN);
+    }
+}
+
+/// False if the name meant only users' functions when the text being bound was stored. A built-in one that a later
+/// release adds must not take their place, unless the text is being defined anew.
+pub fn may_call_builtin(cx: &Context, schema: Option<&str>, name: &str) -> bool {
+    let meant = cx.catalog.all_remembered(NameClass::Function, schema, name).unwrap_or_default();
+    meant.is_empty() || meant.contains(&BUILT_IN) || cx.catalog.is_recording()
+}

@@ -163,6 +163,15 @@ impl Catalog {
         self.scopes.last()?.replay.as_ref()
     }
 
+    pub(super) fn is_recording(&self) -> bool {
+        self.scopes.last().is_some_and(|scope| scope.record.is_some())
+    }
+
+    /// Whether the name meant a user's type when the text being bound was stored.
+    pub fn remembers_type(&self, schema: Option<&str>, name: &str) -> bool {
+        self.remembered(NameClass::Type, schema, name).is_some()
+    }
+
     fn record(&mut self) -> Option<&mut Meanings> {
         self.scopes.last_mut()?.record.as_mut()
     }
@@ -236,6 +245,13 @@ pub fn places(
     Ok(in_scope(cx, scope, bind)?.1.places.into_iter().flatten().collect())
 }
 
+/// Whether the value names a built-in function or view, whose OID another release may have given to something else.
+fn is_renumbered_by_releases(value: &Value, ty: Type) -> bool {
+    const FIRST_UNFIXED_OID: u32 = 10_000;
+    matches!(ty.kind(), Kind::RegClass | Kind::RegProc | Kind::RegProcedure)
+        && (FIRST_UNFIXED_OID..FIRST_USER_OID).contains(&value.oid().0)
+}
+
 /// Reads a quoted constant as a value of a type. In a stored text it gives the value that it had at first.
 pub fn read_literal(cx: &mut Context, text: &str, ty: Type) -> Result<Value> {
     let scalar = ty.element().unwrap_or(ty);
@@ -245,8 +261,9 @@ pub fn read_literal(cx: &mut Context, text: &str, ty: Type) -> Result<Value> {
         || matches!(scalar.kind(), Kind::Bool | Kind::Numeric | Kind::Json | Kind::Jsonb | Kind::Bytea | Kind::Uuid);
     let is_it = |literal: &Literal| literal.text == text && literal.ty == ty;
     let remembered = cx.catalog.replay().and_then(|stored| stored.0.meanings.literals.iter().find(|seen| is_it(seen)));
-    let value = match remembered {
-        Some(literal) => codec::read_stored(&literal.stored, ty)?,
+    let value = match remembered.map(|literal| codec::read_stored(&literal.stored, ty)).transpose()? {
+        Some(value) if is_renumbered_by_releases(&value, ty) => codec::parse_text(text, ty, cx).unwrap_or(value),
+        Some(value) => value,
         None => codec::parse_text(text, ty, cx)?,
     };
     if let Some(record) = cx.catalog.record().filter(|record| !settled && !record.literals.iter().any(is_it)) {
@@ -411,4 +428,45 @@ pub fn with_view_query<T>(
         surety_types::bail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in rules for relation \"{name}\"");
     }
     replaying(cx, &view.query, |cx| bind(cx, &surety_syntax::parse_query(view.query.text())?))
+}
+
+#[cfg(test)]
+mod tests {
+    use surety_os::{SimDisk, sim};
+
+    use super::*;
+    use crate::session::{Connection, Server, Startup};
+
+    /// Makes it seem that the view was stored by a release in which `new` was not yet built in, as `old` is not.
+    fn respell(connection: &mut Connection, old: &str, new: &str) {
+        connection.query("BEGIN").unwrap();
+        let cx = connection.context_mut();
+        let Relation::View(view) = relation(cx, None, "v", LockMode::AccessExclusive).unwrap() else { panic!() };
+        let (text, mut meanings) = (view.query.text().replace(old, new), view.query.0.meanings.clone());
+        meanings.names.iter_mut().for_each(|name| name.name = name.name.replace(old, new));
+        meanings.literals.iter_mut().for_each(|literal| literal.text = literal.text.replace(old, new));
+        put(cx, ViewDef { query: StoredExpr(Arc::new(Source { text, meanings })), ..ViewDef::clone(&view) }).unwrap();
+        connection.query("COMMIT").unwrap();
+    }
+
+    #[test]
+    fn a_stored_text_keeps_its_meaning_when_a_later_release_adds_built_ins() {
+        sim::run(1, || {
+            let server = Server::open(Arc::new(SimDisk::new(1)), &[]).unwrap();
+            let mut connection = server.connect(Startup::new("postgres", "postgres")).unwrap();
+            let schema = "CREATE FUNCTION mine(int) RETURNS int RETURN 7;
+                CREATE FUNCTION upper(int) RETURNS text RETURN 'own';
+                CREATE OPERATOR ### (FUNCTION = gcd, LEFTARG = int, RIGHTARG = int);
+                CREATE DOMAIN sort AS text;
+                CREATE VIEW v AS SELECT concat_ws(' ', mine(-1), 12 ### 8, 'x'::sort, 'pi'::regproc, upper(1), upper('a'))";
+            connection.query(schema).unwrap();
+            for (old, new) in [("mine", "abs"), ("###", "+"), ("sort", "uuid"), ("pi", "now")] {
+                respell(&mut connection, old, new);
+            }
+            let check = "DO $$ BEGIN ASSERT (TABLE v) = '7 4 x now own A', (TABLE v); END $$";
+            connection.query(check).unwrap();
+            drop(connection);
+            server.close().unwrap();
+        });
+    }
 }

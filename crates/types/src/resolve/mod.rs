@@ -109,7 +109,7 @@ pub fn operator(symbol: &str, operands: &[Type], cx: &dyn Context) -> Result<(&'
     Ok((&overloads[resolved.index], resolved))
 }
 
-/// Picks one of the built-in overloads of `symbol`, in their order, and of any that follow them in `candidates`.
+/// `candidates` are all the built-in overloads of `symbol` in their order, or none of them, and then any others.
 pub fn operator_among<'a>(
     symbol: &str,
     candidates: impl Iterator<Item = &'a Signature> + Clone,
@@ -156,7 +156,9 @@ pub fn operator_among<'a>(
     let result = candidates.clone().nth(chosen.index).map_or(Type::UNKNOWN, |signature| signature.result);
     let (arg_types, result) = polymorphic::instantiate(&chosen.types, result, operands, cx)?;
     if let Some(item) = arg_types[0].element()
-        && let Some(comparison) = registry::named(symbol).get(chosen.index).and_then(|overload| overload.comparison)
+        && let Some(overload) = registry::named(symbol).get(chosen.index)
+        && candidates.clone().nth(chosen.index).is_some_and(|signature| std::ptr::eq(signature, &overload.signature))
+        && let Some(comparison) = overload.comparison
         && !item.has_equality()
     {
         let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);

@@ -130,8 +130,10 @@ impl Binder<'_> {
         if arguments.len() > MAX_ARGUMENTS {
             fail!(pos, TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function");
         }
-        let candidates = self.visible_candidates(&call.name)?;
-        let mut users = catalog::callable(self.cx, call.name.schema.as_deref(), &call.name.name);
+        let (schema, name) = (call.name.schema.as_deref(), &call.name.name);
+        let may_call_builtin = catalog::may_call_builtin(self.cx, schema, name);
+        let candidates = if may_call_builtin { self.visible_candidates(&call.name)? } else { Vec::new() };
+        let mut users = catalog::callable(self.cx, schema, name);
         // Within a schema, a function that takes the arguments one by one comes before one that gathers them.
         for neighbours in users.chunk_by_mut(|a, b| a.schema == b.schema) {
             neighbours.sort_by_cached_key(|function| function.signature().variadic);
@@ -143,6 +145,7 @@ impl Binder<'_> {
         let is_bare = names.is_empty() && !call.variadic && call.over.is_none() && aggregate_syntax(call).is_none();
         if let [only] = arguments.as_slice()
             && is_bare
+            && may_call_builtin
             && !signatures
                 .iter()
                 .any(|signature| signature.args == [only.ty().base()] || signature.args == [only.ty().declared()])
@@ -151,10 +154,12 @@ impl Binder<'_> {
                 return Ok(field);
             }
             if let Some(ty) = self.conversion(&call.name, only.ty()) {
+                catalog::note_builtin_call(self.cx, schema, name);
                 return self.cast(arguments.swap_remove(0), ty, pos);
             }
         }
         if call.within_group && !candidates.is_empty() && HYPOTHETICAL_AGGREGATES.contains(&call.name.name.as_str()) {
+            catalog::note_builtin_call(self.cx, schema, name);
             return self.hypothetical(call, arguments, since, pos);
         }
         let types: Vec<Type> = arguments.iter().map(Typed::ty).collect();
@@ -192,6 +197,7 @@ impl Binder<'_> {
             let choice = Choice::Plain(self.user_callee(user, call, &mut args, pos)?);
             return self.finish_call(call, Chosen { choice, args, ty: resolved.result, pos, since });
         }
+        catalog::note_builtin_call(self.cx, schema, name);
         let choice = match &candidates[resolved.index] {
             (signature, Choice::Plain(Callee::Builtin(function))) if call.variadic && signature.variadic => {
                 Choice::Plain(Callee::Spread(function))

@@ -28,13 +28,15 @@ impl Binder<'_> {
     /// Chooses an operator, built in or not. `symbol` has a schema and a dot before it if one is written.
     pub(super) fn find_operator(&mut self, symbol: &str, types: &[Type], pos: Pos) -> Result<(Callee, Resolved)> {
         let (schema, name) = symbol.rsplit_once('.').map_or((None, symbol), |(schema, name)| (Some(schema), name));
-        let (builtins, mut users) = (registry::named(symbol), catalog::callable(self.cx, schema, name));
+        let builtins = if catalog::may_call_builtin(self.cx, schema, name) { registry::named(symbol) } else { &[] };
+        let mut users = catalog::callable(self.cx, schema, name);
         users.retain(|user| user.is_operator());
         let signatures: Vec<Signature> = users.iter().map(|user| user.signature()).collect();
         let candidates = builtins.iter().map(|builtin| &builtin.signature).chain(&signatures);
         let resolved =
             resolve::operator_among(symbol, candidates, types, &*self.cx).map_err(|error| pos.locate(error))?;
         let Some(operator) = resolved.index.checked_sub(builtins.len()).map(|position| &users[position]) else {
+            catalog::note_builtin_call(self.cx, schema, name);
             return Ok((Callee::Builtin(&builtins[resolved.index]), resolved));
         };
         catalog::note_call(self.cx, schema, name, operator.oid);
