@@ -22,7 +22,14 @@ pub(super) fn decode(mut bytes: &[u8]) -> Option<Object> {
     Object::take(&mut bytes).filter(|_| bytes.is_empty())
 }
 
+/// The tags of the kinds of row.
+#[cfg(test)]
+pub(super) const ROW_TAGS: &[u8] = Object::TAGS;
+
 trait Stored: Sized {
+    #[cfg(test)]
+    const TAGS: &[u8] = &[];
+
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
 }
@@ -231,6 +238,9 @@ structures! {
 macro_rules! choices {
     ($($ty:ident { $($tag:literal $variant:ident $(($item:ident))? $({ $($field:ident),* })?),* })*) => {$(
         impl Stored for $ty {
+            #[cfg(test)]
+            const TAGS: &[u8] = &[$($tag),*];
+
             fn put(&self, out: &mut Vec<u8>) {
                 match self {$(
                     $ty::$variant $(($item))? $({ $($field),* })? => {

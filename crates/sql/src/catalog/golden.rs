@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surety_engine::FileId;
 use surety_types::{EnumLabel, Oid, Type, Value, Volatility};
 
-use super::codec::{decode, encode};
+use super::codec::{ROW_TAGS, decode, encode};
 use super::stored::{Literal, Meanings, Name, Shape, Source};
 use super::*;
 
@@ -200,6 +200,13 @@ fn samples() -> Vec<Object> {
         .into(),
         CompositeDef { oid: Oid(42), schema, name: "p".into(), owner, columns: vec![column(ColumnDefault::None)] }
             .into(),
+        Object::Extension(Arc::new(ExtensionDef {
+            oid: Oid(52),
+            schema,
+            name: "x".into(),
+            owner,
+            functions: vec![Oid(48)],
+        })),
     ]
 }
 
@@ -243,10 +250,15 @@ fn routines() -> Vec<Object> {
         timing: Some(Timing::InitiallyDeferred),
         firing,
     };
+    let gcd = Support::Builtin(surety_types::registry::find("gcd", &[Type::INT4; 2]).unwrap());
+    let aggregate =
+        Derivation::Aggregate { step: Support::User(Oid(54)), finish: Some(gcd), state: Type::INT4, has_start: true };
     let kinds = [
         (Language::Sql, Volatility::Immutable),
         (Language::Sql, Volatility::Stable),
         (Language::PlPgSql, Volatility::Volatile),
+        (Language::Derived(Derivation::Operator(gcd)), Volatility::Immutable),
+        (Language::Derived(aggregate), Volatility::Immutable),
     ];
     let triggers =
         [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never].map(|firing| trigger(firing).into());
@@ -261,6 +273,16 @@ fn hex(bytes: &[u8]) -> String {
 fn each_kind_of_row_keeps_its_bytes() {
     let lines: String = samples().iter().chain(&routines()).map(|object| hex(&encode(object)) + "\n").collect();
     assert_eq!(lines, include_str!("golden.hex"));
+}
+
+#[test]
+fn every_kind_of_row_is_pinned_and_described() {
+    let manual = include_str!("../../../../docs/catalog-format.md");
+    let kinds = manual.split_once("| Tag | Kind | Fields |").unwrap().1;
+    for &tag in ROW_TAGS {
+        assert!(samples().iter().chain(&routines()).any(|object| encode(object)[0] == tag), "no sample has tag {tag}");
+        assert!(kinds.contains(&format!("\n| {tag} | ")), "the manual lacks tag {tag}");
+    }
 }
 
 #[test]

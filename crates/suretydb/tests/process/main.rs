@@ -5,6 +5,7 @@ mod concurrency;
 mod concurrent_index;
 mod copy;
 mod crash;
+mod format;
 mod generated;
 mod harness;
 #[cfg(feature = "outside-programs")]
