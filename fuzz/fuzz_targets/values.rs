@@ -22,13 +22,19 @@ fuzz_target!(|data: &[u8]| {
     };
     let Some(value) = accepted(read).filter(|_| !ty.is_pseudo()) else { return };
     let Some(text) = accepted(codec::to_text(&value, ty, &cx)) else { return };
+    // As in PostgreSQL, a zone in POSIX's form can give a `timetz` an offset that no input accepts.
+    let read_again = codec::parse_text(&text, ty, &cx);
+    if read_again.as_ref().is_err_and(|error| error.state.code() == "22009") {
+        return;
+    }
     let same = |form: &str, again| {
-        let again = codec::to_text(&Result::unwrap_or_else(again, |error| panic!("{ty} {text:?}, {form}: {error:?}")), ty, &cx);
+        let again =
+            codec::to_text(&Result::unwrap_or_else(again, |error| panic!("{ty} {text:?}, {form}: {error:?}")), ty, &cx);
         assert_eq!(again.unwrap(), text, "{ty}, {form}");
     };
     // The names that these print are not to be found without a catalog.
     if !ty.element().unwrap_or(ty).kind().is_reg() {
-        same("text", codec::parse_text(&text, ty, &cx));
+        same("text", read_again);
     }
     let (mut binary, mut stored) = (Vec::new(), Vec::new());
     if accepted(codec::write_binary(&value, ty, &cx, &mut binary)).is_some() {
