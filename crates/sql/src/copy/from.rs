@@ -198,6 +198,8 @@ impl<'a> Loader<'a> {
             cx.check_cancel()?;
             let (number, bytes) = match input.next_line(self.options) {
                 Ok(Some(line)) => line,
+                // An empty file counts as an empty header.
+                Ok(None) if header == Header::Match => (1, &[][..]),
                 Ok(None) => return Ok(()),
                 Err(error) => return Err(error.with_context(self.place(input.line_number))),
             };

@@ -115,3 +115,18 @@ fn a_function_cannot_index_the_table_under_a_copy_or_a_cascade() {
     assert_eq!(code(client.simple_query("delete from parent where id = 1")), "55006");
     rows(&mut client, "select meddle()");
 }
+
+#[test]
+fn a_file_that_is_not_what_the_options_say_is_refused() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    rows(&mut client, "create table t (n int, s text)");
+    for (options, data, message) in [
+        ("header match", "", "wrong number of fields in header line: got 1, expected 2"),
+        ("encoding 'win1252'", "1,Á", "character with byte sequence 0x81 in encoding \"WIN1252\" has no equivalent"),
+    ] {
+        let sql = format!("copy t from stdin (format csv, {options})");
+        let error = copy_in(&mut client, &sql, data.as_bytes(), 4096).unwrap_err();
+        assert!(error.as_db_error().unwrap().message().starts_with(message), "{error:?}");
+    }
+}

@@ -81,15 +81,10 @@ impl Encoding {
         let text = match self {
             Encoding::Utf8 => return codec::check_utf8(bytes).map(Cow::Borrowed),
             Encoding::Latin1 => encoding_rs::mem::decode_latin1(bytes),
-            Encoding::SingleByte(encoding) => {
-                encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
-                    error!(
-                        UNTRANSLATABLE_CHARACTER,
-                        "a byte in encoding \"{}\" has no equivalent in encoding \"UTF8\"",
-                        self.name()
-                    )
-                })?
-            }
+            Encoding::SingleByte(encoding) => widened(encoding, bytes).ok_or_else(|| {
+                let foreign = bytes.iter().find(|&&byte| widened(encoding, &[byte]).is_none());
+                untranslatable(foreign.map_or(&[], std::slice::from_ref), self, Encoding::Utf8)
+            })?,
         };
         codec::check_utf8(text.as_bytes())?;
         Ok(text)
@@ -101,7 +96,10 @@ impl Encoding {
             return Ok(Cow::Borrowed(utf8));
         }
         let text = codec::check_utf8(utf8)?;
-        self.narrowed(text).ok_or_else(|| self.untranslatable(text))
+        self.narrowed(text).ok_or_else(|| {
+            let foreign = text.split_inclusive(|_| true).find(|c| self.narrowed(c).is_none());
+            untranslatable(foreign.unwrap_or_default().as_bytes(), Encoding::Utf8, self)
+        })
     }
 
     fn narrowed(self, text: &str) -> Option<Cow<'_, [u8]>> {
@@ -109,16 +107,25 @@ impl Encoding {
             return encoding_rs::mem::is_str_latin1(text).then(|| encoding_rs::mem::encode_latin1_lossy(text));
         };
         let (bytes, _, lost) = encoding.encode(text);
-        (!lost).then_some(bytes)
+        (!lost && !has_unassigned(encoding, text)).then_some(bytes)
     }
+}
 
-    fn untranslatable(self, text: &str) -> Error {
-        let foreign = text.split_inclusive(|_| true).find(|c| self.narrowed(c).is_none()).unwrap_or_default();
-        let bytes: Vec<String> = foreign.bytes().map(|byte| format!("0x{byte:02x}")).collect();
-        let (bytes, name) = (bytes.join(" "), self.name());
-        error!(
-            UNTRANSLATABLE_CHARACTER,
-            "character with byte sequence {bytes} in encoding \"UTF8\" has no equivalent in encoding \"{name}\""
-        )
-    }
+fn widened<'a>(encoding: &'static encoding_rs::Encoding, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
+    encoding.decode_without_bom_handling_and_without_replacement(bytes).filter(|text| !has_unassigned(encoding, text))
+}
+
+/// The web's standard fills the gaps in Windows's code pages with control characters. To refuse them, as PostgreSQL
+/// does, catches much UTF-8 that was declared as something else.
+fn has_unassigned(encoding: &'static encoding_rs::Encoding, text: &str) -> bool {
+    !text.is_ascii() && encoding.name().starts_with("windows") && text.contains(|c| matches!(c, '\u{80}'..='\u{9f}'))
+}
+
+fn untranslatable(character: &[u8], from: Encoding, to: Encoding) -> Error {
+    let bytes: Vec<String> = character.iter().map(|byte| format!("0x{byte:02x}")).collect();
+    let (bytes, from, to) = (bytes.join(" "), from.name(), to.name());
+    error!(
+        UNTRANSLATABLE_CHARACTER,
+        "character with byte sequence {bytes} in encoding \"{from}\" has no equivalent in encoding \"{to}\""
+    )
 }
