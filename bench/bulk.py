@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import report
-from plan import Plan, median_ratio
+from plan import Plan, ratio_cell
 from servers import BenchmarkError, Server
 
 SETTINGS = {"shared_buffers": "1GB"}
@@ -67,13 +67,12 @@ def bulk(plan: Plan) -> None:
         with tempfile.TemporaryDirectory(prefix="surety-bench-", dir=plan.tools.scratch) as folder:
             sales = Path(folder, "sales.csv")
             write_sales(sales, rows)
-            results = plan.in_turn(f"{rows:,} rows", SETTINGS, partial(run_steps, sales=sales, rows=rows))
+            measure = partial(run_steps, sales=sales, rows=rows)
+            results = plan.in_turn(f"{rows:,} rows", SETTINGS, measure, plan.large_contenders)
         for name in results[0][0]:
-            ours, theirs = ([steps[name] for steps in rounds] for rounds in results)
-            if len(answers := {step.answer for step in ours + theirs}) > 1:
+            runs = [[steps[name] for steps in rounds] for rounds in results]
+            if len(answers := {step.answer for own in runs for step in own}) > 1:
                 raise BenchmarkError(f"{name}: the answers differ: {answers}")
-            seconds = [[step.seconds for step in steps] for steps in (ours, theirs)]
-            memory = report.pair(*(max(step.memory_mb for step in steps) for steps in (ours, theirs)))
-            report.row(
-                name, f"{rows:,}", report.times(median_ratio(*seconds)), report.pair(*map(median, seconds)), memory
-            )
+            seconds = [[step.seconds for step in own] for own in runs]
+            memory = report.pair(*(max(step.memory_mb for step in own) for own in runs))
+            report.row(name, f"{rows:,}", ratio_cell(seconds), report.pair(*map(median, seconds)), memory)

@@ -33,6 +33,8 @@ class Plan:
     soak_seconds: int
     only: str
     chart: Path | None
+    large_contenders: Sequence[Contender]
+    """Who runs the parts `restore` and `bulk`, which take long at full size."""
 
     def selects(self, title: str) -> bool:
         return self.only.lower() in title.lower()
@@ -57,3 +59,8 @@ class Plan:
 def median_ratio(ours: Iterable[float], theirs: Iterable[float]) -> float:
     """Compares within each round, so that a drift in the machine's speed cancels out."""
     return median(one / other for one, other in zip(ours, theirs, strict=True))
+
+
+def ratio_cell(rounds: Sequence[Iterable[float]]) -> str:
+    """Empty if Surety ran alone."""
+    return report.times(median_ratio(rounds[0], rounds[1])) if len(rounds) > 1 else ""

@@ -24,8 +24,8 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def pair(ours: float, theirs: float) -> str:
-    return f"{number(ours)} / {number(theirs)}"
+def pair(*values: float) -> str:
+    return " / ".join(map(number, values))
 
 
 def times(ratio: float) -> str:

@@ -15,7 +15,7 @@ import pgbench
 import report
 from commits import TPCB_DEFERRED, TPCB_GUARANTEED, TWO_PHASE, sized
 from pgbench import Workload
-from plan import Plan, median_ratio
+from plan import Plan, ratio_cell
 from servers import POSTGRES, START_TIMEOUT_SECONDS, SURETY, BenchmarkError, Server, output_of
 
 ONE_PHASE = replace(TWO_PHASE, title="onephase.sql, 16 clients", script="onephase.sql")
@@ -88,15 +88,13 @@ def restore_seconds(plan: Plan, workload: Workload, server: Server) -> float:
 
 def drill(plan: Plan) -> None:
     title = f"Seconds to replay {plan.recovery_transactions:,} transactions onto a base backup"
-    report.heading(title, "Workload", SURETY, POSTGRES, "Ratio")
+    report.heading(title, "Workload", *(contender.name for contender in plan.large_contenders), "Ratio")
     results = []
     for workload in (TWO_PHASE, ONE_PHASE):
-        ours, theirs = plan.in_turn(workload.title, {}, partial(restore_seconds, plan, sized(plan, workload)))
-        seconds = (report.number(median(runs)) for runs in (ours, theirs))
-        report.row(workload.title, *seconds, report.times(median_ratio(ours, theirs)))
-        results.append((ours, theirs))
-    ratios = (report.times(median_ratio(two, one)) for two, one in zip(*results, strict=True))
-    report.row("Two-phase against one-phase", *ratios, "")
+        measure = partial(restore_seconds, plan, sized(plan, workload))
+        results.append(seconds := plan.in_turn(workload.title, {}, measure, plan.large_contenders))
+        report.row(workload.title, *(report.number(median(own)) for own in seconds), ratio_cell(seconds))
+    report.row("Two-phase against one-phase", *map(ratio_cell, zip(*results, strict=True)), "")
 
 
 def standby_lag(plan: Plan, workload: Workload, primary: Server) -> tuple[float, float]:

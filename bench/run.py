@@ -12,7 +12,7 @@ import commits
 import restore
 import steadiness
 from command import add_tool_arguments, find_tools, run_command
-from plan import Plan
+from plan import BOTH, Plan
 from servers import output_of
 
 PARTS: dict[str, Callable[[Plan], None]] = {
@@ -49,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--recovery-transactions", type=positive, default=1_500_000, help="how many come before the kill")
     add("--idle-connections", type=positive, default=10_000, help="how many the idle part opens")
     add("--soak-seconds", type=positive, default=600, help="length of a soak")
+    add("--alone", action="store_true", help="leave PostgreSQL out of the parts restore and bulk")
     add("--chart", type=Path, metavar="SVG", help="where to draw the rates")
     add_tool_arguments(parser)
     return parser.parse_args()
@@ -67,6 +68,7 @@ def main() -> None:
         soak_seconds=arguments.soak_seconds,
         only=arguments.only,
         chart=arguments.chart,
+        large_contenders=BOTH[:1] if arguments.alone else BOTH,
     )
     version = output_of([str(plan.tools.postgres_bin / "postgres"), "--version"], plan.tools.scratch)
     print(f"{version}, {os.cpu_count()} cores, median of {plan.rounds} rounds of {plan.seconds} s")
