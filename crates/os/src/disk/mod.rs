@@ -13,6 +13,7 @@ mod shadow;
 mod sim;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use real::RealDisk;
@@ -69,4 +70,13 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
     fn set_size(&self, bytes: u64) -> io::Result<()>;
+
+    /// Starts the cached writes on their way to the device, once those of the last call have arrived. That makes
+    /// nothing stable, but leaves the next sync little to do. An error counts as a failed sync.
+    fn write_back(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// A hint that these bytes will soon be read.
+    fn prefetch(&self, _bytes: Range<u64>) {}
 }

@@ -149,4 +149,27 @@ impl DiskFile for RealFile {
     fn set_size(&self, bytes: u64) -> io::Result<()> {
         offload(|| self.0.set_len(bytes))
     }
+
+    #[cfg(target_os = "linux")]
+    fn write_back(&self) -> io::Result<()> {
+        use std::os::fd::AsRawFd;
+
+        let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE;
+        offload(|| {
+            // SAFETY: the call takes no pointer, and the descriptor is open for as long as `self` is borrowed.
+            if unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, flags) } == 0 {
+                return Ok(());
+            }
+            // Some sandboxes lack the call.
+            Some(io::Error::last_os_error()).filter(|error| error.kind() != ErrorKind::Unsupported).map_or(Ok(()), Err)
+        })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn prefetch(&self, bytes: std::ops::Range<u64>) {
+        if let Some(length) = std::num::NonZero::new(bytes.end.saturating_sub(bytes.start)) {
+            // The read will report what is wrong.
+            let _ = offload(|| rustix::fs::fadvise(&self.0, bytes.start, Some(length), rustix::fs::Advice::WillNeed));
+        }
+    }
 }

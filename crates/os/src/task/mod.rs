@@ -16,7 +16,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 pub use fiber::{Fiber, FiberStack, Step};
-pub use offload::offload;
+pub use offload::{Pending, begin, offload};
 
 use crate::clock;
 use crate::sync::Event;
