@@ -63,7 +63,9 @@ impl Replay {
                 replay.hide_new_index(id, creator);
             }
         }
-        saved.outcomes.into_iter().for_each(|(gid, outcome)| core.transactions.lock().prepared.remember(gid, outcome));
+        for (gid, outcome) in saved.outcomes {
+            core.transactions.lock().prepared.remember_replayed(gid, outcome);
+        }
         saved.committed.into_iter().for_each(|id| core.transactions.commit_log.set(id, Status::Committed, Lsn(0)));
         saved.prepared.into_iter().try_for_each(|record| replay.prepare(record))?;
         Ok(replay)
@@ -213,7 +215,7 @@ impl Replay {
         self.end(txn, &record.lists, status)?;
         let mut state = self.core.transactions.lock();
         let has_row_locks = state.prepared.remove(&record.gid).is_some_and(|prepared| prepared.has_row_locks);
-        state.prepared.remember(record.gid.clone(), outcome);
+        state.prepared.remember_replayed(record.gid.clone(), outcome);
         drop(state);
         if has_row_locks {
             self.core.row_locks.lock().release(record.lists.ids(txn));

@@ -68,7 +68,9 @@ pub(crate) struct PreparedTable {
     by_txn: HashMap<TxnId, Arc<PrepareRecord>>,
     /// Oldest first.
     outcomes: VecDeque<(Arc<str>, Outcome)>,
-    /// Each GID's newest outcome, and how often it is in `outcomes`.
+    /// How many of the first `outcomes` are in `newest`.
+    indexed: usize,
+    /// Each GID's newest outcome, and how often it is among those.
     newest: HashMap<Arc<str>, (Outcome, usize)>,
     outcomes_max: usize,
 }
@@ -76,7 +78,7 @@ pub(crate) struct PreparedTable {
 impl PreparedTable {
     pub(super) fn new(outcomes_max: usize) -> PreparedTable {
         let (by_gid, by_txn, newest) = Default::default();
-        PreparedTable { by_gid, by_txn, outcomes: VecDeque::new(), newest, outcomes_max }
+        PreparedTable { by_gid, by_txn, outcomes: VecDeque::new(), indexed: 0, newest, outcomes_max }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -118,13 +120,19 @@ impl PreparedTable {
     }
 
     pub(crate) fn remember(&mut self, gid: Arc<str>, outcome: Outcome) {
-        let newest = self.newest.entry(gid.clone()).or_insert((outcome, 0));
-        *newest = (outcome, newest.1 + 1);
+        self.remember_replayed(gid, outcome);
+        self.index_outcomes();
+    }
+
+    /// A long replay forgets most outcomes again, so they are indexed only when one is asked for.
+    pub(crate) fn remember_replayed(&mut self, gid: Arc<str>, outcome: Outcome) {
         self.outcomes.push_back((gid, outcome));
         if self.outcomes.len() > self.outcomes_max
             && let Some((oldest, _)) = self.outcomes.pop_front()
+            && self.indexed > 0
             && let Entry::Occupied(mut newest) = self.newest.entry(oldest)
         {
+            self.indexed -= 1;
             newest.get_mut().1 -= 1;
             if newest.get().1 == 0 {
                 newest.remove();
@@ -132,13 +140,43 @@ impl PreparedTable {
         }
     }
 
+    fn index_outcomes(&mut self) {
+        for (gid, outcome) in self.outcomes.range(self.indexed..) {
+            let newest = self.newest.entry(gid.clone()).or_insert((*outcome, 0));
+            *newest = (*outcome, newest.1 + 1);
+        }
+        self.indexed = self.outcomes.len();
+    }
+
     /// Reports only what is durable.
-    pub(crate) fn outcome(&self, gid: &str, durable: Lsn) -> Option<Outcome> {
+    pub(crate) fn outcome(&mut self, gid: &str, durable: Lsn) -> Option<Outcome> {
+        self.index_outcomes();
         let in_doubt = self.by_gid.get(gid).filter(|prepared| prepared.is_in_doubt(durable));
         in_doubt.map(|_| Outcome::Prepared).or_else(|| self.newest.get(gid).map(|(outcome, _)| *outcome))
     }
 
     pub(crate) fn outcomes(&self) -> Vec<(Arc<str>, Outcome)> {
         self.outcomes.iter().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_outcomes_are_remembered_whenever_they_are_indexed() {
+        let (mut table, mut all, mut random) = (PreparedTable::new(5), Vec::new(), fastrand::Rng::with_seed(1));
+        for _ in 0..2000 {
+            let gid: Arc<str> = random.u8(..8).to_string().into();
+            let outcome = if random.bool() { Outcome::Committed } else { Outcome::RolledBack };
+            all.push((gid.clone(), outcome));
+            table.remember_replayed(gid, outcome);
+            if random.u8(..6) == 0 {
+                let gid = random.u8(..8).to_string();
+                let expected = all.iter().rev().take(5).find(|(known, _)| **known == gid).map(|(_, outcome)| *outcome);
+                assert_eq!(table.outcome(&gid, Lsn(0)), expected);
+            }
+        }
     }
 }
