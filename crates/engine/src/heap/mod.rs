@@ -73,7 +73,7 @@ impl fmt::Debug for Table {
 
 impl Table {
     #[inline]
-    fn store(&self) -> &Arc<Store> {
+    pub(crate) fn store(&self) -> &Arc<Store> {
         &self.heaps.main.store
     }
 

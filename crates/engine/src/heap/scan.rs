@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Table;
 use super::page::{HeapPage, Version};
 use crate::engine::Core;
-use crate::storage::Page;
+use crate::storage::{Page, ReadAhead};
 use crate::txn::{Status, View};
 use crate::{Index, Result, Row, RowId, Session, Snapshot};
 
@@ -20,6 +20,7 @@ pub struct TableScan {
     copy: Option<Box<Page>>,
     /// The slots of the copy that are still to come.
     slots: Range<u16>,
+    ahead: ReadAhead,
 }
 
 impl TableScan {
@@ -28,7 +29,13 @@ impl TableScan {
         if !self.table.as_ref().is_some_and(|known| Arc::ptr_eq(&known.heaps, &table.heaps)) {
             self.table = Some(table.clone());
         }
-        (self.pages, self.slots) = (pages.start..pages.end.min(table.pages()), 0..0);
+        self.stop();
+        self.pages = pages.start..pages.end.min(table.pages());
+    }
+
+    /// Ends the scan, and gives up what it has read ahead.
+    pub fn stop(&mut self) {
+        (self.pages, self.slots, self.ahead) = (0..0, 0..0, ReadAhead::default());
     }
 
     #[inline]
@@ -52,8 +59,11 @@ impl TableScan {
             if let Some(found) = self.slots.find_map(|slot| Some((slot, choose(table, HeapPage(copy), slot)?))) {
                 break found;
             }
-            let Some(number) = self.pages.next() else { return Ok(None) };
-            table.copy_page(session, number, copy)?;
+            let Some(number) = self.pages.next() else {
+                self.ahead = ReadAhead::default();
+                return Ok(None);
+            };
+            table.copy_page(session, number..self.pages.end, &mut self.ahead, copy)?;
             self.slots = 0..HeapPage(copy).slots();
         };
         let row = HeapPage(copy).version(chosen).expect("a version was chosen").row();
@@ -62,9 +72,15 @@ impl TableScan {
 }
 
 impl Table {
-    fn copy_page(&self, session: &Session, number: u32, copy: &mut Page) -> Result<()> {
+    /// Copies the first of `pages`.
+    fn copy_page(&self, session: &Session, pages: Range<u32>, ahead: &mut ReadAhead, copy: &mut Page) -> Result<()> {
+        let number = pages.start;
         if number % PAGES_BETWEEN_PAUSES == PAGES_BETWEEN_PAUSES - 1 {
             session.pause()?;
+        }
+        if ahead.take(&self.core.pool, self.store(), pages, copy) {
+            self.core.hint(copy);
+            return Ok(());
         }
         copy.0.copy_from_slice(&self.core.pool.read(self.store(), number)?.0);
         if self.core.hint(copy) {

@@ -1,11 +1,15 @@
 //! Evicting pages and writing dirty ones: ahead of the clock's hand in the background, and all of them at a checkpoint.
+//!
+//! Three things go round the frames. The first, most of a lap ahead of the hand, forgets that a page was used. The
+//! cleaner follows, and writes the dirty pages that have not been used again. The hand evicts those that are still
+//! unused, and so finds them clean. Positions count on through the laps.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use surety_os::task;
 
-use super::pool::Pool;
+use super::pool::{Frame, Pool};
 use super::{Batch, DoubleWrite, Page};
 use crate::{Error, FileId, Result};
 
@@ -13,20 +17,33 @@ use crate::{Error, FileId, Result};
 const DIRTY_SKIPS_MAX: u32 = 16;
 /// While every frame is pinned, a task sleeps this many times a millisecond before it gives up.
 const PINNED_RETRIES_MAX: u32 = 10_000;
+/// The most frames that the cleaner leads the hand by. They last while it waits for a sync.
+const LEAD_MAX: u64 = 16_384;
+/// The hand wakes the cleaner each time it has passed this many frames.
+const WAKE_STEP: u64 = 256;
 
 /// A dirty page's address and frame.
 pub(crate) type Dirty = ((FileId, u32), u32);
 
 impl Pool {
+    fn at(&self, position: u64) -> (u32, &Frame) {
+        let index = (position % u64::from(self.capacity)) as u32;
+        (index, self.frames.get(index))
+    }
+
     /// `None` if a frame has been freed meanwhile.
     pub(super) fn evict_one(&self) -> Result<Option<(u32, Box<Page>)>> {
+        let (capacity, mut dirty_skips) = (u64::from(self.capacity), 0);
         for _ in 0..PINNED_RETRIES_MAX {
-            let (mut dirty_skips, mut cleaning) = (0, Ok(true));
-            for _ in 0..3 * u64::from(self.capacity) {
+            let mut cleaning = Ok(());
+            for _ in 0..3 * capacity {
                 let position = self.hand.fetch_add(1, Ordering::Relaxed);
-                let index = (position % u64::from(self.capacity)) as u32;
-                let frame = self.frames.get(index);
-                if frame.was_used.swap(false, Ordering::Relaxed) {
+                self.at(position + capacity - capacity / 8).1.was_used.store(false, Ordering::Relaxed);
+                if position.is_multiple_of(WAKE_STEP) {
+                    self.request_cleaning();
+                }
+                let (index, frame) = self.at(position);
+                if frame.was_used.load(Ordering::Relaxed) {
                     continue;
                 }
                 if frame.is_dirty.load(Ordering::Acquire) {
@@ -34,7 +51,7 @@ impl Pool {
                     self.request_cleaning();
                     // On a full disk, reads go on for as long as some frame is clean.
                     if dirty_skips % DIRTY_SKIPS_MAX == 0 && cleaning.is_ok() {
-                        cleaning = self.clean_ahead();
+                        cleaning = self.help_cleaner();
                     }
                 } else if let Some(page) =
                     frame.latch.try_write().and_then(|mut content| Pool::vacate(frame, &mut content))
@@ -65,23 +82,41 @@ impl Pool {
         };
         while self.cleaner.wait(next) {
             self.writer.lock().forget_removed();
-            let is_full = || self.spare.lock().fresh == self.capacity && !self.has_freed_frames();
             // An error is left for the task that needs the frame to meet and report.
-            while is_full() && self.clean_ahead().unwrap_or(false) {}
+            while self.is_full() && self.clean_ahead(&mut self.writer.lock()).unwrap_or(false) {}
         }
     }
 
-    /// Writes one batch from the frames ahead of the hand. True if there may be more.
-    fn clean_ahead(&self) -> Result<bool> {
+    /// Writes a batch from the hand on, unless another task has got ahead of the hand meanwhile.
+    fn help_cleaner(&self) -> Result<()> {
+        let before = self.cleaned.load(Ordering::Relaxed);
         let mut writer = self.writer.lock();
-        let (hand, capacity) = (self.hand.load(Ordering::Relaxed), u64::from(self.capacity));
-        let window = (capacity / 4).clamp(DIRTY_SKIPS_MAX.into(), 8 * writer.batch_pages().max(2) as u64);
-        let ahead = (hand..hand + window).map(|position| (position % capacity) as u32);
-        let idle = ahead.filter(|&index| !self.frames.get(index).was_used.load(Ordering::Relaxed));
-        let mut dirty: Vec<Dirty> = idle.filter_map(|index| self.dirty(index)).take(writer.batch_pages()).collect();
-        dirty.sort_unstable();
-        self.write_batch(&mut writer, &dirty)?;
-        Ok(dirty.len() == writer.batch_pages())
+        let hand = self.hand.load(Ordering::Relaxed);
+        if self.cleaned.load(Ordering::Relaxed) > before.max(hand) {
+            return Ok(());
+        }
+        self.cleaned.store(hand, Ordering::Relaxed);
+        self.clean_ahead(&mut writer).map(drop)
+    }
+
+    /// Writes the next batch from the frames ahead of the hand. True if there may be more.
+    fn clean_ahead(&self, writer: &mut DoubleWrite) -> Result<bool> {
+        let hand = self.hand.load(Ordering::Relaxed);
+        let lead = u64::from(self.capacity / 4).clamp(DIRTY_SKIPS_MAX.into(), LEAD_MAX);
+        let first = self.cleaned.load(Ordering::Relaxed).max(hand);
+        let mut ahead = first..hand + lead;
+        let frames = ahead.by_ref().map(|position| self.at(position));
+        let idle = frames.filter(|(_, frame)| !frame.was_used.load(Ordering::Relaxed));
+        let mut dirty: Vec<Dirty> =
+            idle.filter_map(|(index, _)| self.dirty(index)).take(writer.batch_pages()).collect();
+        let is_whole = dirty.len() == writer.batch_pages();
+        // Each batch costs a sync, so a short one waits to fill while the hand is far off.
+        if is_whole || dirty.is_empty() || first < hand + lead / 2 {
+            dirty.sort_unstable();
+            self.write_batch(writer, &dirty)?;
+            self.cleaned.store(ahead.start, Ordering::Relaxed);
+        }
+        Ok(is_whole)
     }
 
     fn dirty(&self, index: u32) -> Option<Dirty> {

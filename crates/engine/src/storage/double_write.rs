@@ -23,6 +23,10 @@ const PATH: &str = "double-write";
 const MAGIC_AND_VERSION: &[u8; 12] = b"SURETYDW\x01\0\0\0";
 const HEADER_BYTES: usize = 32;
 const BATCH_PAGES_MAX: u32 = 256;
+/// Linux caches a longer write in one large piece, all of which it walks for each later write of a page there.
+const RUN_PAGES_MAX: u32 = 16;
+/// Homes go to the device this many writes at a time. In one burst at the sync, they would hold up the log's flushes.
+const WRITES_BETWEEN_WRITE_BACKS: u32 = 32;
 /// Each file that awaits its sync is kept open.
 const UNSYNCED_FILES_MAX: usize = 100;
 
@@ -58,13 +62,21 @@ impl Batch {
     }
 }
 
+/// A file that has been written since its last sync.
+struct Home {
+    store: Arc<Store>,
+    file: Arc<dyn DiskFile>,
+    /// Since the last write-back.
+    writes: u32,
+}
+
 pub(crate) struct DoubleWrite {
     file: Arc<dyn DiskFile>,
     generation: u64,
     highest_lsn: Lsn,
     slots: u32,
     slots_used: u32,
-    unsynced: BTreeMap<FileId, (Arc<Store>, Arc<dyn DiskFile>)>,
+    unsynced: BTreeMap<FileId, Home>,
     /// A batch that failed on its way home, perhaps tearing a page. Its slots are kept until it has arrived.
     unfinished: Option<Batch>,
 }
@@ -175,7 +187,9 @@ impl DoubleWrite {
     pub(super) fn finish(&mut self, folder: &Folder, wal: &Wal) -> Result<()> {
         let Some(batch) = self.unfinished.take() else { return Ok(()) };
         let mut bytes = &batch.bytes[..];
-        let mut runs = batch.homes.chunk_by(|(a, first), (b, second)| a.id == b.id && first + 1 == *second);
+        let mut runs = batch.homes.chunk_by(|(a, first), (b, second)| {
+            a.id == b.id && first + 1 == *second && !second.is_multiple_of(RUN_PAGES_MAX)
+        });
         let written = runs.try_for_each(|run| {
             let pages = bytes.split_off(..run.len() * PAGE_BYTES).expect("a page for each home");
             self.write_home(folder, wal, &run[0].0, run[0].1, pages)
@@ -191,14 +205,24 @@ impl DoubleWrite {
             Err(error) if error.kind() == ErrorKind::NotFound && store.is_removed() => return Ok(()),
             opened => opened.map_err(io_error("open", &store.path()))?,
         };
-        self.unsynced.entry(store.id).or_insert_with(|| (store.clone(), file.clone()));
-        file.write_at(pages, offset(first)).map_err(io_error("write", &store.path()))
+        let home = self.unsynced.entry(store.id).or_insert_with(|| Home {
+            store: store.clone(),
+            file: file.clone(),
+            writes: 0,
+        });
+        file.write_at(pages, offset(first)).map_err(io_error("write", &store.path()))?;
+        home.writes += 1;
+        if home.writes >= WRITES_BETWEEN_WRITE_BACKS {
+            home.writes = 0;
+            home.file.write_back().map_err(failed_sync(wal, &store.path()))?;
+        }
+        Ok(())
     }
 
     fn sync_homes(&mut self, wal: &Wal) -> Result<()> {
         let unsynced = std::mem::take(&mut self.unsynced);
-        let mut homes = unsynced.values().filter(|(store, _)| !store.is_removed());
-        homes.try_for_each(|(store, file)| file.sync().map_err(failed_sync(wal, &store.path())))
+        let mut homes = unsynced.values().filter(|home| !home.store.is_removed());
+        homes.try_for_each(|home| home.file.sync().map_err(failed_sync(wal, &home.store.path())))
     }
 
     /// Makes all pages written so far durable in their homes.
@@ -221,6 +245,6 @@ impl DoubleWrite {
 
     /// Lets go of removed files, whose space is free only once they are closed.
     pub(super) fn forget_removed(&mut self) {
-        self.unsynced.retain(|_, (store, _)| !store.is_removed());
+        self.unsynced.retain(|_, home| !home.store.is_removed());
     }
 }

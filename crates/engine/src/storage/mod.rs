@@ -12,6 +12,7 @@ mod copier;
 mod double_write;
 mod page;
 mod pool;
+mod read_ahead;
 mod small_file;
 mod store;
 
@@ -20,5 +21,6 @@ pub(crate) use double_write::{Batch, DoubleWrite};
 pub use page::PAGE_BYTES;
 pub(crate) use page::{HEADER_BYTES, Page, PageKind};
 pub(crate) use pool::{Blank, Pin, Pool, WriteGuard};
+pub(crate) use read_ahead::ReadAhead;
 pub(crate) use small_file::SmallFile;
 pub(crate) use store::{Folder, Store};

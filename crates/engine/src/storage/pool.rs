@@ -48,6 +48,8 @@ pub(crate) struct Pool {
     pub(super) capacity: u32,
     pub(super) spare: Mutex<Spare>,
     pub(super) hand: AtomicU64,
+    /// The position that the cleaner has reached. It changes only under `writer`.
+    pub(super) cleaned: AtomicU64,
     loaded: Signal,
     pub(crate) writer: Gate<DoubleWrite>,
     pub(super) wants_cleaning: AtomicBool,
@@ -73,6 +75,7 @@ impl Pool {
             capacity: (bytes / PAGE_BYTES as u64).clamp(FRAMES_MIN, 1 << 30) as u32,
             spare: Mutex::default(),
             hand: AtomicU64::new(0),
+            cleaned: AtomicU64::new(0),
             loaded: Signal::default(),
             writer: Gate::new(writer),
             wants_cleaning: AtomicBool::new(false),
@@ -140,7 +143,7 @@ impl Pool {
         }
         let page = blank.page();
         let mut read = self.folder.read(store, number, page);
-        if read.is_ok() && page.lsn() > self.wal.end() && !self.is_replaying.load(Ordering::Relaxed) {
+        if read.is_ok() && self.is_ahead_of_log(page) {
             read = Err(store.damage(number, "the page is newer than the end of the log"));
         }
         match read {
@@ -149,6 +152,21 @@ impl Pool {
         }
         self.loaded.notify();
         read
+    }
+
+    pub(super) fn is_ahead_of_log(&self, page: &Page) -> bool {
+        page.lsn() > self.wal.end() && !self.is_replaying.load(Ordering::Relaxed)
+    }
+
+    /// Whether the page's file has its newest version, and the pool has none.
+    pub(crate) fn is_on_disk(store: &Store, number: u32) -> bool {
+        store.frames.get(number).load(Ordering::Acquire) == ABSENT
+    }
+
+    /// Whether one more page would take another's place.
+    pub(super) fn is_full(&self) -> bool {
+        let spare = self.spare.lock();
+        spare.fresh == self.capacity && spare.freed.is_empty()
     }
 
     /// A frame that holds no page.

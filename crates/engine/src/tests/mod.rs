@@ -6,6 +6,7 @@ mod double_write;
 mod heap;
 mod locks;
 mod power_cuts;
+mod read_ahead;
 mod replication;
 mod snapshots;
 
