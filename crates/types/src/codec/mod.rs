@@ -27,7 +27,7 @@ pub use jsonb::Jsonb;
 pub use key::{NON_NULL_KEY_START, SortOrder, write_key};
 pub use quote::{quote_identifier, quote_literal};
 pub use snapshot::Snapshot;
-pub use stored::{read_spill, read_stored, write_spill, write_stored};
+pub use stored::{read_spill, read_spill_into, read_stored, read_stored_into, write_spill, write_stored};
 pub(crate) use text::enum_labels;
 pub use text::{parse_bool, parse_text, to_text, write_text};
 

@@ -27,6 +27,7 @@ use super::{Append, bits, element_of};
 use crate::numeric::Decimal;
 use crate::{Array, Dimension, Field, Interval, Jsonb, Kind, Numeric, Result, RowShape, Text, Type, Value, error};
 
+#[inline]
 fn varint(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -61,6 +62,7 @@ impl<'a> Input<'a> {
         self.0.split_off(..N)?.try_into().ok()
     }
 
+    #[inline]
     pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -73,6 +75,7 @@ impl<'a> Input<'a> {
         self.take().map(i64::from_le_bytes)
     }
 
+    #[inline]
     fn varint(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -188,27 +191,49 @@ pub(super) fn write_numeric(number: &Numeric, out: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
+#[inline]
+fn read_small_numeric(bytes: &[u8]) -> Option<(i64, u16)> {
     let mut input = Input(bytes);
-    let scale = match input.varint()? {
-        0 => return Some(Numeric::NAN),
-        tag @ (1 | 2) => return Some(Numeric::infinity(tag == 2)),
-        tag => u16::try_from(tag - 3).ok().filter(|&scale| scale < 1 << 14)?,
-    };
-    if input.0.len() > 8 {
-        return Numeric::from_decimal(Decimal::new(BigInt::from_signed_bytes_le(input.0), scale.into())).ok();
+    let scale = scale_of(input.varint()?)?;
+    let (&top, lower) = input.0.split_last().filter(|(_, lower)| lower.len() < 8)?;
+    Some((lower.iter().rfold((top as i8).into(), |sum: i64, &byte| sum << 8 | i64::from(byte)), scale))
+}
+
+#[inline]
+fn scale_of(tag: u64) -> Option<u16> {
+    u16::try_from(tag.checked_sub(3)?).ok().filter(|&scale| scale < 1 << 14)
+}
+
+pub(super) fn read_numeric(bytes: &[u8]) -> Option<Numeric> {
+    if let Some((coefficient, scale)) = read_small_numeric(bytes) {
+        return Some(Numeric::scaled(coefficient, scale));
     }
-    let (&top, lower) = input.0.split_last()?;
-    Some(Numeric::scaled(lower.iter().rfold((top as i8).into(), |sum: i64, &byte| sum << 8 | i64::from(byte)), scale))
+    let mut input = Input(bytes);
+    match input.varint()? {
+        0 => Some(Numeric::NAN),
+        tag @ (1 | 2) => Some(Numeric::infinity(tag == 2)),
+        _ if input.0.is_empty() => None,
+        tag => Numeric::from_decimal(Decimal::new(BigInt::from_signed_bytes_le(input.0), scale_of(tag)?.into())).ok(),
+    }
 }
 
 /// Bad bytes give XX001.
-#[inline]
 pub fn read_stored(bytes: &[u8], ty: Type) -> Result<Value> {
-    if let (Kind::Int4, Ok(bytes)) = (ty.kind(), bytes.try_into()) {
-        return Ok(i32::from_le_bytes(bytes).into());
-    }
     decode(bytes, ty).ok_or_else(|| error!(DATA_CORRUPTED, "stored value of type {ty} is corrupt"))
+}
+
+/// The same, but the commonest values are made in their place, which is much faster than moving them there.
+#[inline]
+pub fn read_stored_into(bytes: &[u8], ty: Type, place: &mut Value) -> Result<()> {
+    match ty.kind() {
+        Kind::Int4 if let Ok(bytes) = bytes.try_into() => *place = i32::from_le_bytes(bytes).into(),
+        Kind::Int8 if let Ok(bytes) = bytes.try_into() => *place = i64::from_le_bytes(bytes).into(),
+        Kind::Numeric if let Some((coefficient, scale)) = read_small_numeric(bytes) => {
+            *place = Value::Numeric(Numeric::scaled(coefficient, scale));
+        }
+        _ => *place = read_stored(bytes, ty)?,
+    }
+    Ok(())
 }
 
 fn decode(bytes: &[u8], ty: Type) -> Option<Value> {
@@ -266,13 +291,30 @@ const SPILL_ARRAY: u8 = 16;
 const SPILL_RECORD: u8 = 17;
 const SPILL_NULL: u8 = 18;
 const SPILL_PADDED: u8 = 19;
+const SPILL_SMALL_NUMERIC: u8 = 20;
 
 /// A self-delimiting form that needs no type and keeps NULL, for temporary files.
+#[inline]
 pub fn write_spill(value: &Value, out: &mut Vec<u8>) {
+    let zigzag = |number: i64| (number << 1 ^ number >> 63) as u64;
+    match value {
+        Value::Int(number) => {
+            out.push(SPILL_INT);
+            varint(zigzag(*number), out);
+        }
+        Value::Numeric(number) if let Some((coefficient, scale)) = number.small() => {
+            out.push(SPILL_SMALL_NUMERIC);
+            varint(zigzag(coefficient), out);
+            varint(scale.into(), out);
+        }
+        _ => spill_other(value, out),
+    }
+}
+
+fn spill_other(value: &Value, out: &mut Vec<u8>) {
     out.push(if matches!(value, Value::Text(text) if text.is_padded()) { SPILL_PADDED } else { value.variant() });
     match value {
         Value::Null => {}
-        Value::Int(number) => varint((number << 1 ^ number >> 63) as u64, out),
         Value::Text(text) => string(text, out),
         Value::Array(array) => {
             write_dimensions(array, out);
@@ -293,15 +335,40 @@ pub fn write_spill(value: &Value, out: &mut Vec<u8>) {
 
 /// Reads one value off the front of `bytes`.
 pub fn read_spill(bytes: &mut &[u8]) -> Result<Value> {
+    let mut value = Value::Null;
+    read_spill_into(bytes, &mut value).map(|()| value)
+}
+
+/// The same, but a number is made in its place, which is much faster than moving it there.
+#[inline]
+pub fn read_spill_into(bytes: &mut &[u8], place: &mut Value) -> Result<()> {
     let mut input = Input(bytes);
-    let value = spilled(&mut input).ok_or_else(|| error!(DATA_CORRUPTED, "value in a temporary file is corrupt"))?;
+    unspill(&mut input, place).ok_or_else(|| error!(DATA_CORRUPTED, "value in a temporary file is corrupt"))?;
     *bytes = input.0;
-    Ok(value)
+    Ok(())
+}
+
+#[inline(always)]
+fn unspill(input: &mut Input, place: &mut Value) -> Option<()> {
+    let signed = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
+    match input.byte()? {
+        SPILL_INT => *place = Value::Int(signed(input.varint()?)),
+        SPILL_SMALL_NUMERIC => {
+            let (coefficient, scale) = (signed(input.varint()?), input.varint()? as u16);
+            *place = Value::Numeric(Numeric::scaled(coefficient, scale));
+        }
+        tag => *place = spilled_other(tag, input)?,
+    }
+    Some(())
 }
 
 fn spilled(input: &mut Input) -> Option<Value> {
-    match input.byte()? {
-        SPILL_INT => input.varint().map(|zigzag| Value::Int((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))),
+    let mut value = Value::Null;
+    unspill(input, &mut value).map(|()| value)
+}
+
+fn spilled_other(tag: u8, input: &mut Input) -> Option<Value> {
+    match tag {
         SPILL_NULL => Some(Value::Null),
         SPILL_PADDED => decode(input.block()?, Type::BPCHAR),
         SPILL_ARRAY => input.array(&mut spilled),

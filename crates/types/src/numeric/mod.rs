@@ -89,6 +89,7 @@ impl Numeric {
         }
     }
 
+    #[inline]
     pub(crate) fn small(&self) -> Option<(i64, u16)> {
         match self.0 {
             Repr::Small { coefficient, scale } => Some((coefficient, scale)),

@@ -218,6 +218,7 @@ impl Value {
     }
 
     /// Roughly the memory that the value holds beyond its own 24 bytes, to count against `work_mem`.
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         let all = |values: &[Value]| 64 + values.iter().map(|v| size_of::<Value>() + v.heap_bytes()).sum::<usize>();
         match self {

@@ -1,18 +1,25 @@
 //! A temporary file that is written at its end and read anywhere.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use surety_os::DiskFile;
+use surety_os::task::{self, Pending};
 use surety_types::{Error, Result, SqlState};
 
 use crate::session::Context;
+
+/// Closing a file of this size frees so many blocks that it is left to a helper thread.
+const SLOW_TO_CLOSE_BYTES: u64 = 1 << 20;
 
 /// The file is made at the first write, and vanishes when this is dropped.
 #[derive(Default)]
 pub(super) struct SpillFile {
     file: Option<Arc<dyn DiskFile>>,
     length: u64,
+    /// The last write, which gives its buffer back.
+    writing: Option<Pending<io::Result<Vec<u8>>>>,
 }
 
 fn failure(action: &str, cause: io::Error) -> Error {
@@ -25,21 +32,49 @@ impl SpillFile {
         self.length
     }
 
-    pub fn append(&mut self, cx: &Context, bytes: &[u8]) -> Result<()> {
+    /// Empties `bytes`, which are written while the caller goes on. [`SpillFile::settle`] must come before a read.
+    pub fn append(&mut self, cx: &Context, bytes: &mut Vec<u8>) -> Result<()> {
         let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(cx.disk().temporary().map_err(|cause| failure("create", cause))?),
+            Some(file) => file.clone(),
+            None => self.file.insert(cx.disk().temporary().map_err(|cause| failure("create", cause))?).clone(),
         };
-        file.write_at(bytes, self.length).map_err(|cause| failure("write to", cause))?;
-        self.length += bytes.len() as u64;
+        let (offset, full) = (self.length, std::mem::replace(bytes, self.await_write()?));
+        bytes.clear();
+        self.length += full.len() as u64;
+        self.writing = Some(task::begin(move || file.write_at(&full, offset).map(|()| full)));
         Ok(())
     }
 
+    fn await_write(&mut self) -> Result<Vec<u8>> {
+        self.writing.take().map_or(Ok(Vec::new()), Pending::wait).map_err(|cause| failure("write to", cause))
+    }
+
+    /// Waits until all that was appended has been written.
+    pub fn settle(&mut self) -> Result<()> {
+        self.await_write().map(drop)
+    }
+
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        assert!(self.writing.is_none(), "a temporary file is read while it is written");
         match self.file.as_ref().map_or(Ok(0), |file| file.read_at(buffer, offset)) {
             Ok(length) if length == buffer.len() => Ok(()),
             Ok(_) => Err(failure("read from", io::ErrorKind::UnexpectedEof.into())),
             Err(cause) => Err(failure("read from", cause)),
+        }
+    }
+
+    /// Has these bytes fetched from the device while the caller goes on.
+    pub fn prefetch(&self, bytes: Range<u64>) {
+        if let Some(file) = self.file.clone() {
+            task::begin(move || file.prefetch(bytes));
+        }
+    }
+}
+
+impl Drop for SpillFile {
+    fn drop(&mut self) {
+        if let Some(file) = self.file.take().filter(|_| self.length >= SLOW_TO_CLOSE_BYTES) {
+            task::begin(move || drop(file));
         }
     }
 }

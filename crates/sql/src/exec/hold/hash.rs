@@ -6,10 +6,9 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::hint::black_box;
 
-use surety_types::{Result, Value};
+use surety_types::Value;
 
-use super::{RowStore, recycle, row_bytes};
-use crate::session::Context;
+use super::{recycle, row_bytes};
 
 const NONE: u32 = u32::MAX;
 /// A row's link and its share of the buckets.
@@ -144,26 +143,5 @@ impl HashRows {
             number = link.next;
         }
         None
-    }
-}
-
-/// Rows on disk, split by the high bits of their hashes.
-pub(in crate::exec) struct Partitions(Vec<RowStore>);
-
-impl Partitions {
-    const BITS: u32 = 5;
-
-    pub fn new() -> Partitions {
-        Partitions((0..1 << Partitions::BITS).map(|_| RowStore::new(0)).collect())
-    }
-
-    #[inline]
-    pub fn push(&mut self, cx: &Context, hash: u64, row: &[Value]) -> Result<()> {
-        self.0[(hash >> (u64::BITS - Partitions::BITS)) as usize].push(cx, row)
-    }
-
-    pub fn finish(mut self, cx: &Context) -> Result<Vec<RowStore>> {
-        self.0.iter_mut().try_for_each(|store| store.put_away(cx))?;
-        Ok(self.0)
     }
 }

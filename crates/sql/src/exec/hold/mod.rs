@@ -5,13 +5,16 @@
 
 mod file;
 mod hash;
+mod partitions;
 mod row_store;
+mod runs;
 mod sorted_rows;
 mod sorter;
 
 use surety_types::Value;
 
-pub(super) use self::hash::{HashRows, Partitions, hash_of};
+pub(super) use self::hash::{HashRows, hash_of};
+pub(super) use self::partitions::{Partition, Partitions};
 pub(crate) use self::row_store::RowStore;
 pub(super) use self::sorted_rows::SortedRows;
 pub(super) use self::sorter::Sorter;

@@ -51,11 +51,6 @@ impl RowStore {
         self.count == 0
     }
 
-    /// What all its rows would take in memory.
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     pub fn clear(&mut self) {
         self.reset(self.limit_bytes);
     }
@@ -83,19 +78,10 @@ impl RowStore {
         if self.tail_bytes >= BLOCK_BYTES { self.write_tail(cx) } else { Ok(()) }
     }
 
-    /// Moves the rows past the limit out of memory, for a store that will rest for a while.
-    pub fn put_away(&mut self, cx: &Context) -> Result<()> {
-        if !self.block_ends.is_empty() && !self.tail.is_empty() {
-            self.write_tail(cx)?;
-            self.tail = Vec::new();
-        }
-        Ok(())
-    }
-
     fn write_tail(&mut self, cx: &Context) -> Result<()> {
         let mut bytes = Vec::with_capacity(self.tail_bytes / 2);
         self.tail.iter().for_each(|value| codec::write_spill(value, &mut bytes));
-        self.file.append(cx, &bytes)?;
+        self.file.append(cx, &mut bytes)?;
         self.block_ends.push((self.count, self.file.length()));
         self.tail.clear();
         self.tail_bytes = 0;
@@ -126,6 +112,7 @@ impl RowStore {
         let (first_row, start) = number.checked_sub(1).map_or((self.head_count, 0), |before| self.block_ends[before]);
         let (end_row, end) = self.block_ends[number];
         let mut bytes = vec![0; (end - start) as usize];
+        self.file.settle()?;
         self.file.read(&mut bytes, start)?;
 
         if self.cache.len() < CACHED_BLOCKS {

@@ -44,13 +44,13 @@ impl SortedRows {
                 page.end = (count, offset);
             }
             if unwritten.len() >= PAGE_BYTES * 64 {
-                rows.file.append(cx, &unwritten)?;
-                unwritten.clear();
+                rows.file.append(cx, &mut unwritten)?;
             }
         }
         if !unwritten.is_empty() {
-            rows.file.append(cx, &unwritten)?;
+            rows.file.append(cx, &mut unwritten)?;
         }
+        rows.file.settle()?;
         Ok(rows)
     }
 

@@ -3,24 +3,23 @@
 //! Records gather in an arena. Each time it is full they are sorted and written out as a run, and at the end the runs
 //! are merged. A record is the lengths of its key and payload, as two `u32`, and then those two.
 
-use std::cmp::Ordering;
+use std::hint::black_box;
 use std::ops::Range;
 
 use surety_types::{Result, bail};
 
 use super::file::SpillFile;
 use super::recycle;
+use super::runs::{Merge, RunWriter};
 use crate::session::Context;
 
-const HEADER_BYTES: usize = 8;
+pub(super) const HEADER_BYTES: usize = 8;
 /// With this limit on an arena and on a record, offsets fit a `u32`.
 const ARENA_MAX_BYTES: usize = 1 << 31;
-const READ_BYTES: usize = 64 << 10;
-const WRITE_BYTES: usize = 256 << 10;
 /// A sort of more cannot yield for so long that it would hold up the other connections of its event loop.
 const OFFLOADED_ENTRIES: usize = 1 << 15;
-/// The most runs that are merged at once. More take several passes.
-const MERGE_WIDTH: usize = 256;
+/// This many records are touched before any is copied, so that their cache misses overlap.
+const TOUCHED_RECORDS: usize = 32;
 
 /// The first bytes of a key as a number, which decides most comparisons.
 #[inline]
@@ -33,7 +32,7 @@ fn prefix_of(key: &[u8]) -> u64 {
 
 /// The lengths of the key and the payload of the record at the front.
 #[inline]
-fn lengths(bytes: &[u8]) -> (usize, usize) {
+pub(super) fn lengths(bytes: &[u8]) -> (usize, usize) {
     let header = u64::from_le_bytes(*bytes.first_chunk().expect("a record has a header"));
     (header as u32 as usize, (header >> 32) as usize)
 }
@@ -75,6 +74,7 @@ pub(in crate::exec) struct Sorter {
     entries: Vec<Entry>,
     position: usize,
     file: SpillFile,
+    writer: RunWriter,
     runs: Vec<Range<u64>>,
     merge: Option<Merge>,
 }
@@ -89,6 +89,7 @@ impl Sorter {
         recycle(&mut self.arena);
         recycle(&mut self.entries);
         self.runs.clear();
+        self.writer = RunWriter::default();
         (self.cutoff, self.position, self.file, self.merge) = (None, 0, SpillFile::default(), None);
     }
 
@@ -146,11 +147,13 @@ impl Sorter {
 
     fn write_run(&mut self, cx: &Context) -> Result<()> {
         self.sort();
-        let mut run = RunWriter::new(&self.file);
-        for entry in &self.entries {
-            run.push(cx, &mut self.file, record_at(&self.arena[entry.at as usize..]))?;
+        for entries in self.entries.chunks(TOUCHED_RECORDS) {
+            black_box(entries.iter().fold(0, |all, entry| all ^ self.arena[entry.at as usize]));
+            for entry in entries {
+                self.writer.push(cx, &mut self.file, record_at(&self.arena[entry.at as usize..]))?;
+            }
         }
-        self.runs.push(run.finish(cx, &mut self.file)?);
+        self.runs.push(self.writer.end_run(cx, &mut self.file)?);
         self.arena.clear();
         self.entries.clear();
         Ok(())
@@ -163,16 +166,20 @@ impl Sorter {
             return Ok(());
         }
         self.write_run(cx)?;
-        (self.arena, self.entries) = (Vec::new(), Vec::new());
-        while self.runs.len() > MERGE_WIDTH {
+        (self.arena, self.entries, self.writer) = Default::default();
+        let width = Merge::width(self.limit_bytes);
+        self.file.settle()?;
+        while self.runs.len() > width {
             let (input, runs) = (std::mem::take(&mut self.file), std::mem::take(&mut self.runs));
-            for group in runs.chunks(MERGE_WIDTH) {
-                let (mut merge, mut run) = (Merge::new(&input, group)?, RunWriter::new(&self.file));
+            let mut writer = RunWriter::default();
+            for group in runs.chunks(width) {
+                let mut merge = Merge::new(&input, group)?;
                 while let Some(record) = merge.next(&input)? {
-                    run.push(cx, &mut self.file, record)?;
+                    writer.push(cx, &mut self.file, record)?;
                 }
-                self.runs.push(run.finish(cx, &mut self.file)?);
+                self.runs.push(writer.end_run(cx, &mut self.file)?);
             }
+            self.file.settle()?;
         }
         self.merge = Some(Merge::new(&self.file, &self.runs)?);
         Ok(())
@@ -202,130 +209,4 @@ fn sort_ties(ties: &mut [Entry], arena: &[u8]) {
         a.prefix.cmp(&b.prefix).then_with(|| a.key(arena).cmp(b.key(arena))).then_with(|| a.at.cmp(&b.at))
     });
     ties.iter_mut().for_each(|entry| entry.prefix = shared);
-}
-
-struct RunWriter {
-    start: u64,
-    buffer: Vec<u8>,
-}
-
-impl RunWriter {
-    fn new(file: &SpillFile) -> RunWriter {
-        RunWriter { start: file.length(), buffer: Vec::new() }
-    }
-
-    #[inline]
-    fn push(&mut self, cx: &Context, file: &mut SpillFile, record: &[u8]) -> Result<()> {
-        cx.check_cancel()?;
-        self.buffer.extend_from_slice(record);
-        if self.buffer.len() >= WRITE_BYTES {
-            file.append(cx, &self.buffer)?;
-            self.buffer.clear();
-        }
-        Ok(())
-    }
-
-    fn finish(self, cx: &Context, file: &mut SpillFile) -> Result<Range<u64>> {
-        file.append(cx, &self.buffer)?;
-        Ok(self.start..file.length())
-    }
-}
-
-struct RunReader {
-    unread: Range<u64>,
-    buffer: Vec<u8>,
-    /// Where the current record lies in the buffer.
-    record: Range<usize>,
-}
-
-impl RunReader {
-    /// Moves to the next record and gives its prefix.
-    #[inline]
-    fn advance(&mut self, file: &SpillFile) -> Result<Option<u64>> {
-        self.record.start = self.record.end;
-        if self.record.start == self.buffer.len() && self.unread.is_empty() {
-            return Ok(None);
-        }
-        self.fill(file, HEADER_BYTES)?;
-        let (key, payload) = lengths(&self.buffer[self.record.start..]);
-        self.fill(file, HEADER_BYTES + key + payload)?;
-        Ok(Some(prefix_of(self.key())))
-    }
-
-    /// Extends the current record to this length.
-    #[inline]
-    fn fill(&mut self, file: &SpillFile, bytes: usize) -> Result<()> {
-        let held = self.buffer.len() - self.record.start;
-        if held < bytes {
-            self.buffer.drain(..self.record.start);
-            self.record.start = 0;
-            let more = ((self.unread.end - self.unread.start).min(READ_BYTES as u64) as usize).max(bytes - held);
-            self.buffer.resize(held + more, 0);
-            file.read(&mut self.buffer[held..], self.unread.start)?;
-            self.unread.start += more as u64;
-        }
-        self.record.end = self.record.start + bytes;
-        Ok(())
-    }
-
-    #[inline]
-    fn key(&self) -> &[u8] {
-        split(&self.buffer[self.record.clone()]).0
-    }
-}
-
-/// Merges runs through a binary heap. Of equal keys, that of the earlier run comes first.
-struct Merge {
-    readers: Vec<RunReader>,
-    /// The prefix and the number of each reader that has a record, the smallest record first.
-    heap: Vec<(u64, usize)>,
-    /// The first reader's record has been handed out.
-    started: bool,
-}
-
-impl Merge {
-    fn new(file: &SpillFile, runs: &[Range<u64>]) -> Result<Merge> {
-        let reader = |run: &Range<u64>| RunReader { unread: run.clone(), buffer: Vec::new(), record: 0..0 };
-        let mut merge = Merge { readers: runs.iter().map(reader).collect(), heap: Vec::new(), started: false };
-        for (number, reader) in merge.readers.iter_mut().enumerate() {
-            merge.heap.extend(reader.advance(file)?.map(|prefix| (prefix, number)));
-        }
-        (0..merge.heap.len()).rev().for_each(|at| merge.sift_down(at));
-        Ok(merge)
-    }
-
-    #[inline]
-    fn precedes(&self, a: (u64, usize), b: (u64, usize)) -> bool {
-        if a.0 != b.0 {
-            return a.0 < b.0;
-        }
-        self.readers[a.1].key().cmp(self.readers[b.1].key()).then(a.1.cmp(&b.1)) == Ordering::Less
-    }
-
-    #[inline]
-    fn sift_down(&mut self, mut at: usize) {
-        loop {
-            let mut child = at * 2 + 1;
-            if child + 1 < self.heap.len() {
-                child += usize::from(self.precedes(self.heap[child + 1], self.heap[child]));
-            }
-            if child >= self.heap.len() || !self.precedes(self.heap[child], self.heap[at]) {
-                return;
-            }
-            self.heap.swap(at, child);
-            at = child;
-        }
-    }
-
-    fn next(&mut self, file: &SpillFile) -> Result<Option<&[u8]>> {
-        if let Some(&(_, first)) = self.heap.first().filter(|_| self.started) {
-            match self.readers[first].advance(file)? {
-                Some(prefix) => self.heap[0].0 = prefix,
-                None => drop(self.heap.swap_remove(0)),
-            }
-            self.sift_down(0);
-        }
-        self.started = true;
-        Ok(self.heap.first().map(|&(_, first)| &self.readers[first].buffer[self.readers[first].record.clone()]))
-    }
 }

@@ -13,7 +13,7 @@ use super::streaming::Boundaries;
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, eval_all};
 use crate::exec::derived::Fold;
-use crate::exec::hold::{HashRows, Partitions, RowStore, Sorter, hash_of, recycle};
+use crate::exec::hold::{HashRows, Partition, Partitions, Sorter, hash_of, recycle};
 use crate::exec::run::Run;
 use crate::ir::{AggregateCall, ColumnId};
 use crate::plan::{self, Node};
@@ -346,24 +346,26 @@ struct Hashed {
     read: Vec<ColumnId>,
     table: HashRows,
     /// Each with how often its rows have been split.
-    waiting: Vec<(RowStore, u32)>,
+    waiting: Vec<(Partition, u32)>,
     /// The next group to give, once the input has been read.
     position: Option<usize>,
 }
 
 impl Hashed {
     /// Groups the rows of a batch, or else those of the input.
-    fn load(&mut self, run: &mut Run, mut batch: Option<RowStore>, level: u32) -> Result<()> {
+    fn load(&mut self, run: &mut Run, mut batch: Option<Partition>, level: u32) -> Result<()> {
         self.table.clear();
         self.grouping.states.clear();
         let (limit, mut row) = (run.hash_mem_bytes(), std::mem::take(&mut self.grouping.saved));
         let mut overflow: Option<Partitions> = None;
-        for number in 0.. {
+        loop {
             match &mut batch {
                 None if self.grouping.input.next(run)? => {}
-                Some(rows) if number < rows.len() => {
+                Some(rows) if !rows.is_exhausted() => {
                     run.cx.check_cancel()?;
-                    run.restore(&self.read, rows.get(number)?);
+                    row.resize(self.read.len(), Value::Null);
+                    rows.next(&mut row)?;
+                    run.restore(&self.read, &row);
                 }
                 _ => break,
             }
@@ -372,9 +374,8 @@ impl Hashed {
             let group = match self.table.find(hash, &row) {
                 Some(group) => group,
                 None if self.table.exceeds(limit) => {
-                    row.clear();
-                    run.save(&self.read, &mut row);
-                    overflow.get_or_insert_with(Partitions::new).push(run.cx, hash, &row)?;
+                    let read = self.read.iter().map(|&id| run.get(id));
+                    overflow.get_or_insert_with(Partitions::new).push(run.cx, hash, read)?;
                     continue;
                 }
                 None => {

@@ -7,7 +7,7 @@ use surety_types::{Result, Value};
 
 use super::{Builder, Input, Operator};
 use crate::exec::code::{Code, all_hold, eval_all};
-use crate::exec::hold::{HashRows, Partitions, RowStore, hash_of, recycle};
+use crate::exec::hold::{HashRows, Partition, Partitions, hash_of, recycle};
 use crate::exec::run::{Memo, Run};
 use crate::ir::{ColumnId, Expr, JoinKind};
 use crate::plan::Node;
@@ -22,17 +22,37 @@ struct Side {
 }
 
 impl Side {
-    /// Reads the next row that can matter into `row`.
+    fn width(&self) -> usize {
+        self.keys.len() + self.kept.len()
+    }
+
+    /// Moves to the next row that can matter, and puts its keys in `keys`.
     #[inline]
-    fn next_row(&mut self, run: &mut Run, row: &mut Vec<Value>) -> Result<bool> {
+    fn advance(&mut self, run: &mut Run, keys: &mut Vec<Value>) -> Result<bool> {
         while self.input.next(run)? {
-            eval_all(&self.keys, run, row)?;
-            if self.is_preserved || !row.iter().any(Value::is_null) {
-                run.save(&self.kept, row);
+            eval_all(&self.keys, run, keys)?;
+            if self.is_preserved || !keys.iter().any(Value::is_null) {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Sends the remaining rows to disk. `keys` is scratch space.
+    fn spill(&mut self, run: &mut Run, keys: &mut Vec<Value>, mut parts: Partitions) -> Result<Vec<Partition>> {
+        while self.advance(run, keys)? {
+            parts.push(run.cx, hash_of(keys, 0), keys.iter().chain(self.kept.iter().map(|&id| run.get(id))))?;
+        }
+        parts.finish(run.cx)
+    }
+
+    fn split(&self, run: &Run, mut rows: Partition, level: u32) -> Result<Vec<Partition>> {
+        let (mut parts, mut row) = (Partitions::new(), vec![Value::Null; self.width()]);
+        while rows.next(&mut row)? {
+            run.cx.check_cancel()?;
+            parts.push(run.cx, hash_of(&row[..self.keys.len()], level), &row)?;
+        }
+        parts.finish(run.cx)
     }
 }
 
@@ -58,39 +78,62 @@ impl Lookahead {
 
     /// Puts the next row's keys in `keys` and the rest in its registers, and gives its hash.
     #[inline]
-    fn next(&mut self, run: &mut Run, side: &mut Side, table: &HashRows, keys: &mut Vec<Value>) -> Result<Option<u64>> {
+    fn next(
+        &mut self,
+        run: &mut Run,
+        side: &mut Side,
+        batch: Option<&mut Batch>,
+        table: &HashRows,
+        keys: &mut Vec<Value>,
+    ) -> Result<Option<u64>> {
         if self.given == self.hashes.len() && !self.is_exhausted {
-            self.clear();
-            while self.hashes.len() < Lookahead::ROWS && !self.is_exhausted {
-                self.is_exhausted = !side.input.next(run)?;
-                if !self.is_exhausted {
-                    eval_all(&side.keys, run, keys)?;
-                    self.hashes.push(hash_of(keys, 0));
-                    self.rows.append(keys);
-                    run.save(&side.kept, &mut self.rows);
-                }
+            run.cx.check_cancel()?;
+            self.hashes.clear();
+            match batch {
+                Some(batch) => self.read_batch(side, batch)?,
+                None => self.read_input(run, side, keys)?,
             }
+            (self.given, self.is_exhausted) = (0, self.hashes.len() < Lookahead::ROWS);
             table.warm(&self.hashes);
         }
         let Some(&hash) = self.hashes.get(self.given) else { return Ok(None) };
-        let width = side.keys.len() + side.kept.len();
-        let mut values = self.rows[self.given * width..][..width].iter_mut().map(std::mem::take);
-        keys.clear();
-        keys.extend(values.by_ref().take(side.keys.len()));
-        side.kept.iter().zip(values).for_each(|(&id, value)| run.set(id, value));
+        let (own_keys, kept) = self.rows[self.given * side.width()..][..side.width()].split_at_mut(side.keys.len());
+        keys.resize(own_keys.len(), Value::Null);
+        keys.swap_with_slice(own_keys);
+        side.kept.iter().zip(kept).for_each(|(&id, value)| std::mem::swap(&mut run.registers[id.index()], value));
         self.given += 1;
         Ok(Some(hash))
+    }
+
+    fn read_input(&mut self, run: &mut Run, side: &mut Side, keys: &mut Vec<Value>) -> Result<()> {
+        self.rows.clear();
+        while self.hashes.len() < Lookahead::ROWS && side.advance(run, keys)? {
+            self.hashes.push(hash_of(keys, 0));
+            self.rows.append(keys);
+            run.save(&side.kept, &mut self.rows);
+        }
+        Ok(())
+    }
+
+    fn read_batch(&mut self, side: &Side, batch: &mut Batch) -> Result<()> {
+        self.rows.resize(Lookahead::ROWS * side.width(), Value::Null);
+        for number in 0..Lookahead::ROWS {
+            let row = &mut self.rows[number * side.width()..][..side.width()];
+            if batch.probing.next(row)? {
+                self.hashes.push(hash_of(&row[..side.keys.len()], batch.level));
+            }
+        }
+        Ok(())
     }
 }
 
 struct Batch {
-    hashed: RowStore,
-    probing: RowStore,
+    hashed: Partition,
+    probing: Partition,
     /// How often its rows have been split.
     level: u32,
     may_split: bool,
-    /// How many rows of each side have been read.
-    loaded: u64,
+    /// How many probing rows have been given.
     probed: u64,
     /// If it is joined in pieces: which probing rows have found a match so far.
     matched: Vec<bool>,
@@ -170,7 +213,8 @@ impl HashJoin {
             self.table.clear();
             self.hashed.input.open(run)?;
             let (width, limit) = (self.width(), run.hash_mem_bytes());
-            while self.hashed.next_row(run, &mut self.row)? {
+            while self.hashed.advance(run, &mut self.row)? {
+                run.save(&self.hashed.kept, &mut self.row);
                 self.table.append(hash_of(&self.row[..width], 0), &self.row);
                 if self.table.exceeds(limit) {
                     self.spill(run)?;
@@ -195,50 +239,35 @@ impl HashJoin {
 
     /// Sends the table, the rest of the hashed side and the whole probing side to batches.
     fn spill(&mut self, run: &mut Run) -> Result<()> {
-        let (width, mut hashed, mut probing) = (self.width(), Partitions::new(), Partitions::new());
+        let (width, mut hashed) = (self.width(), Partitions::new());
         for row in (0..self.table.len()).map(|number| self.table.row(number)) {
             hashed.push(run.cx, hash_of(&row[..width], 0), row)?;
         }
         self.table.clear();
-        while self.hashed.next_row(run, &mut self.row)? {
-            hashed.push(run.cx, hash_of(&self.row[..width], 0), &self.row)?;
-        }
-        let hashed = hashed.finish(run.cx)?;
+        let hashed = self.hashed.spill(run, &mut self.row, hashed)?;
         self.probing.input.open(run)?;
-        while self.probing.next_row(run, &mut self.row)? {
-            probing.push(run.cx, hash_of(&self.row[..width], 0), &self.row)?;
-        }
-        self.add_batches(hashed, probing.finish(run.cx)?, 1);
+        let probing = self.probing.spill(run, &mut self.row, Partitions::new())?;
+        self.add_batches(hashed, probing, 1);
         Ok(())
     }
 
-    fn add_batches(&mut self, hashed: Vec<RowStore>, probing: Vec<RowStore>, level: u32) {
-        let total: u64 = hashed.iter().map(RowStore::len).sum();
+    fn add_batches(&mut self, hashed: Vec<Partition>, probing: Vec<Partition>, level: u32) {
+        let total: u64 = hashed.iter().map(Partition::len).sum();
         for (hashed, probing) in hashed.into_iter().zip(probing) {
             let may_split = hashed.len() < total;
-            self.waiting.push(Batch { hashed, probing, level, may_split, loaded: 0, probed: 0, matched: Vec::new() });
+            self.waiting.push(Batch { hashed, probing, level, may_split, probed: 0, matched: Vec::new() });
         }
-    }
-
-    fn split(&self, run: &Run, mut rows: RowStore, level: u32) -> Result<Vec<RowStore>> {
-        let mut partitions = Partitions::new();
-        for number in 0..rows.len() {
-            run.cx.check_cancel()?;
-            let row = rows.get(number)?;
-            partitions.push(run.cx, hash_of(&row[..self.width()], level), row)?;
-        }
-        partitions.finish(run.cx)
     }
 
     /// Fills the table with the next piece of the current batch, or of the next one. False if none is left.
     fn load_piece(&mut self, run: &mut Run) -> Result<bool> {
         let limit = run.hash_mem_bytes();
-        let mut batch = self.batch.take().filter(|batch| batch.loaded < batch.hashed.len());
+        let mut batch = self.batch.take().filter(|batch| !batch.hashed.is_exhausted());
         while batch.is_none() {
             let Some(next) = self.waiting.pop() else { return Ok(false) };
             if next.may_split && next.hashed.bytes() > limit {
-                let hashed = self.split(run, next.hashed, next.level)?;
-                self.add_batches(hashed, self.split(run, next.probing, next.level)?, next.level + 1);
+                let hashed = self.hashed.split(run, next.hashed, next.level)?;
+                self.add_batches(hashed, self.probing.split(run, next.probing, next.level)?, next.level + 1);
             } else {
                 batch = Some(next);
             }
@@ -246,16 +275,18 @@ impl HashJoin {
         let Some(mut batch) = batch else { return Ok(false) };
         self.table.clear();
         // The table's own overhead does not make a second piece of a batch that was judged to fit.
-        while batch.loaded < batch.hashed.len() && !self.table.exceeds(limit.saturating_mul(2)) {
-            let row = batch.hashed.get(batch.loaded)?;
-            self.table.append(hash_of(&row[..self.hashed.keys.len()], batch.level), row);
-            batch.loaded += 1;
+        while !batch.hashed.is_exhausted() && !self.table.exceeds(limit.saturating_mul(2)) {
+            self.row.resize(self.hashed.width(), Value::Null);
+            batch.hashed.next(&mut self.row)?;
+            self.table.append(hash_of(&self.row[..self.hashed.keys.len()], batch.level), &self.row);
         }
         self.table.link();
-        if batch.loaded < batch.hashed.len() {
+        if !batch.hashed.is_exhausted() {
             batch.matched.resize(batch.probing.len() as usize, false);
         }
         batch.probed = 0;
+        batch.probing.rewind();
+        self.lookahead.clear();
         self.batch = Some(batch);
         self.begin_probing();
         Ok(true)
@@ -265,28 +296,20 @@ impl HashJoin {
     #[inline]
     fn probe(&mut self, run: &mut Run) -> Result<bool> {
         self.matched = false;
-        let hash = match &mut self.batch {
-            None if self.table.exceeds(Lookahead::MIN_TABLE_BYTES) => {
-                let found = self.lookahead.next(run, &mut self.probing, &self.table, &mut self.row)?;
-                let Some(hash) = found else { return Ok(false) };
-                hash
-            }
-            None if self.probing.input.next(run)? => {
-                eval_all(&self.probing.keys, run, &mut self.row)?;
-                hash_of(&self.row, 0)
-            }
-            Some(batch) if batch.probed < batch.probing.len() => {
-                run.cx.check_cancel()?;
-                let (keys, kept) = batch.probing.get(batch.probed)?.split_at(self.probing.keys.len());
-                self.row.clear();
-                self.row.extend_from_slice(keys);
-                run.restore(&self.probing.kept, kept);
-                self.matched = batch.matched.get(batch.probed as usize) == Some(&true);
-                batch.probed += 1;
-                hash_of(&self.row, batch.level)
-            }
-            _ => return Ok(false),
+        let hash = if self.batch.is_some() || self.table.exceeds(Lookahead::MIN_TABLE_BYTES) {
+            let found = self.lookahead.next(run, &mut self.probing, self.batch.as_mut(), &self.table, &mut self.row)?;
+            let Some(hash) = found else { return Ok(false) };
+            hash
+        } else if self.probing.input.next(run)? {
+            eval_all(&self.probing.keys, run, &mut self.row)?;
+            hash_of(&self.row, 0)
+        } else {
+            return Ok(false);
         };
+        if let Some(batch) = &mut self.batch {
+            self.matched = batch.matched.get(batch.probed as usize) == Some(&true);
+            batch.probed += 1;
+        }
         let is_settled = self.row.iter().any(Value::is_null) || (self.matched && self.stops_at_first_match());
         self.phase = Phase::Match(if is_settled { None } else { self.table.find(hash, &self.row) });
         Ok(true)
@@ -307,7 +330,7 @@ impl HashJoin {
         let mut is_last_piece = true;
         if let Some(batch) = self.batch.as_mut().filter(|batch| !batch.matched.is_empty()) {
             batch.matched[batch.probed as usize - 1] = self.matched;
-            is_last_piece = batch.loaded == batch.hashed.len();
+            is_last_piece = batch.hashed.is_exhausted();
         }
         !self.matched && self.probing.is_preserved && is_last_piece
     }

@@ -199,7 +199,9 @@ impl Operator for Sequential {
         Ok(false)
     }
 
-    fn close(&mut self) {}
+    fn close(&mut self) {
+        self.scan.stop();
+    }
 }
 
 /// A sequential scan for rows with given values, which makes itself an index once it has run often. Without that, a
@@ -246,6 +248,7 @@ impl Operator for Repeated {
 
     fn close(&mut self) {
         (self.scans, self.index) = (0, None);
+        self.sequential.close();
     }
 }
 

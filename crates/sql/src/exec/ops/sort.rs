@@ -104,7 +104,7 @@ impl Operator for Sort {
             run.cx.check_cancel()?;
             if let Some((_, mut payload)) = self.sorter.next()? {
                 for &id in &self.kept {
-                    run.set(id, codec::read_spill(&mut payload)?);
+                    codec::read_spill_into(&mut payload, &mut run.registers[id.index()])?;
                 }
                 return Ok(true);
             }

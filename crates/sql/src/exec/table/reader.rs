@@ -46,15 +46,15 @@ impl RowReader {
         let (mut fields, mut next) = (row.fields(), 0);
         for (position, place) in wanted {
             let ty = self.columns[position].ty;
-            out[place] = match self.field(position, fields.nth(position - next)) {
-                Field::Inline(bytes) => codec::read_stored(bytes, ty)?,
-                Field::Null => Value::Null,
+            match self.field(position, fields.nth(position - next)) {
+                Field::Inline(bytes) => codec::read_stored_into(bytes, ty, &mut out[place])?,
+                Field::Null => out[place] = Value::Null,
                 Field::External(pointer) => {
                     let mut bytes = Vec::new();
                     self.heap.read_external(pointer, &mut bytes).sql()?;
-                    codec::read_stored(&bytes, ty)?
+                    out[place] = codec::read_stored(&bytes, ty)?;
                 }
-            };
+            }
             next = position + 1;
         }
         Ok(())
