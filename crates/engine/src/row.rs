@@ -11,6 +11,8 @@ const INLINE: usize = 2;
 
 /// Points at a value that is stored out of line. [`Table::read_external`](crate::Table::read_external) fetches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Unaligned, it would overlap the words of a `Field::Inline`, and each move of one would stall.
+#[repr(align(8))]
 pub struct External(pub(crate) [u8; External::BYTES]);
 
 impl External {

@@ -1,6 +1,6 @@
 //! The sorted runs of a [`Sorter`](super::Sorter) in their file: writing one, and merging many.
 
-use std::hint::select_unpredictable;
+use std::hint::black_box;
 use std::ops::Range;
 
 use surety_types::Result;
@@ -15,7 +15,7 @@ const READ_BYTES: usize = 16 << 10;
 /// The kernel's own reading ahead would hold up the merge, so a helper asks for this much of a run at a time.
 const PREFETCH_BYTES: u64 = 256 << 10;
 /// A tournament of more readers would miss the processor's cache at each turn, so more runs are merged in groups.
-const READERS_MAX: usize = 48;
+const READERS_MAX: usize = 128;
 /// How much of a group is merged at a time.
 const BURST_BYTES: usize = 128 << 10;
 
@@ -86,7 +86,7 @@ struct RunReader {
 
 impl RunReader {
     /// Moves to the next record and gives the first bytes of its key as a number, or the highest number at the end.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, file: &SpillFile) -> Result<u128> {
         self.record.start = self.record.end;
         if !self.fill(file, HEADER_BYTES)? {
@@ -178,8 +178,9 @@ impl Merge {
 
     #[inline(always)]
     fn in_order(&self, a: Contender, b: Contender) -> (Contender, Contender) {
-        let first = select_unpredictable(a.0 < b.0, a, b);
-        let second = Contender(a.0 ^ b.0 ^ first.0);
+        // A branch here would be mispredicted half the time, and the compiler makes one of any mask it can see through.
+        let swap = (a.0 ^ b.0) & i128::from(black_box(-i64::from(b.0 < a.0))).cast_unsigned();
+        let (first, second) = (Contender(a.0 ^ swap), Contender(b.0 ^ swap));
         let is_tie = (a.0 ^ b.0) >> u16::BITS == 0;
         if is_tie && self.follows(first.reader(), second.reader()) { (second, first) } else { (first, second) }
     }
