@@ -302,6 +302,10 @@ pub(super) fn is_builtin(written: &FunctionName) -> bool {
         && (crate::system::functions(name).next().is_some() || !surety_types::registry::named(name).is_empty())
 }
 
+fn is_builtin_with(name: &str, types: Option<&[Type]>) -> bool {
+    types.is_none() || crate::pg_catalog::find_function(name, name, types).is_ok()
+}
+
 /// A function that the current user owns.
 pub(super) fn open(cx: &mut Context, written: &FunctionName, mode: LockMode) -> Result<Arc<FunctionDef>> {
     find(cx, written, mode, Need::Owner)
@@ -327,6 +331,13 @@ pub(super) fn find(cx: &mut Context, written: &FunctionName, mode: LockMode, nee
         None => error!(UNDEFINED_FUNCTION, "could not find a {noun} named \"{name}\""),
     };
     match found.as_slice() {
+        [] if is_builtin(written) && is_builtin_with(&name.name, arguments.as_ref().map(|_| &types[..])) => {
+            Err(error!(
+                DEPENDENT_OBJECTS_STILL_EXIST,
+                "cannot drop or change {noun} {} because it is required by the database system",
+                if arguments.is_some() { &shown } else { &name.name }
+            ))
+        }
         [] => Err(missing()),
         [only] if !fits(only) => bail!(WRONG_OBJECT_TYPE, "{shown} is not a {noun}"),
         [only] => {

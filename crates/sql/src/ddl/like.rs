@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surety_syntax::ast::{self, Including, NamedOption, OptionValue};
-use surety_types::{Oid, Result, SqlState, error};
+use surety_types::{Error, Oid, Result, SqlState, error};
 
 use super::column::{self, NewColumn, Source};
 use super::{constraint, index, names, types};
@@ -38,6 +38,11 @@ impl Model {
             let catalog::CompositeDef { oid, schema, name, owner, columns } = Arc::unwrap_or_clone(composite);
             let relation = Relation::Table(Arc::new(TableDef::new(oid, schema, &name, owner, columns)));
             return Ok(Model { relation, including, first });
+        }
+        let schema = names::qualifier(cx, name)?;
+        let is_own = catalog::resolve(cx, catalog::NameClass::Relation, schema, &name.name).is_some();
+        if !is_own && crate::system::view(schema, &name.name).is_some() {
+            return Err(name.pos.locate(Error::unsupported("LIKE with a system catalog")));
         }
         let relation = names::relation_for(cx, name, LockMode::AccessShare, Need::Interest).map_err(|error| {
             if error.state == SqlState::INSUFFICIENT_PRIVILEGE { error } else { name.pos.locate(error) }
