@@ -58,7 +58,7 @@ impl EnumLabel {
 pub struct Random(AtomicU64);
 
 impl Random {
-    pub(crate) fn restart(&self, seed: u64) {
+    pub fn restart(&self, seed: u64) {
         self.0.store(seed | 1, Relaxed);
     }
 

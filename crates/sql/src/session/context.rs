@@ -1,6 +1,7 @@
 //! Everything that a running statement may touch.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use surety_engine::{IfLocked, LockMode, LockScope, LockTag, Session, Snapshot};
 use surety_os::Disk;
@@ -48,7 +49,9 @@ pub(crate) struct Context {
     pub(super) notices: Vec<(Severity, Error)>,
     pub(super) listener: Option<super::notices::Listener>,
     pub(super) pools: Pools,
-    random: Random,
+    pub(super) random: Random,
+    /// The size of all its temporary files.
+    pub(crate) spilled_bytes: Arc<AtomicU64>,
 }
 
 /// The present, as a timestamp.
@@ -81,6 +84,7 @@ impl Context {
             notices: Vec::new(),
             listener: None,
             random: Random::default(),
+            spilled_bytes: Arc::default(),
             server,
             backend,
         }

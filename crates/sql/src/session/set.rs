@@ -26,6 +26,7 @@ impl Context {
             Some(parameter) => {
                 access::check_may_see(self, parameter).map(|()| self.setting(parameter).show(parameter.unit()))
             }
+            None if name.eq_ignore_ascii_case(settings::SEED.name) => Ok("unavailable".into()),
             None => self.settings().show(name).ok_or_else(|| settings::unrecognized(name)),
         }
     }
@@ -46,6 +47,7 @@ impl Context {
             "transaction_isolation" => |value| TransactionMode::Isolation(settings::parse_isolation(&value)),
             "transaction_read_only" => |value| TransactionMode::ReadOnly(value == Setting::Bool(true)),
             "transaction_deferrable" => |value| TransactionMode::Deferrable(value == Setting::Bool(true)),
+            "seed" => return self.set_seed(value),
             _ if access::is_identity_setting(name) => return access::set_identity(self, name, value, local),
             _ => return access::check_may_set(self, name).and_then(|()| self.settings.set(name, value, local)),
         };
@@ -53,6 +55,14 @@ impl Context {
             bail!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be reset");
         };
         self.transaction.set_mode(mode(parameter.parse(text)?))
+    }
+
+    fn set_seed(&self, value: Option<&str>) -> Result<()> {
+        let Some(Setting::Real(seed)) = value.map(|text| settings::SEED.parse(text)).transpose()? else {
+            bail!(FEATURE_NOT_SUPPORTED, "parameter \"seed\" cannot be reset");
+        };
+        self.random.restart(seed.to_bits());
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`Settings`] is an immutable value, shared by `Arc` until someone changes it. What statements consult is a plain
 //! field, so reading a setting costs nothing; the tables in `table` and `inert` tie names to those fields.
 
+mod absent;
 mod checks;
 mod file;
 mod inert;
@@ -107,6 +108,7 @@ pub struct Settings {
     pub work_mem_bytes: usize,
     pub maintenance_work_mem_bytes: usize,
     pub hash_mem_multiplier: f64,
+    pub temp_file_limit_bytes: Option<u64>,
     pub default_statistics_target: usize,
     /// Whether simple queries of one shape may share a plan.
     pub share_plans: bool,
@@ -171,7 +173,13 @@ pub fn find(name: &str) -> Option<&'static Parameter> {
     PARAMETERS.get(if name == "transaction_guarantee" { "synchronous_commit" } else { &name }).copied()
 }
 
+/// `SET seed` restarts `random()`. It keeps no value, so it is not among the [`parameters`].
+pub(crate) const SEED: Parameter = Parameter::new("seed", Kind::Real { min: -1.0, max: 1.0 }, "0", "");
+
 pub fn unrecognized(name: &str) -> Error {
+    if absent::contains(name) || name.eq_ignore_ascii_case(SEED.name) {
+        return Error::unsupported(format_args!("configuration parameter \"{name}\""));
+    }
     error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
 }
 

@@ -136,6 +136,8 @@ pub(super) static QUERIES: &[Parameter] = &[
         .shapes_plans().apply(store!(work_mem_bytes, kilobytes)),
     Parameter::new("maintenance_work_mem", range(64, MAX, Unit::Kilobytes), "64MB", "Memory for an index build.")
         .apply(store!(maintenance_work_mem_bytes, kilobytes)),
+    Parameter::new("temp_file_limit", range(-1, MAX, Unit::Kilobytes), "-1", "Most space for one connection's temporary files; -1 is no limit.")
+        .apply(store!(temp_file_limit_bytes, |value: &Setting| u64::try_from(value.integer() * 1024).ok())),
     Parameter::new("hash_mem_multiplier", Kind::Real { min: 1.0, max: 1000.0 }, "2", "Multiple of work_mem that a hash table may use.")
         .shapes_plans().apply(store!(hash_mem_multiplier, Setting::real)),
     Parameter::new("default_statistics_target", count(1, 10_000), "100", "Detail of the statistics that ANALYZE gathers.")

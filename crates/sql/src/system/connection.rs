@@ -71,9 +71,7 @@ fn user(cx: &Context, role: surety_types::Oid) -> Result<Value> {
 
 fn current_setting(cx: &mut Context, args: &[Value]) -> Result<Value> {
     match cx.show_setting(args[0].str()) {
-        Err(error)
-            if error.state == surety_types::SqlState::UNDEFINED_OBJECT && args.get(1).is_some_and(Value::is_true) =>
-        {
+        Err(_) if crate::settings::find(args[0].str()).is_none() && args.get(1).is_some_and(Value::is_true) => {
             Ok(Value::Null)
         }
         shown => shown.map(Value::from),

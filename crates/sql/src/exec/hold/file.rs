@@ -3,10 +3,11 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use surety_os::DiskFile;
 use surety_os::task::{self, Pending};
-use surety_types::{Error, Result, SqlState};
+use surety_types::{Error, Result, SqlState, bail};
 
 use crate::session::Context;
 
@@ -18,6 +19,8 @@ const SLOW_TO_CLOSE_BYTES: u64 = 1 << 20;
 pub(super) struct SpillFile {
     file: Option<Arc<dyn DiskFile>>,
     length: u64,
+    /// The connection's total, which `length` is part of.
+    total: Option<Arc<AtomicU64>>,
     /// The last write, which gives its buffer back.
     writing: Option<Pending<io::Result<Vec<u8>>>>,
 }
@@ -34,6 +37,13 @@ impl SpillFile {
 
     /// Empties `bytes`, which are written while the caller goes on. [`SpillFile::settle`] must come before a read.
     pub fn append(&mut self, cx: &Context, bytes: &mut Vec<u8>) -> Result<()> {
+        let total = self.total.get_or_insert_with(|| cx.spilled_bytes.clone()).clone();
+        if let Some(limit) = cx.settings().temp_file_limit_bytes
+            && total.load(Ordering::Relaxed) + bytes.len() as u64 > limit
+        {
+            let limit = limit / 1024;
+            bail!(CONFIGURATION_LIMIT_EXCEEDED, "temporary file size exceeds \"temp_file_limit\" ({limit}kB)");
+        }
         let file = match &self.file {
             Some(file) => file.clone(),
             None => self.file.insert(cx.disk().temporary().map_err(|cause| failure("create", cause))?).clone(),
@@ -41,6 +51,7 @@ impl SpillFile {
         let (offset, full) = (self.length, std::mem::replace(bytes, self.await_write()?));
         bytes.clear();
         self.length += full.len() as u64;
+        total.fetch_add(full.len() as u64, Ordering::Relaxed);
         self.writing = Some(task::begin(move || file.write_at(&full, offset).map(|()| full)));
         Ok(())
     }
@@ -73,6 +84,9 @@ impl SpillFile {
 
 impl Drop for SpillFile {
     fn drop(&mut self) {
+        if let Some(total) = &self.total {
+            total.fetch_sub(self.length, Ordering::Relaxed);
+        }
         if let Some(file) = self.file.take().filter(|_| self.length >= SLOW_TO_CLOSE_BYTES) {
             task::begin(move || drop(file));
         }

@@ -1,0 +1,40 @@
+//! The settings of PostgreSQL 18 that Surety lacks. They are refused as not supported, unlike a misspelt name.
+
+const NAMES: &str = "
+    allow_in_place_tablespaces allow_system_table_mods archive_cleanup_command archive_library
+    autovacuum_vacuum_insert_scale_factor autovacuum_vacuum_insert_threshold autovacuum_vacuum_max_threshold
+    autovacuum_worker_slots backtrace_functions bonjour bonjour_name checkpoint_warning commit_timestamp_buffers
+    config_file createrole_self_grant data_sync_retry debug_assertions debug_discard_caches debug_io_direct
+    debug_logical_replication_streaming debug_pretty_print debug_print_parse debug_print_plan debug_print_rewritten
+    dynamic_library_path event_source event_triggers exit_on_error extension_control_path external_pid_file
+    file_copy_method file_extend_method gin_fuzzy_search_limit gin_pending_list_limit gss_accept_delegation
+    huge_page_size huge_pages_status icu_validation_level ident_file idle_replication_slot_timeout
+    ignore_checksum_failure ignore_invalid_pages ignore_system_indexes io_max_combine_limit io_max_concurrency
+    jit_debugging_support jit_dump_bitcode jit_profiling_support jit_provider krb_caseins_users krb_server_keyfile
+    lo_compat_privileges log_autovacuum_min_duration log_checkpoints log_directory log_duration log_error_verbosity
+    log_executor_stats log_file_mode log_filename log_hostname log_line_prefix log_lock_failures log_lock_waits
+    log_min_duration_sample log_min_error_statement log_min_messages log_parameter_max_length
+    log_parameter_max_length_on_error log_parser_stats log_planner_stats log_recovery_conflict_waits
+    log_replication_commands log_rotation_age log_rotation_size log_startup_progress_interval log_statement_sample_rate
+    log_statement_stats log_temp_files log_timezone log_transaction_sample_rate log_truncate_on_rotation
+    logging_collector logical_decoding_work_mem max_active_replication_origins max_logical_replication_workers
+    max_notify_queue_pages max_parallel_apply_workers_per_subscription max_standby_archive_delay
+    max_sync_workers_per_subscription md5_password_warnings min_dynamic_shared_memory multixact_member_buffers
+    multixact_offset_buffers notify_buffers num_os_semaphores oauth_validator_libraries output_plugin_libraries
+    post_auth_delay pre_auth_delay recovery_end_command recovery_init_sync_method recovery_min_apply_delay
+    recovery_prefetch remove_temp_files_after_crash reserved_connections restart_after_crash
+    restrict_nonsystem_relation_kind segment_size send_abort_for_crash send_abort_for_kill serializable_buffers
+    shared_memory_size shared_memory_size_in_huge_pages ssl_ca_file ssl_ciphers ssl_crl_dir ssl_crl_file
+    ssl_dh_params_file ssl_groups ssl_library ssl_max_protocol_version ssl_passphrase_command
+    ssl_passphrase_command_supports_reload ssl_prefer_server_ciphers ssl_tls13_ciphers stats_fetch_consistency
+    subtransaction_buffers summarize_wal sync_replication_slots synchronized_standby_slots syslog_facility syslog_ident
+    syslog_sequence_numbers syslog_split_messages trace_connection_negotiation trace_notify trace_sort
+    track_activity_query_size track_cost_delay_timing transaction_buffers unix_socket_directories unix_socket_group
+    unix_socket_permissions vacuum_buffer_usage_limit vacuum_max_eager_freeze_failure_rate vacuum_truncate
+    wal_block_size wal_consistency_checking wal_decode_buffer_size wal_receiver_create_temp_slot
+    wal_receiver_status_interval wal_summary_keep_time wal_sync_method zero_damaged_pages
+";
+
+pub(super) fn contains(name: &str) -> bool {
+    NAMES.split_whitespace().any(|absent| absent.eq_ignore_ascii_case(name))
+}
