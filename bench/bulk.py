@@ -1,15 +1,18 @@
 """Large statements: a load, an index build, a join with aggregation and a sort. Both servers must answer alike."""
 
+import math
+import os
 import random
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import median
 
 import report
-from plan import Plan, ratio_cell
+from plan import Plan, median_ratio, ratio_cell
 from servers import BenchmarkError, Server
 
 SETTINGS = {"shared_buffers": "1GB"}
@@ -60,19 +63,49 @@ def run_steps(server: Server, sales: Path, rows: int) -> dict[str, Step]:
     return steps
 
 
+Rounds = list[dict[str, Step]]
+
+
+def run_sizes(plan: Plan) -> dict[int, list[Rounds]]:
+    """Each contender's rounds, by size. The sizes take turns too, so that drift does not pass for growth."""
+    results: dict[int, list[Rounds]] = {rows: [[] for _ in plan.large_contenders] for rows in plan.rows}
+    with tempfile.TemporaryDirectory(prefix="surety-bench-", dir=plan.tools.scratch) as folder:
+        for rows in results:
+            write_sales(Path(folder, f"{rows}.csv"), rows)
+        os.sync()
+        for _, rows in product(range(plan.rounds), results):
+            measure = partial(run_steps, sales=Path(folder, f"{rows}.csv"), rows=rows)
+            turn = replace(plan, rounds=1).in_turn(f"{rows:,} rows", SETTINGS, measure, plan.large_contenders)
+            for rounds, latest in zip(results[rows], turn, strict=True):
+                rounds += latest
+    return results
+
+
+def seconds_of(name: str, rounds: Rounds) -> list[float]:
+    return [steps[name].seconds for steps in rounds]
+
+
+def report_growth(results: dict[int, list[Rounds]]) -> None:
+    report.heading("Growth of the time (Surety / PostgreSQL)", "Statement", "Rows", "Growth", "n log n")
+    for few, many in pairwise(sorted(results)):
+        bound = many * math.log(many) / (few * math.log(max(few, 2)))
+        for name in results[few][0][0]:
+            sizes = zip(results[many], results[few], strict=True)
+            growth = (median_ratio(seconds_of(name, large), seconds_of(name, small)) for large, small in sizes)
+            report.row(name, f"{few:,} to {many:,}", report.pair(*growth), report.number(bound))
+
+
 def bulk(plan: Plan) -> None:
+    results = run_sizes(plan)
     title = f"Large statements, shared_buffers {SETTINGS['shared_buffers']} (Surety / PostgreSQL)"
     report.heading(title, "Statement", "Rows", "Ratio of times", "Seconds", "Memory MB")
-    for rows in plan.rows:
-        with tempfile.TemporaryDirectory(prefix="surety-bench-", dir=plan.tools.scratch) as folder:
-            sales = Path(folder, "sales.csv")
-            write_sales(sales, rows)
-            measure = partial(run_steps, sales=sales, rows=rows)
-            results = plan.in_turn(f"{rows:,} rows", SETTINGS, measure, plan.large_contenders)
-        for name in results[0][0]:
-            runs = [[steps[name] for steps in rounds] for rounds in results]
+    for rows, contenders in results.items():
+        for name in contenders[0][0]:
+            runs = [[steps[name] for steps in rounds] for rounds in contenders]
             if len(answers := {step.answer for own in runs for step in own}) > 1:
                 raise BenchmarkError(f"{name}: the answers differ: {answers}")
-            seconds = [[step.seconds for step in own] for own in runs]
+            seconds = [seconds_of(name, rounds) for rounds in contenders]
             memory = report.pair(*(max(step.memory_mb for step in own) for own in runs))
             report.row(name, f"{rows:,}", ratio_cell(seconds), report.pair(*map(median, seconds)), memory)
+    if len(results) > 1:
+        report_growth(results)
