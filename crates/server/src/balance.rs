@@ -42,11 +42,13 @@ pub struct Balance {
     active: usize,
     /// The loop that is to get connections in this period, and how many more.
     owed: (usize, usize),
+    has_spare_cores: bool,
 }
 
 impl Balance {
     pub fn among(loops: Vec<Arc<Inbox>>) -> Balance {
-        Balance { loops, period: 1, started: Instant::now(), slept: Duration::ZERO, active: 0, owed: (0, 0) }
+        let (slept, active, owed, has_spare_cores) = Default::default();
+        Balance { loops, period: 1, started: Instant::now(), slept, active, owed, has_spare_cores }
     }
 
     /// `last` is the period of the connection's last turn.
@@ -64,9 +66,15 @@ impl Balance {
         // A loop that has not reported lately has been asleep.
         let current = |inbox: &Arc<Inbox>| inbox.report.lock().filter(|(at, _)| now < *at + 2 * PERIOD);
         let reports = self.loops.iter().map(|inbox| current(inbox).map(|(_, report)| report).unwrap_or_default());
+        self.has_spare_cores = reports.clone().map(|report| 2 * report.active).sum::<usize>() <= self.loops.len();
         let idlest = reports.enumerate().min_by(|(_, a), (_, b)| a.awake.total_cmp(&b.awake));
         self.owed = idlest.map_or((0, 0), |(index, other)| (index, report.surplus_over(other)));
         (self.period, self.started, self.slept, self.active) = (self.period + 1, now, Duration::ZERO, 0);
+    }
+
+    /// Whether, in the last period, each active connection could have had one core for its loop and one for its client.
+    pub fn has_spare_cores(&self) -> bool {
+        self.has_spare_cores
     }
 
     /// The loop that the next resting connection is to move to, if any.

@@ -20,6 +20,7 @@ use surety_sql::session::{Peer, PlanPool, Server};
 
 use crate::balance::{Balance, Report};
 use crate::door::Door;
+use crate::linger::Linger;
 use crate::protocol::{Conversation, Turn};
 use crate::socket::{Bell, Socket};
 use crate::wire::Buffers;
@@ -164,10 +165,15 @@ pub fn new(server: Arc<Server>, door: Arc<Door>) -> io::Result<(Arc<Inbox>, Work
 impl EventLoop {
     fn run(mut self) -> io::Result<()> {
         let (mut events, mut ready) = (Events::with_capacity(EVENTS_PER_POLL), Vec::new());
+        let mut linger = Linger::default();
         while !self.stopping || self.free_slots.len() < self.slots.len() {
             let timeout = self.prepare_to_sleep();
             let asleep_since = (timeout != Some(Duration::ZERO)).then(Instant::now);
-            match self.poll.poll(&mut events, timeout) {
+            let polled = match asleep_since.is_some() && self.balance.has_spare_cores() {
+                true => linger.poll(&mut self.poll, &mut events, timeout),
+                false => self.poll.poll(&mut events, timeout),
+            };
+            match polled {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome?,
             }

@@ -9,6 +9,7 @@ mod authenticate;
 mod balance;
 mod door;
 mod event_loop;
+mod linger;
 mod listener;
 mod message;
 mod metrics;
